@@ -39,7 +39,7 @@ def serve(warm: bool) -> None:
         file.write(line)
     os.environ[SCRATCH_VARIABLE] = scratch.root
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP_FOLDER, os.getenv("PYTHONPATH")]))
-    surroundings.prepare_first_process(request)
+    surroundings.prepare_first_process(request, scratch)
     guard.confine(request)
     session = _begin(scratch, request, guard)
     if warm:

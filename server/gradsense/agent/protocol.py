@@ -33,6 +33,7 @@ class Request(NamedTuple):
     writable: Sequence[str] = ()
     downloads: str = ""  # where earlier probes left the data that they fetched
     allow_subprocesses: bool = False
+    allow_network: bool = False
     landlock: bool = True
 
 

@@ -11,10 +11,20 @@ from .hooks import intercept
 from .protocol import Request, Scratch
 
 _GPUS = "CUDA_VISIBLE_DEVICES"
+_TRACKERS_OFF = {
+    "WANDB_MODE": "disabled",
+    "SWANLAB_MODE": "disabled",
+    "NEPTUNE_MODE": "debug",
+    "COMET_MODE": "offline",
+    "COMET_START_ONLINE": "0",
+    "CLEARML_OFFLINE_MODE": "1",
+}
 
 
-def prepare_first_process(request: Request) -> None:
+def prepare_first_process(request: Request, scratch: Scratch) -> None:
     """What the program's own processes inherit."""
+    store = "sqlite:///" + os.path.join(scratch.temporary, "mlflow.db")
+    os.environ.update(_TRACKERS_OFF, MLFLOW_TRACKING_URI=store)
     if request.device == "cpu":
         os.environ[_GPUS] = "-1"
     # If memory runs out, the probe should be the one to go, and not the editor or a real training run.

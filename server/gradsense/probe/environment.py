@@ -11,14 +11,6 @@ _UNATTENDED = {
     "PYTHONBREAKPOINT": "0",
     "MPLBACKEND": "Agg",
 }
-_TRACKERS_OFF = {
-    "WANDB_MODE": "disabled",
-    "SWANLAB_MODE": "disabled",
-    "NEPTUNE_MODE": "debug",
-    "COMET_MODE": "offline",
-    "COMET_START_ONLINE": "0",
-    "CLEARML_OFFLINE_MODE": "1",
-}
 # Each cache's variable, and where it lies without one.
 _CACHES = {
     "HF_HOME": "{cache}/huggingface",
@@ -36,9 +28,7 @@ def variables(scratch: Scratch, our_cache: str) -> dict[str, str]:
     return {
         **inherited,
         **_UNATTENDED,
-        **_TRACKERS_OFF,
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), scratch.temporary),
-        "MLFLOW_TRACKING_URI": "sqlite:///" + os.path.join(scratch.temporary, "mlflow.db"),
         # A cache that the user does not have yet is started in ours, not in their home folder.
         **{name: os.path.join(our_cache, name.lower()) for name in _CACHES if not _existing_cache(name)},
     }

@@ -81,6 +81,7 @@ class _Schema:
             device=_one_of(("auto", "cpu", "cuda")),
             writable=_list_of(self._path),
             allow_subprocesses=_flag,
+            allow_network=_flag,
             targets=_table_of(self._path, target),
         )
         return ProbeSettings(**fields)

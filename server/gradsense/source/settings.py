@@ -32,6 +32,7 @@ class ProbeSettings(NamedTuple):
     device: Literal["auto", "cpu", "cuda"] | None = None
     writable: tuple[str, ...] = ()
     allow_subprocesses: bool = False
+    allow_network: bool = False
     # By "/absolute/train.py" or "/absolute/model.py::Net".
     targets: Mapping[str, ProbeTarget] = MappingProxyType({})
 

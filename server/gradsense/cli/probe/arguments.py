@@ -23,6 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=_seconds, metavar="SECONDS", help="stop this long after the launch (default: 120)")
     add("--ranks", type=_count, metavar="N", help="run under torchrun, in N processes on this machine")
     add("--writable", action="append", default=[], metavar="FOLDER", help="let the program really write here")
+    add("--allow-network", action="store_true", help="let the program upload, and reach any server")
+    add("--allow-subprocesses", action="store_true", help="let it start programs that cannot be guarded")
     add("--report", metavar="FILE.html", help="also draw the gradient flow, as one HTML page")
     add = parser.add_argument_group("a model without a script").add_argument
     add("--init", metavar="EXPRESSION", help='makes the model, as in "Net(8, 2)"')
@@ -58,6 +60,8 @@ def job_from(args: argparse.Namespace) -> Job:
         steps=args.steps,
         timeout=args.timeout,
         writable=[os.path.abspath(folder) for folder in args.writable],
+        allow_subprocesses=args.allow_subprocesses,
+        allow_network=args.allow_network,
         ranks=args.ranks,
     )
 

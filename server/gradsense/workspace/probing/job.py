@@ -31,6 +31,8 @@ class Job(NamedTuple):
     steps: int | None = None
     timeout: float | None = None
     writable: Sequence[str] = ()
+    allow_subprocesses: bool = False
+    allow_network: bool = False
     ranks: int | None = None  # run it under torchrun, in so many processes
 
 

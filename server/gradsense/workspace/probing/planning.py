@@ -44,7 +44,8 @@ def plan(job: Job, workspace: Workspace) -> Launch:
         device=job.device or settings.device or "auto",
         steps=job.steps or settings.steps,
         writable=[*job.writable, *settings.writable],
-        allow_subprocesses=settings.allow_subprocesses,
+        allow_subprocesses=job.allow_subprocesses or settings.allow_subprocesses,
+        allow_network=job.allow_network or settings.allow_network,
     )
     sources = {**job.sources, **({job.path: target} if target and target.cells is not None else {})}
     return Launch(
