@@ -9,10 +9,16 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
+from gradsense.agent.guard import landlock
 from gradsense.agent.protocol import Request
 from gradsense.probe.launcher import Launcher
 from gradsense.probe.report import Report
 from gradsense.probe.run import Launch, Observer
+
+needs_landlock = pytest.mark.skipif(not landlock.version(), reason="the kernel has no Landlock")
+both_guards = pytest.mark.parametrize("kernel", [pytest.param(True, marks=needs_landlock), False])
 
 # The cut on line 13 starves the encoder.
 MODEL = """\

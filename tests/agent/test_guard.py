@@ -9,11 +9,9 @@ import threading
 
 import pytest
 
-from gradsense.agent.guard import landlock
-from probing import launch, run_plainly, tree
+from probing import both_guards, launch, needs_landlock, run_plainly, tree
 
-needs_landlock = pytest.mark.skipif(not landlock.version(), reason="the kernel has no Landlock")
-both_guards = pytest.mark.parametrize("kernel", [pytest.param(True, marks=needs_landlock), False])
+pytestmark = pytest.mark.usefixtures("unprivileged")
 
 EVERYDAY = """
 import glob, gzip, logging, os, pathlib, pickle, shutil, sqlite3, subprocess, sys, tarfile, tempfile, zipfile

@@ -13,6 +13,8 @@ from command import EXECUTABLE
 from gradsense.probe.process import MOST_OUTPUT
 from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL, is_running, launch, wait_until
 
+pytestmark = pytest.mark.usefixtures("unprivileged")
+
 # Prints its own id, that of a child in another session, and its scratch folder.
 HANG = """
 import os, subprocess, sys, time

@@ -1,9 +1,13 @@
 import os
 import sys
 
+import pytest
+
 from gradsense.agent.protocol import Request
 from gradsense.probe.process import AgentProcess
 from probing import wait_until
+
+pytestmark = pytest.mark.usefixtures("unprivileged")
 
 
 def test_what_python_prints_before_the_request_arrives_is_passed_on(tmp_path, monkeypatch):

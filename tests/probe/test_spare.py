@@ -8,6 +8,8 @@ import pytest
 from gradsense.probe.launcher import Launcher
 from probing import launch, wait_until
 
+pytestmark = pytest.mark.usefixtures("unprivileged")
+
 IS_WARM = "import sys; print('torch' in sys.modules)"
 
 
