@@ -7,6 +7,7 @@ import re
 import traceback
 from collections.abc import Iterator
 
+from .network.refusals import Refused
 from .protocol import is_within
 from .user_code import is_user_file
 
@@ -47,10 +48,14 @@ def describe(error: BaseException) -> dict[str, object]:
     if isinstance(error, SystemExit):
         error = error.__context__ if isinstance(error.__context__, Exception) else error
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
+    at = (frames[-1].filename, frames[-1].lineno) if frames else None
+    # A client's own message would blame the network, and may hold the whole URL.
+    if refused := next((cause for cause in causes(error) if isinstance(cause, Refused)), None):
+        return {"error": f"The program stopped when {refused.strerror}", "symptom": "refusal", "at": at}
     return {
         "error": f"{type(error).__name__}: {error}",
         "symptom": "exit" if isinstance(error, SystemExit) else symptom_of(error),
-        "at": (frames[-1].filename, frames[-1].lineno) if frames else None,
+        "at": at,
     }
 
 

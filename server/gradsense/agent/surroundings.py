@@ -1,4 +1,4 @@
-"""Keeping an unattended program away from windows, trackers and hidden GPUs."""
+"""Keeping an unattended program away from windows, trackers, servers and hidden GPUs."""
 
 from __future__ import annotations
 
@@ -8,23 +8,21 @@ from collections.abc import Callable
 from typing import Any
 
 from .hooks import intercept
+from .network import hub, kernel, trackers
+from .network.listeners import Listeners
+from .network.refusals import Refusals
+from .network.sockets import SocketGuard
 from .protocol import Request, Scratch
 
 _GPUS = "CUDA_VISIBLE_DEVICES"
-_TRACKERS_OFF = {
-    "WANDB_MODE": "disabled",
-    "SWANLAB_MODE": "disabled",
-    "NEPTUNE_MODE": "debug",
-    "COMET_MODE": "offline",
-    "COMET_START_ONLINE": "0",
-    "CLEARML_OFFLINE_MODE": "1",
-}
 
 
 def prepare_first_process(request: Request, scratch: Scratch) -> None:
     """What the program's own processes inherit."""
-    store = "sqlite:///" + os.path.join(scratch.temporary, "mlflow.db")
-    os.environ.update(_TRACKERS_OFF, MLFLOW_TRACKING_URI=store)
+    os.environ.update(trackers.variables(scratch))
+    if request.landlock and not request.allow_network:
+        with contextlib.suppress(OSError):  # then only Python's sockets are guarded
+            kernel.confine(scratch)
     if request.device == "cpu":
         os.environ[_GPUS] = "-1"
     # If memory runs out, the probe should be the one to go, and not the editor or a real training run.
@@ -37,9 +35,11 @@ def prepare(request: Request, scratch: Scratch) -> None:
         scratch.send("note", text="plt.show() was skipped: a probe opens no windows.")
 
     intercept("matplotlib.pyplot", "show", skip_window)
-    # Variables switch trackers off, but these calls would outrank them.
-    intercept("wandb", "init", lambda init, *args, **kwargs: init(*args, **{**kwargs, "mode": "disabled"}))
-    intercept("mlflow", "set_tracking_uri", lambda *args, **kwargs: None)
+    trackers.Trackers(scratch).install()
+    if not request.allow_network:
+        refusals = Refusals(scratch)
+        SocketGuard(Listeners(scratch), refusals).install()
+        hub.install(refusals)
     if request.device == "cpu":
         intercept("os", "_Environ.__setitem__", _keep_gpus_hidden)
 
