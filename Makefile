@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: pages old-pair demo test lint
+.PHONY: pages old-pair demo test lint score
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -22,6 +22,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+score: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python -m score $(ONLY)
 
 pages: $(INSTALLED)
 	$(BIN)/python tests/rules/write_pages.py

@@ -18,7 +18,8 @@ from gradsense.probe.decoding import Decoder
 from gradsense.rules.judge import judge
 from gradsense.source.editing import Revision
 from gradsense.source.text import Source
-from gradsense.workspace.fixing import fix
+from gradsense.workspace.fixing import applicable, fix
+from gradsense.workspace.gate import vetted
 from gradsense.workspace.workspace import Workspace
 
 PATH = "/project/train.py"
@@ -33,7 +34,7 @@ def _opened(text):
 
 
 def findings(text):
-    return _opened(text)[1].findings
+    return vetted(*_opened(text)).findings
 
 
 def faults(text):
@@ -78,7 +79,9 @@ def observed(text, folder):
 def fixed_live(text, folder):
     """The text after taking the first fix that a run offers, and running again until none is left."""
     for _ in range(5):
-        repair = next((found.fixes[0] for found in observed(text, folder) if found.fixes), None)
+        repair = next(
+            filter(None, (applicable(found, unsafe=True) for found in observed(text, folder))), None
+        )
         if not repair:
             return text
         text = Revision(Source(PATH, text), repair.edits).after.text
@@ -105,8 +108,14 @@ def fixed_from_whole_lines(text):
     )
     verdict = judge(evidence, lambda path: source)
     assert not verdict.failures
-    repairs = [found.fixes[0] for found in verdict.findings if found.fixes and found.severity != "info"]
-    return [Revision(source, repair.edits).after.text for repair in repairs]
+    repairs = [applicable(found, unsafe=True) for found in verdict.findings if found.severity != "info"]
+    return [Revision(source, repair.edits).after.text for repair in repairs if repair]
+
+
+def choices(text):
+    """The text after each fix that is offered, whether or not `--fix` would apply it."""
+    offered = [repair for found in findings(text) if found.severity != "info" for repair in found.fixes]
+    return [Revision(Source(PATH, text), repair.edits).after.text for repair in offered]
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """What gradsense reports: plain data that every layer shares."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning", "info"]
@@ -29,6 +30,8 @@ class Fix(NamedTuple):
     title: str
     safety: Safety
     edits: tuple[Edit, ...]
+    automatic: bool = True  # False if only the author can choose it, so `--fix` does not
+    stops: bool = False  # it adds a stop-gradient
 
 
 class Related(NamedTuple):
@@ -43,6 +46,19 @@ class Finding(NamedTuple):
     span: Span
     related: tuple[Related, ...] = ()
     fixes: tuple[Fix, ...] = ()  # the likeliest first; only that one is applied by --fix
-    advice: str = ""  # what to write, where no mechanical repair is right
+    advice: str = ""  # what to write by hand
     evidence: tuple[Witness, ...] = ("static",)
     observed: str = ""  # what a probe measured
+
+    @property
+    def help(self) -> str:
+        """The advice, unless a fix settles the matter."""
+        return "" if any(fix.automatic for fix in self.fixes) else self.advice
+
+
+def alternatives(fixes: Iterable[Fix | None]) -> tuple[Fix, ...]:
+    """The fixes of one finding. If only some of them stop a gradient, the choice is the author's."""
+    found = tuple(filter(None, fixes))
+    if len({fix.stops for fix in found}) > 1:
+        return tuple(fix._replace(automatic=False) for fix in found)
+    return found

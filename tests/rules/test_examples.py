@@ -14,7 +14,17 @@ from repairing import assert_is_cured, findings, fixed, fixed_live, goes_wrong, 
 
 DOCS = Path(__file__).parents[2] / "docs" / "rules"
 STATIC = [name for name, rule in RULES.items() if not rule.probe_only]
-WITHOUT_FIX = {"factory-under-no-grad", "syntax-error", "unused-suppression"}
+WITHOUT_FIX = {
+    "backward-on-module",
+    "forgotten-term",
+    "hidden-input",
+    "misplaced-gradient",
+    "no-double-backward",
+    "rebuilt-optimizer",
+    "factory-under-no-grad",
+    "syntax-error",
+    "unused-suppression",
+}
 
 
 @pytest.mark.parametrize("name", STATIC)
@@ -57,6 +67,11 @@ def test_fix_gives_the_gradients_of_the_good_example(name):
     assert_is_cured(rule.bad, rule.good)
     if rule.severity != "info":
         assert fixed(rule.bad, unsafe=False) == rule.bad
+
+
+@pytest.mark.parametrize("name", sorted(WITHOUT_FIX - {"syntax-error"}))
+def test_advice_stands_in_for_a_fix(name):
+    assert all(found.help and not found.fixes for found in findings(RULES[name].bad))
 
 
 def test_catalogue_agrees_with_the_files():

@@ -5,6 +5,8 @@ gives the faulty and the repaired program. The kinds:
 
     RULE          a fault that the rule's first fix must cure
     live RULE     the same, where only a run shows the fault
+    choice RULE   a fault that `--fix` leaves to the author, and that one of the offered fixes cures
+    seen RULE     a fault that only a run shows, and that no fix may touch
     advice RULE   a fault that no fix may touch
     quiet         a correct program
     safe          a working program that plain `--fix` must turn into the right side, to the letter
@@ -20,6 +22,7 @@ import pytest
 from repairing import (
     annotated,
     assert_is_cured,
+    choices,
     comments,
     faults,
     findings,
@@ -42,7 +45,7 @@ import torch.nn.functional as F
 from torch import nn
 
 """
-KINDS = ("advice", "live", "quiet", "safe", "kept")
+KINDS = ("advice", "choice", "seen", "live", "quiet", "safe", "kept")
 CHOICE = re.compile(r"«(.*?)¦(.*?)»", re.DOTALL)
 
 
@@ -70,7 +73,7 @@ def table(*kinds):
     return pytest.mark.parametrize(("rule", "bad", "good"), list(rows(*kinds)))
 
 
-@table("cured", "live", "advice")
+@table("cured", "live", "advice", "choice", "seen")
 def test_the_fault_is_real(rule, bad, good):
     assert faults(good) == []
     assert trains_like(bad, good) if rule == "graph-retained" else goes_wrong(bad, good)
@@ -88,7 +91,21 @@ def test_first_fix_from_a_run_cures(rule, bad, good, tmp_path):
     assert trains_like(fixed_live(bad, tmp_path), good)
 
 
-@table("cured")
+@table("choice")
+def test_a_choice_is_offered_and_not_made(rule, bad, good):
+    assert {name for name, _ in faults(bad)} == {rule}
+    assert faults(fixed(bad)) == faults(bad)
+    assert any(trains_like(fixed(chosen), good) for chosen in choices(bad))
+
+
+@table("seen")
+def test_a_run_gives_advice(rule, bad, good, tmp_path):
+    seen = [found for found in observed(bad, tmp_path) if found.rule == rule]
+    assert seen
+    assert all(found.help and not found.fixes for found in seen)
+
+
+@table("cured", "advice", "choice")
 def test_a_run_offers_the_right_fix_or_none(rule, bad, good, tmp_path):
     repaired = fixed_live(bad, tmp_path)
     assert repaired == bad or trains_like(repaired, good), repaired
@@ -103,7 +120,7 @@ def test_a_site_that_is_a_whole_line_gets_a_harmless_fix_or_none(rule, bad, good
 @table("advice")
 def test_advice_stands_in_for_a_fix(rule, bad, good):
     assert {name for name, _ in faults(bad)} == {rule}
-    assert all(found.advice and not found.fixes for found in findings(bad) if found.rule == rule)
+    assert all(found.help and not found.fixes for found in findings(bad) if found.rule == rule)
 
 
 @table("quiet")

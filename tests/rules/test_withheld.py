@@ -1,6 +1,9 @@
 """Fixes that must not be offered, although the rule has one for similar code."""
 
-from repairing import findings, observed
+import pytest
+
+import casebook
+from repairing import faults, findings, fixed, fixed_live, observed
 
 MISSING_LABEL = """
 import torch
@@ -35,3 +38,54 @@ for x in torch.randn(3, 8, 4):
 
 def test_a_straight_through_estimator_keeps_its_detach():
     assert [(found.rule, found.fixes) for found in findings(CODEBOOK)] == [("graph-cut", ())]
+
+
+INSTALLED = """
+def install(problem, keys, sizes, theta):
+    at = 0
+    for key, size in zip(keys, sizes):
+        {}
+        at += size
+
+
+def residuals(theta):
+    install(self.problem, keys, sizes, theta)
+    values = self.evaluate(theta)
+    values.requires_grad_()
+    return values
+
+
+slopes = torch.autograd.functional.jacobian(residuals, theta0)
+"""
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "set_nested(problem.net, key, torch.nn.Parameter(theta[at : at + size]))",
+        "piece = torch.nn.Parameter(theta[at : at + size])\n        set_nested(problem.net, key, piece)",
+    ],
+)
+def test_a_parameter_that_unreadable_code_installs_is_reported_and_not_unwrapped(lines):
+    (found,) = findings(INSTALLED.format(lines))
+    assert (found.rule, found.span.line, found.fixes) == ("graph-cut", 5, ())
+    assert "`theta0`" in found.message
+    assert "functional_call" in found.help
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "dense-retriever-gathers-passages",
+        "few-shot-learner-on-stock-module",
+        "param-store-with-constraints",
+        "pointing-agent-gaussian-policy",
+        "posterior-sampling-inpainting-guider",
+        "weights-modified-for-one-pass",
+    ],
+)
+def test_no_repair_is_made_where_the_nearest_one_is_wrong(case, tmp_path):
+    text = (casebook.ROOT / "reports" / case / "bug.py").read_text()
+    assert faults(fixed(text)) == faults(text)
+    if "init_process_group" not in text:
+        assert fixed_live(text, tmp_path) == text

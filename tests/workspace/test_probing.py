@@ -48,7 +48,8 @@ def outcome(findings=(), ending="finished", backwards=3, starved=(), failure="",
         backwards=backwards,
         flow=(live.ModuleFlow("net", "Net", "healthy", parameters=parameters),),
     )
-    return Outcome(Job("/a.py"), Workspace(), Report([], findings, [], {}), findings, report)
+    seen = [found for found in findings if "probe" in found.evidence]
+    return Outcome(Job("/a.py"), Workspace(), Report([], findings, [], {}), seen, report)
 
 
 FAULT = [finding(3)]
@@ -64,7 +65,7 @@ RAISING = outcome(FAULT, "autograd-error", backwards=0)
         (RAISING, outcome(a="healthy"), True, "no longer raises"),
         (RAISING, outcome([finding(9)], a="healthy"), True, "no longer raises"),
         (outcome(FAULT, a="healthy"), outcome(a="healthy"), True, "no longer shows the fault"),
-        (outcome([finding(3, "static")], a="healthy"), outcome(a="healthy"), True, "did not show this fault"),
+        (outcome([finding(3, "static")], a="healthy"), outcome(a="healthy"), True, "gone from the code"),
         (outcome(FAULT, teacher="not-optimised"), outcome(teacher="none"), True, "no gradient is lost"),
         (outcome(FAULT, a="healthy"), outcome(renamed="healthy"), True, "no gradient is lost"),
         (
@@ -87,9 +88,53 @@ RAISING = outcome(FAULT, "autograd-error", backwards=0)
     ],
 )
 def test_the_verdict_on_a_fix(before, after, accepted, reason):
-    verification = compare(before, after, before.findings[:1], {})
+    verification = compare(before, after, [(before.findings[0], Fix("", "unsafe", ()))], {})
     assert verification.accepted is accepted
     assert reason in verification.reason
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "stops", "doubt"),
+    [
+        (STARVING, outcome(a="healthy", b="healthy"), False, ""),
+        (RAISING, outcome(a="healthy"), False, ""),
+        (RAISING, outcome(), False, "that may be all"),
+        (RAISING, outcome(a="healthy", b="none"), False, "that may be all"),
+        (outcome(LEAK, a="healthy"), outcome(a="healthy"), True, "the fix stops a gradient"),
+        (
+            outcome([finding(3, "static")], a="healthy"),
+            outcome(a="healthy"),
+            False,
+            "no run showed this fault",
+        ),
+        (
+            outcome(FAULT, starved=("a", "b"), a="none", b="none"),
+            outcome(a="healthy", b="none"),
+            False,
+            "b still gets no gradient",
+        ),
+    ],
+)
+def test_a_fix_is_verified_only_if_the_run_leaves_no_doubt(before, after, stops, doubt):
+    verification = compare(before, after, [(before.findings[0], Fix("", "unsafe", (), stops=stops))], {})
+    assert (verification.accepted, verification.is_verified(before.findings[0])) == (True, not doubt)
+    assert doubt in verification.sentence(before.findings[0])
+
+
+def test_a_fix_that_only_stops_the_error_is_refused():
+    after = outcome(a="none")
+    after = after._replace(report=after.report._replace(steps=3))
+    verification = compare(RAISING, after, [(FAULT[0], Fix("", "unsafe", ()))], {})
+    assert verification[:2] == (False, "the fix only stops the error: no step trains anything")
+
+
+def test_the_verdict_says_what_did_not_run():
+    after = outcome(ending="stopped", a="healthy", b="healthy")
+    after = after._replace(report=after.report._replace(steps=1000), unreached=[Span("/a.py", 40, 1, 40, 9)])
+    verification = compare(STARVING, after, [(FAULT[0], Fix("", "unsafe", ()))], {})
+    assert verification.sentence(FAULT[0]).endswith(
+        "Not run: what follows step 1,000; the backward and step calls at /a.py:40"
+    )
 
 
 def test_unsaved_texts_are_probed_with_progress_and_fixes_tried_in_memory(project):

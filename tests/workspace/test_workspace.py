@@ -9,6 +9,7 @@ from gradsense.source import files
 from gradsense.source.text import Source
 from gradsense.workspace import inspection
 from gradsense.workspace.fixing import fix, save
+from gradsense.workspace.gate import vetted
 from gradsense.workspace.workspace import Options, Workspace
 
 
@@ -120,14 +121,14 @@ def observed(span, *edits):
     return Finding("graph-cut", "error", "seen", span, fixes=fixes, evidence=("probe",))
 
 
-@pytest.mark.parametrize("text", ["(", "from __future__ import annotations\n"])
-def test_a_fix_that_breaks_the_file_is_refused(path, text):
+@pytest.mark.parametrize(("text", "problems"), [("(", 0), ("from __future__ import annotations\n", 1)])
+def test_a_fix_that_breaks_the_file_is_refused(path, text, problems):
     workspace = Workspace()
     span = Span(path, 3, 1, 3, 1)
     report = workspace.check([path])._replace(findings=[observed(span, Edit(span, text))])
     fixed = fix(workspace, report, unsafe=False)
     assert fixed.changes == []
-    assert "would not parse" in fixed.report.problems[0].message
+    assert ["would not parse" in problem.message for problem in fixed.report.problems] == [True] * problems
 
 
 def test_findings_of_a_probe_move_with_the_fixes(path):
@@ -153,4 +154,5 @@ def test_a_fix_that_cures_nothing_is_withdrawn_and_the_others_are_kept(project, 
     workspace = Workspace()
     fixed = fix(workspace, workspace.check([path]), unsafe=False)
     assert fixed.changes[0].after.text == CUT + "print(model.weight.detach())\n"
-    assert [(finding.rule, finding.fixes) for finding in fixed.report.findings] == [("graph-cut", ())]
+    left = vetted(fixed.workspace, fixed.report).findings
+    assert [(finding.rule, finding.fixes) for finding in left] == [("graph-cut", ())]

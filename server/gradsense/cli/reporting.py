@@ -80,6 +80,10 @@ def conclude(
         if not args.diff:
             workspace, report, _, applied = save(fixed, report, write)
             fixed_count = len(applied)
+    if any(finding.fixes and finding.severity != "info" for finding in report.findings):
+        from gradsense.workspace.gate import vetted
+
+        report = vetted(workspace, report)
     outcome = Outcome(
         report,
         workspace.source,

@@ -16,6 +16,7 @@ from gradsense.flow.interpreter import Interpreter
 from gradsense.flow.library import modules
 from gradsense.flow.roots import roots
 from gradsense.flow.run import Run
+from gradsense.flow.stops import Stop, stops_of
 from gradsense.flow.values import Class
 from gradsense.flow.verdicts import (
     forgotten,
@@ -53,9 +54,12 @@ class Analysis(NamedTuple):
     models: Sequence[tuple[str, Span]]  # the nn.Module classes that the file defines
     training_entries: Sequence[Span]  # top-level statements that lead to a backward
     tensor_at: Callable[[int, int], TensorInfo | None]  # by line and column; needs `for_hover`
+    stops: Sequence[Stop]  # needs `with_stops`
 
 
-def analyse(source: Source, project: Project, *, for_hover: bool = False) -> Analysis:
+def analyse(
+    source: Source, project: Project, *, for_hover: bool = False, with_stops: bool = False
+) -> Analysis:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), STACK_DEPTH))
     run = Interpreter(source, project)
     sightings = Sightings(run)
@@ -63,6 +67,7 @@ def analyse(source: Source, project: Project, *, for_hover: bool = False) -> Ana
         run.observe = sightings.observe
     timelines: list[Timeline] = []
     entries: list[Span] = []
+    stops: dict[Stop, None] = {}
     covered: set[int] = set()
     if any(sign in source.text for sign in SIGNS) or "__main__" in source.text:
         for root in roots(run, covered):
@@ -74,15 +79,15 @@ def analyse(source: Source, project: Project, *, for_hover: bool = False) -> Ana
                 run.facts[known:] = [fact for fact in run.facts[known:] if type(fact) in (DataUse, LegacyUse)]
             else:
                 timelines += exported
+                stops |= dict.fromkeys(stops_of(run) if with_stops else ())
             covered.update(r.site.node.lineno for r in run.trace.data_reads if r.site.frame.source is source)
             if root.kind == "program":
                 entries = _training_entries(run)
     if entries and "Variable" in source.text:
         _note_unused_import(run, entries)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
-    return Analysis(
-        Evidence("static", list(facts.values()), timelines), _models(run), entries, sightings.tensor_at
-    )
+    evidence = Evidence("static", list(facts.values()), timelines)
+    return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops))
 
 
 def _conclude(run: Run) -> list[Timeline]:

@@ -15,7 +15,7 @@ from gradsense.lsp.lenses import entry_points
 from gradsense.lsp.probes import Probes
 from gradsense.lsp.session import Session
 from gradsense.lsp.verified import key_of
-from gradsense.source.editing import within_one_cell
+from gradsense.source.editing import compatible, within_one_cell
 from gradsense.source.suppressions import suppressing_edit
 from gradsense.workspace import fixing
 
@@ -83,6 +83,8 @@ class Actions:
         here = [f for f in self._findings if f.span.line < lines.stop and lines.start <= f.span.end_line]
         for finding in here:
             for fix in filter(self._keeps_to_cells, finding.fixes):
+                if self._session.is_refused(finding, fix):
+                    continue
                 action = self._quick_fix(finding, fix.title + " (unsafe)" * (fix.safety == "unsafe"))
                 action.is_preferred = fix is _safe_fix(finding)
                 yield _Offer(action, partial(iter, fix.edits))
@@ -124,7 +126,7 @@ class Actions:
 
     def _fix_cell(self) -> Iterable[Edit]:
         """On save an editor fixes all cells at once, so each must keep to itself."""
-        fixes = fixing.compatible(self._safe_fixes_in_buffer()).values()
+        fixes = compatible(self._safe_fixes_in_buffer()).values()
         return dict.fromkeys(edit for fix in fixes for edit in fix.edits)
 
     def _fix_document(self) -> Iterator[Edit]:

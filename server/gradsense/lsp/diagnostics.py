@@ -71,8 +71,8 @@ class Diagnostics:
         lines = [finding.message]
         if finding.observed:
             lines.append(f"probe: {finding.observed}")
-        if finding.advice:
-            lines.append(f"help: {finding.advice}")
+        if finding.help:
+            lines.append(f"help: {finding.help}")
         related = [
             types.DiagnosticRelatedInformation(location, message)
             for span, message in finding.related

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 
-from gradsense.findings import Finding
+from gradsense.findings import Finding, Fix
 from gradsense.flow.analysis import Analysis
 from gradsense.lsp.callers import Callers
 from gradsense.lsp.client import Client
@@ -16,6 +16,7 @@ from gradsense.lsp.memory import Collector
 from gradsense.lsp.results import Results
 from gradsense.lsp.threads import on_loop
 from gradsense.workspace.garbage import collection_paused
+from gradsense.workspace.gate import Candidate, refusals
 from gradsense.workspace.probing.merging import merge
 from gradsense.workspace.report import Problem, Report
 from gradsense.workspace.workspace import Options, Workspace
@@ -38,6 +39,7 @@ class Session:
         self._results_as_probed = Results()
         self._checked: list[str] = []
         self._analyses: dict[str, Analysis | None] = {}
+        self._refusals: dict[Candidate, bool] = {}
         self._disk = DiskWatch()
         self._collector = Collector()
         self._surroundings: set[str] = set()
@@ -87,6 +89,12 @@ class Session:
     def findings_in(self, path: str) -> list[Finding]:
         return [finding for finding in self.report.findings if finding.span.path == path]
 
+    def is_refused(self, finding: Finding, fix: Fix) -> bool:
+        """Whether the gate refuses a repair. It takes another analysis, so it is asked only on demand."""
+        if fix.safety == "unsafe" and (finding, fix) not in self._refusals:
+            self._refusals[finding, fix] = bool(refusals(self.workspace, [(finding, fix)]))
+        return self._refusals.get((finding, fix), False)
+
     def analysis(self, path: str) -> Analysis | None:
         if path in self._checked and path not in self._analyses:
             self._analyses[path] = self.workspace.analysis(path)
@@ -98,6 +106,7 @@ class Session:
 
     def _check(self) -> None:
         self._analyses.clear()
+        self._refusals.clear()
         earlier = self.results
         with collection_paused():  # until the diagnostics are out
             static = self.workspace.check(self._checked, filtered=False)

@@ -33,9 +33,10 @@ async def verify_and_apply(session: Session, probes: Probes, target: Target, pat
         client.show("the fix was not applied: the code changed while it was being verified.")
     elif await _apply(session, chosen[1]):
         probes.adopt(target, verdict.outcome)
-        client.show(f"the fix is verified and applied: {verdict.reason}.", types.MessageType.Info)
+        state = "verified and applied" if verdict.is_verified(chosen[0]) else "applied, without proof"
+        client.show(f"the fix is {state}: {verdict.sentence(chosen[0])}.", types.MessageType.Info)
     else:
-        client.show("the fix is verified, but the editor did not apply it.")
+        client.show("the fix passed its probe, but the editor did not apply it.")
 
 
 async def _apply(session: Session, fix: Fix) -> bool:

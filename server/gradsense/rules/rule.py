@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from gradsense.findings import Finding, Fix, Related, Severity, Span
+from gradsense.findings import Finding, Fix, Related, Severity, Span, alternatives
 
 
 class Rule(NamedTuple):
@@ -35,15 +35,14 @@ class Rule(NamedTuple):
         advice: str = "",
         severity: Severity | None = None,
     ) -> Finding:
-        """Unknown places and impossible fixes are left out. Advice stands in for a missing fix."""
+        """Unknown places and impossible fixes are left out."""
         ends = {place: Related(place, note) for place, note in related if place and place != span}
-        repairs = tuple(fix for fix in fixes if fix)
         return Finding(
             self.name,
             severity or self.severity,
             message,
             span,
             tuple(ends.values()),
-            repairs,
-            "" if repairs else advice,
+            alternatives(fixes),
+            advice,
         )

@@ -1,10 +1,11 @@
 """Applies edits to a Source, in memory."""
 
-from bisect import bisect_right
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import accumulate
 
-from gradsense.findings import Edit, Span
+from gradsense.findings import Edit, Finding, Fix, Span
 from gradsense.source.text import Source
 
 
@@ -29,13 +30,29 @@ class Revision:
 
     def moved(self, span: Span) -> Span:
         """Where the text of `span` is now. An end inside a replaced text goes to that text's edge."""
-        starts = _line_starts(self.after)
+        start, end = self._offsets(span)
+        return self._span(self._shifted(start, False), self._shifted(end, True))
+
+    def written(self) -> list[Span]:
+        """Where the new texts are."""
+        found, shift = [], 0
+        for edit in self._edits:
+            start, end = self._offsets(edit.span)
+            found.append(self._span(start + shift, start + shift + len(edit.text)))
+            shift += len(edit.text) - (end - start)
+        return found
+
+    @cached_property
+    def _starts_after(self) -> list[int]:
+        return _line_starts(self.after)
+
+    def _span(self, *offsets: int) -> Span:
+        starts = self._starts_after
         position: list[int] = []
-        for offset, is_end in zip(self._offsets(span), (False, True), strict=True):
-            offset = min(self._shifted(offset, is_end), len(self.after.text))
+        for offset in (min(offset, len(self.after.text)) for offset in offsets):
             line = bisect_right(starts, offset)
             position += [line, offset - starts[line - 1] + 1]
-        return Span(span.path, *position)
+        return Span(self.after.path, *position)
 
     def touches(self, span: Span) -> bool:
         return any(touch(span, edit.span) for edit in self._edits)
@@ -65,6 +82,35 @@ class Revision:
             pieces += [text[position:start], edit.text]
             position = end
         return "".join(pieces) + text[position:stop]
+
+
+def compatible(candidates: Iterable[tuple[Finding, Fix]]) -> dict[Finding, Fix]:
+    """As many fixes as can be applied at once. They may share an edit, such as an added import."""
+    chosen = {}
+    taken: set[Edit] = set()
+    spans: list[Span] = []
+    for finding, repair in candidates:
+        fresh = set(repair.edits) - taken
+        if not any(_collides(edit.span, spans) for edit in fresh):
+            chosen[finding] = repair
+            taken |= fresh
+            for edit in fresh:
+                insort(spans, edit.span)
+    return chosen
+
+
+def _collides(span: Span, taken: list[Span]) -> bool:
+    """Edits that merely touch collide too: their order would be a guess."""
+    index = bisect_left(taken, span)
+    return any(touch(span, other) for other in taken[max(index - 1, 0) : index + 1])
+
+
+def share_a_line(one: Span, other: Span) -> bool:
+    return one.path == other.path and one.line <= other.end_line and other.line <= one.end_line
+
+
+def moved(span: Span, revisions: Mapping[str, Revision]) -> Span:
+    return revisions[span.path].moved(span) if span.path in revisions else span
 
 
 def touch(one: Span, other: Span) -> bool:

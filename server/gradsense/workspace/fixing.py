@@ -2,15 +2,15 @@
 
 import ast
 import warnings
-from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from gradsense.findings import Edit, Finding, Fix, Related, Span
 from gradsense.source import files
-from gradsense.source.editing import Revision, touch, within_one_cell
+from gradsense.source.editing import Revision, compatible, moved, within_one_cell
 from gradsense.source.text import Source
+from gradsense.workspace.gate import refusals
 from gradsense.workspace.merging import distinct
 from gradsense.workspace.report import Problem, Report
 from gradsense.workspace.workspace import Workspace
@@ -33,7 +33,9 @@ class Fixed(NamedTuple):
 
 def applicable(finding: Finding, *, unsafe: bool) -> Fix | None:
     """The fix that `--fix` would apply: only ever the likeliest."""
-    return next((fix for fix in finding.fixes[:1] if unsafe or fix.safety == "safe"), None)
+    return next(
+        (fix for fix in finding.fixes[:1] if fix.automatic and (unsafe or fix.safety == "safe")), None
+    )
 
 
 def fix(workspace: Workspace, report: Report, *, unsafe: bool) -> Fixed:
@@ -67,29 +69,6 @@ def save(fixed: Fixed, report: Report, write: Callable[[Source, Source], None] =
         [change for change in fixed.changes if change.before.path not in unsaved],
         [finding for finding in fixed.applied if finding.span.path not in unsaved],
     )
-
-
-def revised(workspace: Workspace, edits: Iterable[Edit]) -> dict[str, Revision]:
-    """The effect, in memory, of edits that do not overlap."""
-    by_path: dict[str, list[Edit]] = {}
-    for edit in edits:
-        by_path.setdefault(edit.span.path, []).append(edit)
-    return {path: Revision(workspace.source(path), by_path[path]) for path in by_path}
-
-
-def compatible(candidates: Iterable[tuple[Finding, Fix]]) -> dict[Finding, Fix]:
-    """As many fixes as can be applied at once. They may share an edit, such as an added import."""
-    chosen = {}
-    taken: set[Edit] = set()
-    spans: list[Span] = []
-    for finding, repair in candidates:
-        fresh = set(repair.edits) - taken
-        if not any(_collides(edit.span, spans) for edit in fresh):
-            chosen[finding] = repair
-            taken |= fresh
-            for edit in fresh:
-                insort(spans, edit.span)
-    return chosen
 
 
 def _fix_without(
@@ -130,9 +109,11 @@ def _round(
         elif report.digests.get(path) not in (None, workspace.store.digest(path)):
             refused[path] = "not fixed: it changed while it was being checked"
     refused.update({f.span.path: "" for f in report.findings if f.rule == "syntax-error"})
+    offered = [pair for pair in offered if _can_apply(pair[1], workspace, refused)]
+    wrong = refusals(workspace, offered)
     while True:
-        chosen = compatible(pair for pair in offered if _can_apply(pair[1], workspace, refused))
-        revisions = revised(workspace, (edit for repair in chosen.values() for edit in repair.edits))
+        chosen = compatible(p for p in offered if p not in wrong and _can_apply(p[1], workspace, refused))
+        revisions = workspace.revised(edit for repair in chosen.values() for edit in repair.edits)
         harmed = {path: why for path, revision in revisions.items() if (why := _harm(revision)) is not None}
         if not harmed:
             changed = {path: r for path, r in revisions.items() if r.after.text != r.before.text}
@@ -154,12 +135,6 @@ def _can_apply(repair: Fix, workspace: Workspace, refused: Mapping[str, str]) ->
         span.path not in refused and within_one_cell(workspace.source(span.path), span)
         for span, _ in repair.edits
     )
-
-
-def _collides(span: Span, taken: list[Span]) -> bool:
-    """Edits that merely touch collide too: their order would be a guess."""
-    index = bisect_left(taken, span)
-    return any(touch(span, other) for other in taken[max(index - 1, 0) : index + 1])
 
 
 def _harm(revision: Revision) -> str | None:
@@ -187,17 +162,14 @@ def _compile_error(source: Source) -> str:
 
 
 def _moved(finding: Finding, revisions: Mapping[str, Revision]) -> Finding:
-    def moved(span: Span) -> Span:
-        return revisions[span.path].moved(span) if span.path in revisions else span
-
     def is_intact(span: Span) -> bool:
         return span.path not in revisions or not revisions[span.path].touches(span)
 
     return finding._replace(
-        span=moved(finding.span),
-        related=tuple(Related(moved(span), message) for span, message in finding.related),
+        span=moved(finding.span, revisions),
+        related=tuple(Related(moved(span, revisions), message) for span, message in finding.related),
         fixes=tuple(
-            repair._replace(edits=tuple(Edit(moved(span), text) for span, text in repair.edits))
+            repair._replace(edits=tuple(Edit(moved(span, revisions), text) for span, text in repair.edits))
             for repair in finding.fixes[:1]
             if all(is_intact(edit.span) for edit in repair.edits)
         ),

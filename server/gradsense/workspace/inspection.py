@@ -88,14 +88,16 @@ class Reader:
         return classes[dotted_name]
 
 
-def inspect(world: World, path: str, *, for_hover: bool = False) -> tuple[Inspection, Analysis | None]:
+def inspect(
+    world: World, path: str, *, for_hover: bool = False, with_stops: bool = False
+) -> tuple[Inspection, Analysis | None]:
     reader = Reader(world, path)
     try:
         source = reader.source(path)
     except FileError as error:
         return Inspection(reader.inputs, failures=[str(error)], was_read=False), None
     try:
-        analysis = analyse(source, reader, for_hover=for_hover)
+        analysis = analyse(source, reader, for_hover=for_hover, with_stops=with_stops)
     except RecursionError:
         return Inspection(reader.inputs, failures=["not checked: its code is nested too deeply"]), None
     except Exception as error:  # one file that trips the analysis must not cost the others

@@ -4,12 +4,14 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from gradsense.findings import Finding
+from gradsense.findings import Edit, Finding
 from gradsense.flow.analysis import Analysis
+from gradsense.rules.catalogue import rules_for
 from gradsense.source import discovery
 from gradsense.source.configuration import Configuration
+from gradsense.source.editing import Revision, share_a_line
 from gradsense.source.files import FileError
 from gradsense.source.settings import ConfigError, Settings
 from gradsense.source.suppressions import suppressions_in
@@ -27,6 +29,8 @@ from gradsense.workspace.sources import SourceStore
 if TYPE_CHECKING:
     from gradsense.workspace.baseline import Baseline
     from gradsense.workspace.installed import InstalledClasses
+
+T = TypeVar("T")
 
 
 class Options(NamedTuple):
@@ -72,6 +76,37 @@ class Workspace:
         other._inspections, other._analyses = dict(self._inspections), dict(self._analyses)
         other._look_afresh()
         return other
+
+    def revised(self, edits: Iterable[Edit]) -> dict[str, Revision]:
+        """The effect, in memory, of edits that do not overlap."""
+        by_path: dict[str, list[Edit]] = {}
+        for edit in edits:
+            by_path.setdefault(edit.span.path, []).append(edit)
+        return {path: Revision(self.source(path), by_path[path]) for path in by_path}
+
+    def witness_of(self, finding: Finding) -> str:
+        """A file whose analysis shows this finding, which may take the script that calls the code."""
+        own = finding.span.path
+        seen = self._inspections.items()
+        telling = (path for path, i in seen if any(f.span == finding.span for f in i.findings))
+        observing = (
+            path
+            for path, inspection in seen
+            for fact, _ in inspection.observations.get(own, ())
+            if share_a_line(fact.site, finding.span) and finding.rule in rules_for(type(fact))
+        )
+        return next(telling, None) or next(observing, own)
+
+    def remembered(self, path: str, question: object, answer: Callable[[], T]) -> T:
+        """An answer that depends only on what the analysis of `path` read, kept on disk between runs."""
+        known = self._inspections.get(path)
+        if not self._disk or not known or not known.inputs.still_hold(self):
+            return answer()
+        asked = repr((known.inputs, question))
+        kept: tuple[str, T] | None = self._disk.get(key := f"{path}\0answer")
+        if not kept or kept[0] != asked:
+            self._disk.put(key, kept := (asked, answer()))
+        return kept[1]
 
     def shut_down(self) -> None:
         for installed in self._installed:

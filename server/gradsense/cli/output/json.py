@@ -43,12 +43,13 @@ def _diagnostic(finding: Finding, outcome: Outcome) -> dict[str, Any]:
         "related": [{**located(span), "message": message} for span, message in finding.related],
         "fixes": [
             {
-                "title": title,
-                "safety": safety,
-                "edits": [{**located(span), "text": text} for span, text in edits],
+                "title": fix.title,
+                "safety": fix.safety,
+                "automatic": fix.automatic,
+                "edits": [{**located(span), "text": text} for span, text in fix.edits],
             }
-            for title, safety, edits in finding.fixes
+            for fix in finding.fixes
         ],
-        "advice": finding.advice,
+        "advice": finding.help,
         "observed": finding.observed,
     }

@@ -30,10 +30,12 @@ def counts_by_rule(findings: Iterable[Finding]) -> list[tuple[str, str, int, int
 
 
 def count_fixable(findings: Iterable[Finding], safety: Safety) -> int:
-    return sum(1 for finding in findings if finding.fixes and finding.fixes[0].safety == safety)
+    return sum(
+        1 for finding in findings for fix in finding.fixes[:1] if fix.automatic and fix.safety == safety
+    )
 
 
 def notes_on(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines that follow a message."""
-    fixes = [(f"fix ({fix.safety})", fix.title) for fix in finding.fixes]
-    return [note for note in (("probe", finding.observed), *fixes, ("help", finding.advice)) if note[1]]
+    fixes = [(f"fix ({fix.safety if fix.automatic else 'your choice'})", fix.title) for fix in finding.fixes]
+    return [note for note in (("probe", finding.observed), *fixes, ("help", finding.help)) if note[1]]

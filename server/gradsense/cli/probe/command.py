@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> int:
     # Programs read the other formats, and `patch` reads a diff.
     out = sys.stdout if args.output_format == "full" and not args.diff else sys.stderr
     out.write(table.render(shown, with_flow=out is sys.stdout))
-    for _, title, accepted, reason, place in attempts:
-        verdict = "Verified" if accepted else "Refused"
+    for _, title, accepted, reason, verified, place in attempts:
+        verdict = "Verified" if verified else "Accepted" if accepted else "Refused"
         print(line_start(f"{verdict} at {table.label(place, outcome)}, {title}: {reason}."), file=out)
     out.flush()
     if args.report:
@@ -89,5 +89,11 @@ def _cancelled_by_signals() -> Iterator[threading.Event]:
 
 
 def _attempt_as_json(attempt: Attempt) -> dict[str, object]:
-    finding, title, accepted, reason, _ = attempt
-    return {"rule": finding.rule, "title": title, "accepted": accepted, "reason": reason}
+    finding, title, accepted, reason, verified, _ = attempt
+    return {
+        "rule": finding.rule,
+        "title": title,
+        "accepted": accepted,
+        "verified": verified,
+        "reason": reason,
+    }

@@ -46,6 +46,8 @@ def _derivative(run: Run, function: Value, points: list[Value], varied: list[int
     differentiate(run, record, None)
     if not root.live & mask and type(function) is not Data:
         _explain_zero_derivative(run, record, first_cut, originals)
+    else:
+        _note_rewrapped(run, record, first_leaf)
     return run.tensor(tensors.derive(run, "gradient", [root, *(data.node for data in originals)], call.node))
 
 
@@ -57,7 +59,23 @@ def _explain_zero_derivative(run: Run, record: Backward, first_cut: int, points:
         run.facts.append(NotInGraph(record.site.span, "ignored", points[0].name if points else ""))
 
 
+def _note_rewrapped(run: Run, record: Backward, first_leaf: int) -> None:
+    """A Parameter is made to be used, so its cut costs the derivative a route, whatever others are left."""
+    rewraps = union(leaf.rewraps for leaf in run.leaves[first_leaf:] if leaf.kind == "parameter")
+    for cut in run.cuts_in(rewraps):
+        if cut.how == "rewrap" and cut.lost & record.wanted:
+            record.suspects |= cut.bit
+
+
+def _name_as_written(run: Run, call: Call, position: int) -> None:
+    """A point that comes from nowhere, as in a fragment, has no name of its own."""
+    point, written = call.get(position), getattr(call.node, "args", ())[position : position + 1]
+    if type(point) is Data and written:
+        point.name = point.name or run.frame.source.text_of(written[0])
+
+
 def _functional(run: Run, call: Call) -> Value:
+    _name_as_written(run, call, 1)
     given = settle(run, call.get(1, "inputs") or NONE)
     points = list(given.items) if type(given) is Seq and given.exact else [given]
     originals = tensors.inputs_of(run, points)
@@ -75,6 +93,7 @@ def _transform(run: Run, given: Call) -> Value:
     def evaluate(run: Run, call: Call) -> Value:
         if "argnums" in given.keywords or len(given.args) > 1 or not call.args or call.open:
             return unreadable.call(run, call.after(given.args[0]))
+        _name_as_written(run, call, 0)
         result = _derivative(run, given.args[0], list(call.args), [0], call)
         result.kind = "likely"
         return result

@@ -14,10 +14,12 @@ def judge(run: Run, usage: Usage) -> None:
     alive = []
     for backward in run.trace.backwards:
         if backward.explained:
+            for cut in run.cuts_in(backward.suspects):
+                report(run, Suspect(cut, cut.source, ""), "path", backward.wanted, backward.site, sure=False)
             continue
         if backward.wanted_in_vain:
             _zero_derivative(run, backward)
-        elif not backward.assumed and not backward.root.live & ~usage.phantom:
+        elif not backward.assumed and not backward.root.live & (~usage.phantom | backward.wanted):
             _dead_loss(run, usage, backward)
         elif backward.accumulates and not backward.inner and backward.root.cuts:
             alive.append(backward)

@@ -97,6 +97,8 @@ def _is_reduced(term: Node, before_the_cut: bool = True) -> bool:
 def _judge_term(run: Run, backward: Backward, term: Node, averaged: bool, useful: int) -> None:
     lost = useful & (backward.reached | ~OPAQUE)
     found = [s for s in suspects(term, lost) if s.rank != FROZEN and s.aside != "target"]
+    if any(suspect.cut.explained for suspect in found):
+        return  # with that cut mended the term trains, and its other factors may well be constants
     if run.trace.kind == "program" and backward.reached > OPAQUE:
         found = [s for s in found if s.cut.lost > OPAQUE]  # beside known weights, the unknown is data
     found = [s for s in found if s.cut.lost & backward.reached & ~OPAQUE] or found  # the others are anchors

@@ -8,7 +8,7 @@ from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import callers, later_reads
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import calls, need, only, path, reads, receiver, shaped, walk
+from gradsense.rules.editing.syntax import calls, need, only, path, reads, receiver
 from gradsense.rules.loop.ledger import Ledger
 from gradsense.rules.loop.statements import CLIPS, optimizer_text, statement_of
 from gradsense.rules.loop.waste import modulus
@@ -147,21 +147,9 @@ def _unscale_once(code: Code, earlier: Event, later: Event) -> Fix:
     )[0]
     need(code.statement(step) not in code.block(statement))
     moved = [statement, *takewhile(lambda item: calls(item, *CLIPS), code.after(statement))]
-    if any(use.lineno < step.lineno for item in moved for use in later_reads(code, item)):
-        return _always_update(patch, statement, scaler)  # the norm decides whether to step
+    need(all(use.lineno >= step.lineno for item in moved for use in later_reads(code, item)))
     patch.insert_before(code.statement(step), patch.take(moved))
     return patch.fix("Unscale only in the iteration that steps")
-
-
-def _always_update(patch: Patch, unscale: ast.stmt, scaler: str) -> Fix:
-    code = patch.code
-    branch = shaped(next((item for item in code.after(unscale) if calls(item, "step")), None), ast.If)
-    updates = need([call for call in calls(branch, "update") if path(receiver(call)) == scaler])
-    need(not any(walk([*code.between(unscale, branch), branch], (ast.Continue, ast.Mod))))
-    for update in updates:
-        patch.delete(shaped(code.parent(update), ast.Expr))
-    patch.insert_after(branch, f"{scaler}.update()")
-    return patch.fix(f"Call `{scaler}.update()` even when the step is skipped")
 
 
 RULE = Rule(

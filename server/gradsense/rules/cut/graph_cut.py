@@ -68,6 +68,7 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
     ):
         effect = "makes new parameters, whose gradients do not reach the original"
         advice = "run the original, or give the optimizer the parameters of the copy"
+    siblings = [cut for cut in context.facts(Cut) if cut.sink == fact.sink and cut.site != fact.site]
     yield RULE.finding(
         fact.site,
         f"{consequence}: {context.quote(fact.site)} {effect}",
@@ -80,7 +81,7 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
             (fact.hidden_by, "requiring grad here hides the error, and does not restore the history"),
             (fact.sink, "the result is differentiated from here"),
         ],
-        fixes=repairs(context.code(fact.site), fact),
+        fixes=repairs(context.code(fact.site), fact, siblings),
         advice=advice,
         severity="error" if fact.sure else "warning",
     )

@@ -8,6 +8,7 @@ from gradsense.rules.editing.methods import is_tensor_method
 from gradsense.rules.editing.syntax import argument, walk
 
 _NUMERIC_OPTIONS = ("alpha", "beta", "delta", "eps", "label_smoothing", "margin", "p")
+_FACTORIES = ("arange", "full", "full_like", "linspace", "logspace", "new_full")
 _WITH_NUMERIC_OPTIONS = """
     celu dropout dropout2d elu hardshrink hardtanh leaky_relu softplus softshrink threshold
 """.split()  # noqa: SIM905
@@ -15,6 +16,8 @@ _WITH_NUMERIC_OPTIONS = """
 
 def wants_a_number(code: Code, call: ast.Call, given: ast.expr) -> bool:
     """Some options of torch's operations take no tensor, however small."""
+    if code.called(call) in _FACTORIES:
+        return code.called(call) != "full_like" or given is not argument(call, 0, "input")
     if not is_tensor_method(call) and not code.qualified(call).startswith("torch."):
         return False
     if code.called(call) in _WITH_NUMERIC_OPTIONS:

@@ -1,18 +1,18 @@
 """Chooses the repair for each kind of cut."""
 
 import ast
+from collections.abc import Sequence
 
 from gradsense.facts.graph import Cut
 from gradsense.findings import Fix
-from gradsense.rules.cut import choices, surrogates
-from gradsense.rules.cut.inner_loop import adapt_copy, adapt_in_place
 from gradsense.rules.cut.retrace import Retracer
+from gradsense.rules.cut.sampling import reparameterise
 from gradsense.rules.editing.bystanders import protect_bystanders
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import backwards_reached, carries_history, definition, users
+from gradsense.rules.editing.dataflow import carries_history, users
 from gradsense.rules.editing.functional import run_with_weights, use_directly
-from gradsense.rules.editing.passes import detach_for_others, reduces, stepped_models
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.passes import reduces
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
     assignment,
     callee,
@@ -27,7 +27,7 @@ from gradsense.rules.editing.syntax import (
     walk,
     writes,
 )
-from gradsense.rules.editing.tensors import is_parameter, is_trained, markings, subject, unmark
+from gradsense.rules.editing.tensors import is_parameter, is_trained, markings, unmark
 from gradsense.rules.editing.writes import read_write
 
 _CALLS = {
@@ -47,37 +47,25 @@ def _node(code: Code, cut: Cut) -> ast.expr:
     return node
 
 
-def repairs(code: Code, cut: Cut) -> list[Fix | None]:
+def repairs(code: Code, cut: Cut, siblings: Sequence[Cut]) -> list[Fix | None]:
     statement = code.find(cut.site, ast.stmt)
     if statement and cut.how in ("data-write", "data-assign", "no-grad-write"):
-        stored = _fill_buffer(code, cut, statement) or use_directly(code, statement)
-        return [stored or adapt_in_place(code, statement)]
+        return [_fill_buffer(code, cut, statement) or use_directly(code, statement)]
     node = _node(code, cut)
     if not node or not statement:
         return []
     if cut.how == "rewrap" and _stores_in_module(statement):
         return [use_directly(code, statement)]
-    if cut.how == "rewrap" and code.called(node) == "Parameter" and _may_be_installed(code, node):
-        return [_set_plainly(code, node)]
-    if cut.how in ("integer-cast", "discrete", "sample"):
-        return _stand_ins(code, cut, node)
-    if not isinstance(node, ast.Call):
-        return [_retrace(code, cut, node)]
-    if cut.how == "collective":
-        return [_restore_own_slot(code, node)]
-    if cut.how == "copy":
-        return [_keep_variables(code, node) or adapt_copy(code, node) or _skip_copy(code, node)]
-    factory = code.parent(node) if cut.how == "number" else node
-    return [surrogates.spread(code, factory) or _retrace(code, cut, node)]
-
-
-def _stand_ins(code: Code, cut: Cut, node: ast.expr) -> list[Fix | None]:
-    found = [surrogates.straight_through(_without_flags(code, cut, node) or Patch(code), node)]
-    if isinstance(node, ast.Call):
-        exact = (surrogates.keep_floating, surrogates.reparameterise)
-        hard = (choices.pass_through_codebook, choices.soften, choices.soften_position)
-        found[:0] = [build(_without_flags(code, cut, node) or Patch(code), node) for build in (*exact, *hard)]
-    return found
+    if cut.how == "sample":
+        return [reparameterise(_without_flags(code, cut, node) or Patch(code), node)]
+    if cut.how == "copy" and isinstance(node, ast.Call):
+        return [_keep_variables(code, node) or _skip_copy(code, node)]
+    if cut.how in ("integer-cast", "discrete", "collective", "copy") or _may_be_installed(code, node):
+        return []
+    fix = _retrace(code, cut, node, siblings)
+    # People also write these on purpose, and only a starved parameter shows that they did not.
+    is_in_doubt = (cut.how, cut.cost) in (("detach", "term"), ("detach", "path"), ("data-read", "path"))
+    return [as_choice(fix) if is_in_doubt else fix]
 
 
 @optional
@@ -110,46 +98,17 @@ def _is_a_loss(code: Code, name: ast.expr) -> bool:
     return bool(is_differentiated) or (isinstance(origin, ast.Call) and reduces(code, origin))
 
 
-def _trainers(code: Code, cut: Cut, node: ast.expr) -> set[ast.stmt]:
-    """The backward calls that are followed by a step of the model which computes the value."""
-    value = subject(code, shaped(node, ast.Call))
-    models = {path(call.func) for call in walk([value, code.origin(value)], ast.Call)}
-    found = {
-        backward for backward in backwards_reached(code, node) if models & stepped_models(code, backward)
-    }
-    return found or {code.statement_at(cut.sink)}
-
-
-def _feeds_two_losses(code: Code, node: ast.expr) -> bool:
-    """Then a `detach` that starves one loss is there to keep the other one out."""
-    steps = {code.text(call.func) for call in calls(code.tree, "step") if not call.args}
-    return len(backwards_reached(code, node)) > 1 and len(steps) > 1
-
-
 def _stores_in_module(statement: ast.stmt) -> bool:
     bound = assignment(statement)
     return bool(calls(statement, "setattr")) or (bound is not None and isinstance(bound[0], ast.Attribute))
 
 
 def _may_be_installed(code: Code, wrapper: ast.expr) -> bool:
-    """Whether a new Parameter is handed to a helper that stores it in a module, or that we cannot read."""
-    call = code.parent(wrapper)
-    if helper := definition(code, call):
-        return bool(calls(helper, "setattr"))
-    is_foreign = code.qualified(call).partition(".")[0] not in ("", "torch")
-    return isinstance(call, ast.Call) and (is_foreign or callee(call) == "register_parameter")
-
-
-@optional
-def _set_plainly(code: Code, wrapper: ast.expr) -> Fix:
-    """A module takes a plain tensor only after the Parameter of that name is deleted."""
-    patch = Patch(code)
-    helper = need(definition(code, code.parent(wrapper)))
-    for call in [] if calls(code.tree, "delattr") else calls(helper, "setattr"):
-        need(len(call.args) == 3)
-        patch.insert_before(code.statement(call), f"delattr({', '.join(patch.arguments(call)[:2])})")
-    patch.replace(wrapper, patch.text(need(shaped(wrapper, ast.Call).args)[0]))
-    return patch.fix("Put the computed tensor itself in place of the Parameter")
+    """Whether a new Parameter may be stored in a module, which takes no plain tensor in its place."""
+    if code.called(wrapper) != "Parameter":
+        return False
+    takers = (user for _, user in users(code, wrapper, lambda *_: False) if isinstance(user, ast.Call))
+    return any(not code.qualified(call).startswith("torch.") for call in takers)
 
 
 @optional
@@ -165,12 +124,11 @@ def _keep_variables(code: Code, call: ast.Call) -> Fix:
 
 
 @optional
-def _retrace(code: Code, cut: Cut, node: ast.expr) -> Fix:
+def _retrace(code: Code, cut: Cut, node: ast.expr, siblings: Sequence[Cut]) -> Fix:
     need(not _is_straight_through(code, node) and not _is_snapshot(code, node))
     patch = Patch(code)
-    if cut.how == "detach" and _feeds_two_losses(code, node):
-        detach_for_others(patch, code.statement(node), _trainers(code, cut, node))
-    retracer = Retracer(patch, node, cut.listed)
+    others = {found for other in siblings if (found := _node(code, other))}
+    retracer = Retracer(patch, node, others, cut.listed)
     retracer.run()
     need(patch.text(code.statement(node)) != code.text(code.statement(node)) or callee(node) == "detach_")
     for statement in (start := code.statement(node), *code.following(start)):
@@ -247,13 +205,3 @@ def _skip_copy(code: Code, call: ast.Call) -> Fix | None:
         f"for (name, p), piece in zip({model}.named_parameters(), {pieces})}}"
     )
     return run_with_weights(code, statement, model, lines, weights)
-
-
-@optional
-def _restore_own_slot(code: Code, call: ast.Call) -> Fix:
-    patch = Patch(code)
-    need(code.qualified(call) == "torch.distributed.all_gather" and len(call.args) == 2 and not call.keywords)
-    parts, own = (need(path(given)) for given in call.args)
-    rank = patch.spell("torch.distributed.get_rank", call)
-    patch.insert_after(shaped(code.parent(call), ast.Expr), f"{parts}[{rank}()] = {own}")
-    return patch.fix(f"Put `{own}`, which has a history, back in its slot")

@@ -1,6 +1,7 @@
 """Keeps a value in torch: removes a cut, and converts the code that its result flows through."""
 
 import ast
+from collections.abc import Container
 from typing import Literal
 
 from gradsense.rules.cut import twins
@@ -12,10 +13,11 @@ from gradsense.rules.editing.dataflow import (
     callers,
     definition,
     passed_for,
-    passed_names,
     sources,
+    users,
 )
 from gradsense.rules.editing.expressions import bracketed
+from gradsense.rules.editing.passes import runs_a_model
 from gradsense.rules.editing.patch import Patch
 from gradsense.rules.editing.syntax import (
     assignment,
@@ -46,10 +48,13 @@ _CONSTRUCTORS = ("tensor", "as_tensor", "asarray", "from_numpy", "Tensor", "Floa
 class Retracer:
     """Follows a value forward by the names that it is given, and back to the callers of its function."""
 
-    def __init__(self, patch: Patch, cut: ast.expr, listed: bool | None = None) -> None:
+    def __init__(
+        self, patch: Patch, cut: ast.expr, siblings: Container[ast.expr], listed: bool | None = None
+    ) -> None:
         self.patch = patch
         self.code = patch.code
         self.cut = cut
+        self.siblings = siblings  # other cuts that cost the same loss a gradient
         self.listed = listed
         self.names: dict[str, Kind] = {}
         self.in_numpy = False
@@ -189,7 +194,7 @@ class Retracer:
             return self.results[call]
         if call in self.companions:
             self.in_numpy = True
-            self._leave_numpy(call, keep_detach=True)
+            self._bring_along(call)
             return "tensor"
         name, origin = callee(call), self.code.qualified(call)
         is_method = isinstance(call.func, ast.Attribute) and not origin
@@ -224,8 +229,8 @@ class Retracer:
         if path(call.func) in ("max", "min") and len(call.args) == 2 and sum(map(bool, kinds)) == 1:
             return self._bound(call, kinds)
         need(library in ("", "torch") or not self.in_numpy)  # SciPy and the like take no graph
-        if self.in_numpy:
-            self._enter_helper(call, kinds)
+        if self.in_numpy and (helper := definition(self.code, call)):  # it was written for arrays
+            need(helper.name == "forward" or calls(call.args, *_CONSTRUCTORS))
         return None if name in ("len", "int", "str", "format") else "list" if name == "list" else "tensor"
 
     def _bound(self, call: ast.Call, kinds: list[Kind | None]) -> Kind:
@@ -236,19 +241,6 @@ class Retracer:
             self.patch.replace(call, f"{self.patch.operand(value)}.clamp({side}={self.patch.text(limit)})")
         return "tensor"
 
-    def _enter_helper(self, call: ast.Call, kinds: list[Kind | None]) -> None:
-        """A function of this file that was given an array now gets a tensor."""
-        helper = definition(self.code, call)
-        if not helper or helper.name == "forward" or calls(call.args, *_CONSTRUCTORS):
-            return
-        need(callers(self.code, helper) == [call])  # other callers still pass arrays
-        outer = self.names
-        given = zip(passed_names(self.code, helper), kinds, strict=False)
-        self.names = {name: kind for name, kind in given if kind}
-        for statement in helper.body:
-            self._statement(statement)
-        self.names = outer
-
     def _unwrap(self, call: ast.Call, kinds: list[Kind | None]) -> Kind | None:
         if not kinds or not self._is_on_the_way(call):
             return None
@@ -257,9 +249,12 @@ class Retracer:
 
     def _is_on_the_way(self, call: ast.Call) -> bool:
         """Whether a later conversion belongs to the same detour, rather than to logging or a target."""
-        if self.code.holds(call, self.cut) or callee(call) in (*_WRAPPERS, "numpy"):
+        if self.code.holds(call, self.cut) or callee(call) in _WRAPPERS:
             return True
-        return any(callee(above) in (*_CONSTRUCTORS, *_WRAPPERS) for above in self.code.ancestors(call))
+        around = list(self.code.ancestors(call))
+        if callee(call) == "numpy":  # the array may be computed with before it comes back
+            around += [user for _, user in users(self.code, call, _stays_outside)]
+        return any(callee(node) in (*_CONSTRUCTORS, *_WRAPPERS) for node in around)
 
     def _method(self, call: ast.Call, own: Kind) -> Kind | None:
         name = callee(call)
@@ -268,8 +263,8 @@ class Retracer:
                 return None
             self.in_numpy |= name == "numpy"
             inner = receiver(call)
-            if name == "numpy":
-                self._leave_numpy(call)
+            if name in ("numpy", "item", "tolist"):
+                self._stay_in_torch(call)
             elif isinstance(statement := self.code.parent(call), ast.Expr) and path(inner):
                 self.patch.delete(statement)
             else:
@@ -280,8 +275,16 @@ class Retracer:
             self.patch.put(call, twins.ndarray_method(self.patch, call))
         return own
 
-    def _leave_numpy(self, call: ast.Call, *, keep_detach: bool = False) -> None:
-        """`x.detach().cpu().numpy()` becomes `x`."""
+    def _bring_along(self, call: ast.Call) -> None:
+        """Another tensor that left torch for this computation. A model's output may be a target, or not."""
+        is_fault = call in self.siblings
+        made = [self.code.origin(name) for name in walk(receiver(call), ast.Name)]
+        is_computed = any(runs_a_model(self.code, node) for node in (receiver(call), *made))
+        need(is_fault or not is_computed or not calls(call, "detach"))
+        self._stay_in_torch(call, keep_detach=not is_fault)
+
+    def _stay_in_torch(self, call: ast.Call, *, keep_detach: bool = False) -> None:
+        """`x.detach().cpu().numpy()` or `x.detach().item()` becomes `x`."""
         tensor = receiver(call)
         exits = ("cpu",) if keep_detach else ("cpu", "detach", "data")
         while isinstance(link := getattr(tensor, "func", tensor), ast.Attribute) and link.attr in exits:
@@ -296,7 +299,7 @@ class Retracer:
             )
             made = list(walk(sources(self.code, array), ast.Call))
             if isinstance(part, ast.Call) and callee(part) == "numpy":
-                self._leave_numpy(part, keep_detach=True)
+                self._bring_along(part)
             elif any(
                 callee(call) == "numpy" or self.code.qualified(call).startswith("numpy.") for call in made
             ):
@@ -335,10 +338,7 @@ class Retracer:
         if need(kind) == "list":
             has_rows = self.in_numpy or calls([self.code.statement(call), self.cut], "tolist")
             text = stacked(patch, data, self.names) + ("" if has_rows else reshaping(self.code, call))
-            if len(passed_for(self.code, data)) > 1:  # other callers may pass an array or numbers
-                name, is_tensor = path(data), patch.spell("torch.is_tensor", call)
-                test = f"isinstance({name}, (list, tuple)) and all(map({is_tensor}, {name}))"
-                text, moves = f"{text} if {test} else {patch.text(call)}", []
+            need(len(passed_for(self.code, data)) < 2)  # other callers may pass an array or numbers
         elif may_be_a_number(self.code, data):
             text, moves = (
                 f"{patch.spell('torch.as_tensor', call)}({', '.join([patch.text(data), *moves])})",
@@ -348,6 +348,10 @@ class Retracer:
             text = patch.text(data)
         patch.replace(call, f"{bracketed(text)}.to({', '.join(moves)})" if moves else text)
         return "tensor"
+
+
+def _stays_outside(operation: ast.expr, operand: ast.expr) -> bool:
+    return callee(operation) not in (*_CONSTRUCTORS, *_WRAPPERS)
 
 
 def _operands(node: ast.expr) -> list[ast.expr]:

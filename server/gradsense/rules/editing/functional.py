@@ -3,7 +3,7 @@
 import ast
 
 from gradsense.findings import Fix
-from gradsense.rules.editing.code import Code
+from gradsense.rules.editing.code import Code, statements_of
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     argument,
@@ -13,6 +13,7 @@ from gradsense.rules.editing.syntax import (
     mentions,
     need,
     path,
+    reads,
     receiver,
     shaped,
     walk,
@@ -143,7 +144,12 @@ def _replace_attribute(code: Code, statement: ast.stmt) -> Fix:
     else:
         write = read_write(statement)
         name = need(path(shaped(write.target, ast.Attribute)))
-        need(not mentions(_computed(code, write), name))
+        # Code that reads the tensor here, or puts it back, relies on its being a Parameter or a buffer.
+        others = [item for item in statements_of(code.scope(statement)) if not code.holds(item, statement)]
+        need(
+            not mentions(_computed(code, write), name)
+            and name not in reads(code.before(statement)) | writes(others)
+        )
         block = no_grad_around(code, statement)
         need(not block or len(block.body) == 1)
         if is_parameter(code, write.target):

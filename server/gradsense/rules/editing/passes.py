@@ -5,9 +5,8 @@ import re
 from collections import Counter
 
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import backwards_reached, definition, later_reads, sources
+from gradsense.rules.editing.dataflow import definition, sources
 from gradsense.rules.editing.methods import is_tensor_method
-from gradsense.rules.editing.patch import Patch
 from gradsense.rules.editing.syntax import (
     argument,
     callee,
@@ -15,7 +14,6 @@ from gradsense.rules.editing.syntax import (
     is_in_place,
     last_name,
     mentions,
-    need,
     path,
     reads,
     receiver,
@@ -183,13 +181,3 @@ def _has_no_history(statement: ast.stmt) -> bool:
         "sample",
         "step",
     )
-
-
-def detach_for_others(patch: Patch, made: ast.stmt, trainers: set[ast.stmt]) -> None:
-    """Detaches a result wherever it goes into another loss than those of these backward statements."""
-    routes = {use: backwards_reached(patch.code, use) for use in later_reads(patch.code, made)}
-    need(any(reached and reached <= trainers for reached in routes.values()))
-    for use, reached in routes.items():
-        if reached - trainers:
-            need(not reached & trainers)
-            patch.append(use, ".detach()")

@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from gradsense.findings import Fix
 from gradsense.rules.editing.code import Code, first_line, local_names
+from gradsense.rules.editing.effects import described
 from gradsense.rules.editing.expressions import ExpressionEditor
 from gradsense.rules.editing.imports import Alias
 from gradsense.rules.editing.syntax import (
@@ -40,6 +41,11 @@ def optional(build: Callable[P, R]) -> Callable[P, R | None]:
     return attempt
 
 
+def as_choice(fix: Fix | None) -> Fix | None:
+    """The fix, to be applied only if the user picks it: another repair is as plausible."""
+    return fix and fix._replace(automatic=False)
+
+
 class Patch(ExpressionEditor):
     """Edit from the inside out: an outer edit reads the inner ones and takes them over."""
 
@@ -56,7 +62,7 @@ class Patch(ExpressionEditor):
             is_import = isinstance(first, ast.Import | ast.ImportFrom)
             start = self.draft.line_start(first_line(first) if is_import else self._top(first))
             self.draft.write(start, start, "import torch\n" if is_import else "import torch\n\n", first=True)
-        return Fix(title, "safe" if safe else "unsafe", self.draft.edits())
+        return described(title, "safe" if safe else "unsafe", self.draft.edits(), self.code.source)
 
     def spell(self, dotted: str, at: ast.expr | ast.stmt) -> str:
         """The shortest way to write a name from torch at this place, importing torch if need be."""

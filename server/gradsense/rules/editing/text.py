@@ -10,19 +10,19 @@ from gradsense.findings import Edit, Span
 from gradsense.rules.editing.syntax import need
 from gradsense.source.text import Located, Source
 
-_STRING_OR_COMMENT = re.compile(
+STRING_OR_COMMENT = re.compile(
     r"""'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|'(?:\\.|[^\\'\n])*'|"(?:\\.|[^\\"\n])*"|#[^\n]*""",
     re.DOTALL,
 )
 
 
 def comments(text: str) -> list[str]:
-    return [found for found in _STRING_OR_COMMENT.findall(text) if found.startswith("#")]
+    return [found for found in STRING_OR_COMMENT.findall(text) if found.startswith("#")]
 
 
 def reindented(text: str, old: str, new: str) -> str:
     """Whole lines, moved from one indentation to another."""
-    need(not any("\n" in found for found in _STRING_OR_COMMENT.findall(text)))  # it would change a string
+    need(not any("\n" in found for found in STRING_OR_COMMENT.findall(text)))  # it would change a string
     lines = text.split("\n")
     return "\n".join(
         new + line[len(old) :] if line.strip() and line.startswith(old) else line for line in lines

@@ -7,7 +7,7 @@ from gradsense.rules.context import Context, listing
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import argument, calls, need, number, path, shaped
-from gradsense.rules.function.anatomy import gradients_in, inputs_of, leave_to_autograd, unreturned_gradient
+from gradsense.rules.function.anatomy import gradients_in, inputs_of, unreturned_gradient
 from gradsense.rules.rule import Rule
 
 
@@ -17,7 +17,7 @@ def check(fact: GradientCount, context: Context) -> Iterator[Finding]:
         fact.site,
         f"`backward` must return one gradient for each input of `forward`, which has {len(fact.inputs)} "
         f"({listing(fact.inputs, 'none')}), but it returns {fact.returned}, so it raises an error",
-        fixes=[_pad(code, fact) or leave_to_autograd(code, fact.site)],
+        fixes=[_pad(code, fact)],
         advice="return a gradient for each argument of `apply`, in order, "
         "and None only for those that need none",
     )

@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from gradsense.facts.functions import HiddenInput
 from gradsense.findings import Finding
 from gradsense.rules.context import Context, listing
-from gradsense.rules.function.anatomy import leave_to_autograd
 from gradsense.rules.rule import Rule
 
 
@@ -13,7 +12,6 @@ def check(fact: HiddenInput, context: Context) -> Iterator[Finding]:
         f"{listing(fact.starved, 'a tensor that this Function uses')} will never train: "
         "autograd sees only the tensors that are direct arguments of `apply`",
         related=[(fact.used_at, "it is used here, where autograd records nothing")],
-        fixes=[leave_to_autograd(context.code(fact.used_at or fact.site), fact.used_at or fact.site)],
         advice="pass each tensor as an argument of its own, and return its gradient from `backward`",
     )
 

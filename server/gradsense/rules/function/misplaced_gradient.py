@@ -7,7 +7,7 @@ from gradsense.rules.context import Context, listing, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import is_constant, need, shaped
-from gradsense.rules.function.anatomy import gradients_in, inputs_of, leave_to_autograd, unreturned_gradient
+from gradsense.rules.function.anatomy import gradients_in, inputs_of, unreturned_gradient
 from gradsense.rules.rule import Rule
 
 
@@ -26,7 +26,7 @@ def check(fact: MisplacedGradient, context: Context) -> Iterator[Finding]:
     yield RULE.finding(
         fact.site,
         message,
-        fixes=[_reorder(code, fact) or leave_to_autograd(code, fact.site)],
+        fixes=[_reorder(code, fact)],
         advice="return the gradient of each argument of `forward` in its order, and None only for constants",
     )
 

@@ -7,7 +7,7 @@ from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import calls, last_name, need, parameters, path, walk
-from gradsense.rules.function.anatomy import forward_of, leave_to_autograd
+from gradsense.rules.function.anatomy import forward_of
 from gradsense.rules.rule import Rule
 
 _CAUSES = {
@@ -24,7 +24,7 @@ def check(fact: NoDoubleBackward, context: Context) -> Iterator[Finding]:
         f"a loss needs the second derivative of {named(fact.function, 'this Function')}, "
         f"which its `backward` cannot give: {_CAUSES[fact.why]}",
         related=[(fact.needed_at, "the second derivative is needed from here")],
-        fixes=[_keep_history(code, fact) or leave_to_autograd(code, fact.site)],
+        fixes=[_keep_history(code, fact)],
         advice="save only inputs and outputs, and compute the gradient from them with torch operations",
     )
 

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from gradsense.facts.functions import RebuiltModule
 from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context
-from gradsense.rules.editing.code import Code
+from gradsense.rules.editing.code import Code, local_names
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import need, parameters, path, shaped
+from gradsense.rules.editing.syntax import assignment, last_name, mentions, need, parameters, path, shaped
 from gradsense.rules.function.anatomy import forward_of
 from gradsense.rules.rule import Rule
+
+# The module that `forward` ran is on the right device, and of the right type, already.
+_HARMLESS = ("forward", "parameters", "to", "cuda", "cpu", "float", "double")
 
 
 def check(fact: RebuiltModule, context: Context) -> Iterator[Finding]:
@@ -26,14 +29,27 @@ def check(fact: RebuiltModule, context: Context) -> Iterator[Finding]:
 def _reuse(code: Code, fact: RebuiltModule) -> Fix:
     patch = Patch(code)
     call = code.get(fact.site, ast.Call, code.constructs)
-    original = fact.original
-    if not original:
+    original, statement = fact.original, code.statement(call)
+    # What is done to the new module, such as loading or freezing it, would be done to the user's own.
+    target, value = assignment(statement) or (None, None)
+    uses = mentions(code.following(statement), path(target)) if path(target) else [call]
+    need(all(_only_runs(code, use) for use in (call, *uses) if use is not value))
+    if value is call and code.bindings(code.scope(call), original) == [statement]:
+        patch.delete(statement)  # the name then means the module that `forward` ran
+        return patch.fix(f"Differentiate the `{original}` that `forward` ran")
+    if not original or original in local_names(code.scope(call)):
         ran = code.get(fact.ran_at, ast.Call)
         module = need(path(ran.func))
         need(code.scope(ran) is forward_of(code, call))
         original = module if patch.can_use(ran.func, call) else _keep_on_ctx(patch, ran, call)
     patch.put(call, original)
     return patch.fix(f"Differentiate `{original}`, which `forward` ran")
+
+
+def _only_runs(code: Code, module: ast.expr) -> bool:
+    user = code.parent(module)
+    is_called = isinstance(user, ast.Call) and user.func is module
+    return is_called or last_name(user) in _HARMLESS
 
 
 def _keep_on_ctx(patch: Patch, ran: ast.Call, rebuilt: ast.Call) -> str:

@@ -20,7 +20,7 @@ from gradsense.rules.editing.syntax import (
     walk,
     writes,
 )
-from gradsense.rules.function.anatomy import forward_of, leave_to_autograd
+from gradsense.rules.function.anatomy import forward_of
 from gradsense.rules.rule import Rule
 
 _MESSAGES = {
@@ -46,7 +46,7 @@ def check(fact: SavedTensorsMisused, context: Context) -> Iterator[Finding]:
         fact.site,
         _MESSAGES[fact.how],
         related=[(fact.saved_at, "the tensors are saved here")],
-        fixes=[_always_save(code, fact) or repair(code, fact) or leave_to_autograd(code, fact.site)],
+        fixes=[_always_save(code, fact) or repair(code, fact)],
         advice=advice,
     )
 

@@ -5,28 +5,19 @@ from gradsense.facts.functions import UpstreamMisused
 from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import returned, users
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
-    argument,
-    assignment,
     callee,
     calls,
     is_constant,
-    keyword,
-    last_name,
-    method,
     need,
-    number,
-    only,
     parameters,
-    path,
     shaped,
     walk,
     without_docstring,
 )
 from gradsense.rules.editing.tensors import is_function
-from gradsense.rules.function.anatomy import forward_of, gradients_in, leave_to_autograd
+from gradsense.rules.function.anatomy import forward_of, gradients_in
 from gradsense.rules.rule import Rule
 
 _MIXING = """
@@ -43,17 +34,13 @@ def check(fact: UpstreamMisused, context: Context) -> Iterator[Finding]:
             f"`backward` ignores {name}, which breaks the chain rule: "
             "the gradient is wrong unless the loss is a plain sum of the output"
         )
-        fix, advice = (
-            _multiply(code, fact) or leave_to_autograd(code, fact.site) or _broadcast(code, fact),
-            "multiply the local derivative by it",
-        )
+        fix, advice = _multiply(code, fact), "multiply the local derivative by it"
     elif fact.how == "count":
         message = (
             f"autograd passes `backward` one gradient for each of the {fact.outputs} outputs of `forward`, "
             "but it takes another number, so it raises an error"
         )
-        fix = leave_to_autograd(code, fact.site) or _take_all(code, fact)
-        advice = "take one argument for each output, after `ctx`"
+        fix, advice = None, "take one argument for each output, after `ctx`"
     else:
         message = (
             f"this changes {name} in place, but other parts of the graph may be given the same tensor, "
@@ -93,67 +80,8 @@ def _multiply(code: Code, fact: UpstreamMisused) -> Fix:
     return patch.fix(f"Multiply by `{names[0]}`")
 
 
-@optional
-def _broadcast(code: Code, fact: UpstreamMisused) -> Fix:
-    """For a result that is one reduction along one dimension, such as a loss for each sample."""
-    patch = Patch(code)
-    statement = code.statement_at(fact.site)
-    forward = forward_of(code, statement)
-    reduction = only(calls(forward, *_REDUCTIONS))
-    result = only(returned(forward))
-    need(not _mixes(forward) and reduction in walk(code.origin(result), ast.Call))
-    need(not any(code.holds(part, reduction) for part in walk(code.origin(result), ast.BinOp)))
-    dim = need(
-        argument(reduction, is_function(code, reduction), "dim")
-        or getattr(keyword(reduction, "axis"), "value", None)
-    )
-    need(
-        number(dim) is not None
-        and len(reduction.args) + len(reduction.keywords) == 1 + is_function(code, reduction)
-    )
-    gradient = only([value for value in gradients_in(statement) if not is_constant(value, None)])
-    name = only(_upstream(code, statement)[1])
-    patch.put(gradient, f"{name}.unsqueeze({code.text(dim)}) * {patch.operand(gradient)}")
-    return patch.fix(f"Multiply by `{name}`")
-
-
 def _mixes(forward: ast.FunctionDef) -> bool:
     return any(walk(forward, ast.MatMult)) or bool(calls(forward, *_MIXING))
-
-
-@optional
-def _take_all(code: Code, fact: UpstreamMisused) -> Fix:
-    """For further outputs that no loss is computed from."""
-    patch = Patch(code)
-    backward = code.get(fact.site, ast.FunctionDef)
-    forward = forward_of(code, backward)
-    taken = len(parameters(backward)) - 1
-    end = shaped(forward.body[-1], ast.Return)
-    outputs = shaped(end.value, ast.Tuple).elts
-    need(0 < taken < len(outputs) and not backward.args.defaults and not backward.args.vararg)
-    need(not method(code.enclosing(forward, ast.ClassDef), "setup_context"))
-    extras = outputs[taken:]
-    need(all(_is_only_a_by_product(code, forward, index) for index in range(taken, len(outputs))))
-    names = [patch.new_name(f"_grad_{last_name(extra) or 'extra'}", backward.body[0]) for extra in extras]
-    last = backward.args.args[-1]
-    patch.put(last, ", ".join([code.text(last), *names]))
-    return patch.fix("Take a gradient for each output")
-
-
-def _is_only_a_by_product(code: Code, forward: ast.FunctionDef, index: int) -> bool:
-    """Whether no caller computes with this output, whose gradient would then be silently lost."""
-    owner = need(code.enclosing(forward, ast.ClassDef))
-    for call in need(
-        [call for call in calls(code.tree, "apply") if path(call.func) == f"{owner.name}.apply"]
-    ):
-        user = code.parent(call)
-        if isinstance(user, ast.Subscript) and number(user.slice) not in (None, index, -1):
-            continue
-        output = shaped(need(assignment(user))[0], ast.Tuple).elts[index]
-        for _, taker in users(code, output, lambda *_: False):
-            if isinstance(taker, ast.BinOp | ast.Call) and callee(taker) != "print":
-                return False
-    return True
 
 
 @optional

@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from gradsense.facts.functions import WrongGradient
 from gradsense.findings import Finding
 from gradsense.rules.context import Context, named
-from gradsense.rules.function.anatomy import leave_to_autograd
 from gradsense.rules.rule import Rule
 
 
@@ -13,7 +12,6 @@ def check(fact: WrongGradient, context: Context) -> Iterator[Finding]:
         f"the gradient that {named(fact.function, 'this Function')} returns for "
         f"{named(fact.input, 'an input')} "
         "is not the slope of its `forward`",
-        fixes=[leave_to_autograd(context.code(fact.site), fact.site)],
         advice="derive it again, and test it with `torch.autograd.gradcheck` on random inputs in float64",
         severity="warning",
     )

@@ -32,7 +32,8 @@ _KINDS = {
     "derived": (
         "it is a slice or copy that the output was not computed from",
         "it is made here, beside the graph",
-        "differentiate with respect to the tensor that went into the model, and slice the gradient",
+        "differentiate with respect to the tensor that went into the model, and slice the gradient; "
+        "for a copy of the weights, run the model on it with `torch.func.functional_call`",
     ),
     "late": (
         "it is marked as requiring grad only after the output was computed",

@@ -33,12 +33,12 @@ def check(fact: ForbiddenWrite, context: Context) -> Iterator[Finding]:
         fixes = [flag]
     elif fact.into in ("leaf", "leaf-view") and write:
         unrecorded = _without_grad(code, write)
-        if _is_an_update(code, write, fact):
-            fixes.insert(0, unrecorded)
+        if _is_an_update(code, write):
+            fixes = [unrecorded]
         elif fact.value_has_graph:
             fixes.insert(0, _plain_buffer(code, write) or (None if fixes[0] else _for_a_weight(code, write)))
         else:
-            fixes.append(unrecorded)
+            fixes.insert(code.function_name(write) == "forward", unrecorded)
     yield RULE.finding(
         fact.site,
         f"this raises an error: autograd cannot record an in-place write to {named(fact.name)}, "
@@ -49,7 +49,7 @@ def check(fact: ForbiddenWrite, context: Context) -> Iterator[Finding]:
     )
 
 
-def _is_an_update(code: Code, write: ast.stmt, fact: ForbiddenWrite) -> bool:
+def _is_an_update(code: Code, write: ast.stmt) -> bool:
     """Whether the write is meant to change the leaf for good, rather than to compute a value."""
     if any(node.attr == "grad" for node in walk(write, ast.Attribute)):
         return True
@@ -62,7 +62,7 @@ def _is_an_update(code: Code, write: ast.stmt, fact: ForbiddenWrite) -> bool:
         item for above in (write, *code.within(write, (ast.For, ast.If))) for item in code.before(above)
     ]
     after_a_step = bool(calls(earlier, "step", *DIFFERENTIATING))
-    return over_parameters or after_a_step or not fact.value_has_graph
+    return over_parameters or after_a_step
 
 
 def _for_a_weight(code: Code, write: ast.stmt) -> Fix | None:

@@ -5,7 +5,6 @@ from gradsense.facts.graph import SavedOverwritten
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import passed_for
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     assignment,
@@ -14,16 +13,13 @@ from gradsense.rules.editing.syntax import (
     mentions,
     need,
     path,
-    reads,
     shaped,
     unindexed,
     walk,
-    writes,
 )
-from gradsense.rules.editing.tensors import end_of_step, is_grad_off, markings, viewed
+from gradsense.rules.editing.tensors import is_grad_off, markings, viewed
 from gradsense.rules.editing.writes import drop_inplace_flag, find_write, out_of_place, read_write, written_by
-from gradsense.rules.inplace.recompute import recompute_after, swap_phases
-from gradsense.rules.reuse.statistics import record_without_grad
+from gradsense.rules.inplace.recompute import recompute_after
 from gradsense.rules.rule import Rule
 
 
@@ -56,50 +52,30 @@ def check(fact: SavedOverwritten, context: Context) -> Iterator[Finding]:
 
 def _repairs(code: Code, fact: SavedOverwritten) -> list[Fix | None]:
     if fact.how == "step":
-        saver = code.find(fact.saved_at, ast.stmt)
-        statistic = record_without_grad(code, saver) if saver else None
-        ends = fact.site, fact.backward
-        return [statistic or recompute_after(code, *ends) or swap_phases(code, *ends)]
+        return [recompute_after(code, fact.site, fact.backward)]
     if fact.how == "backward":
         return []
     if fact.how == "numpy":
         return [_unshare(code, fact.site)]
     if fact.how == "layer":
         return [drop_inplace_flag(code, fact.site)]
-    if shared := _written_through(code, fact.site):
-        return [_clone_source(code, fact, *shared) or _save_a_copy(code, fact)]
-    return [_new_tensor(code, fact) or _postpone(code, fact) or _save_a_copy(code, fact)]
+    if _is_meant_for_another_name(code, fact.site):
+        return [_save_a_copy(code, fact)]
+    return [_new_tensor(code, fact) or _save_a_copy(code, fact)]
 
 
 @optional
-def _written_through(code: Code, site: Span) -> tuple[ast.expr | None, ast.stmt | None]:
-    """For a write that is meant for another name's tensor: that name, and the statement that shares it.
-
-    Giving the written name a new tensor would silently lose such a write.
-    """
+def _is_meant_for_another_name(code: Code, site: Span) -> bool:
+    """A write through a view or an argument, which a new tensor for the written name would silently lose."""
     write = find_write(code, site)
     statement = code.statement(write)
     target = shaped(read_write(statement).target, ast.Name)
     need(not is_grad_off(code, write) and "data" not in map(last_name, walk(statement, ast.Attribute)))
     if made := code.binding(target):
-        base = viewed(need(assignment(made))[1])
-        need(base and path(base) not in ("", target.id) and mentions(code.following(statement), path(base)))
-        return base, made
-    loops = code.loops(statement)
-    need(not mentions([*code.following(statement), *(s for s in code.before(statement) if loops)], target.id))
-    passed = passed_for(code, target)
-    return (passed[0][1], code.statement(passed[0][0])) if len(passed) == 1 else (None, None)
-
-
-@optional
-def _clone_source(
-    code: Code, fact: SavedOverwritten, source: ast.expr | None, sharing: ast.stmt | None
-) -> Fix:
-    patch = Patch(code)
-    name = shaped(source, ast.Name).id
-    need(code.statement_at(fact.saved_at).lineno < need(sharing).lineno)
-    patch.insert_before(need(sharing), f"{name} = {name}.clone()")
-    return patch.fix(f"Change a copy of `{name}`")
+        base = path(viewed(need(assignment(made))[1]))
+        return base not in ("", target.id) and bool(mentions(code.following(statement), base))
+    again = code.before(statement) if code.loops(statement) else []
+    return not mentions([*code.following(statement), *again], target.id)
 
 
 @optional
@@ -127,21 +103,6 @@ def _new_tensor(code: Code, fact: SavedOverwritten) -> Fix:
             ):
                 out_of_place(patch, later)
     return patch.fix("Compute a new tensor instead")
-
-
-@optional
-def _postpone(code: Code, fact: SavedOverwritten) -> Fix:
-    patch = Patch(code)
-    backward = code.statement_at(fact.backward)
-    write = need(code.leading_to(reversed(code.before(backward)), code.statement_at(fact.site)))
-    need(not writes(code.between(write, backward)) & reads(write))
-    need(
-        not calls(write, "backward")
-        and not code.leading_to([write], code.find(fact.saved_at, ast.stmt) or backward)
-        and not any(path(t) for s in walk(write, ast.Assign) for t in s.targets if isinstance(t, ast.Name))
-    )
-    patch.move_after(write, end_of_step(code, backward))
-    return patch.fix("Make this change after the step")
 
 
 @optional

@@ -7,7 +7,7 @@ from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import passed_for
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
     assignment,
     callee,
@@ -18,21 +18,15 @@ from gradsense.rules.editing.syntax import (
     need,
     only,
     path,
+    reads,
     receiver,
     shaped,
     walk,
     writes,
 )
-from gradsense.rules.editing.tensors import drop_requires_grad, is_trained, markings, subject
+from gradsense.rules.editing.tensors import drop_requires_grad, is_trained, markings
 from gradsense.rules.leaf.rebound_leaf import update_in_place
 from gradsense.rules.rule import Rule
-
-_PARAMETRIZING = (
-    "torch.nn.utils.parametrizations.orthogonal",
-    "torch.nn.utils.parametrizations.spectral_norm",
-    "torch.nn.utils.parametrize.register_parametrization",
-)
-_CONSTRAINTS = ("exp", "normalize", "sigmoid", "softmax", "softplus", "tanh")
 
 
 def check(fact: NonLeaf, context: Context) -> Iterator[Finding]:
@@ -99,8 +93,6 @@ def _on_use(fact: NonLeaf, context: Context) -> Finding:
         ],
         fixes=[
             update_in_place(code, fact.site) if _steps_itself(code, fact) else None,
-            _read_original(code, read) if is_activation else None,
-            _optimize_source(code, fact) if fact.use == "optimizer" else None,
             None if is_activation else _make_leaf(code, fact),
             _retain(code, fact, read if is_activation else None) if fact.use == "grad" else None,
         ],
@@ -118,35 +110,7 @@ def _steps_itself(code: Code, fact: NonLeaf) -> bool:
 
 
 @optional
-def _read_original(code: Code, read: ast.expr | None) -> Fix:
-    """A parametrized weight is computed on each access, from a leaf that is kept beside it."""
-    patch = Patch(code)
-    weight = shaped(shaped(read, ast.Attribute).value, ast.Attribute)
-    layers = [
-        call.args[0]
-        for call in walk(code.tree, ast.Call)
-        if code.qualified(call) in _PARAMETRIZING and call.args
-    ]
-    need(weight.attr == "weight" and last_name(weight.value) in map(last_name, layers) and path(weight))
-    patch.rename(weight, "parametrizations.weight.original")
-    return patch.fix("Read the gradient of the parameter that the weight is computed from")
-
-
-@optional
-def _optimize_source(code: Code, fact: NonLeaf) -> Fix:
-    """A value that is kept in range by a function of a leaf. Making it the leaf would drop the constraint."""
-    patch = Patch(code)
-    target, value = need(assignment(code.statement_at(fact.site)))
-    need(callee(value) in _CONSTRAINTS)
-    source = subject(code, shaped(value, ast.Call))
-    need(path(source) != path(target) and markings(need(code.binding(source))))
-    for use in need(mentions(code.statement_at(fact.used_at), path(target))):
-        patch.put(use, path(source))
-    return patch.fix(f"Optimize `{path(source)}`, which `{path(target)}` is computed from")
-
-
-@optional
-def _make_leaf(code: Code, fact: NonLeaf) -> Fix:
+def _make_leaf(code: Code, fact: NonLeaf) -> Fix | None:
     patch = Patch(code)
     statement = code.statement_at(fact.site)
     need(fact.use == "grad" or statement is not code.find(fact.used_at, ast.stmt))  # nothing would use it
@@ -166,6 +130,7 @@ def _make_leaf(code: Code, fact: NonLeaf) -> Fix:
         drop_requires_grad(patch, mark)
     # A tensor from elsewhere may require grad too, and a view would share its memory with the new leaf.
     made_here = marks and not any(callee(mark) == "requires_grad_" and path(receiver(mark)) for mark in marks)
+    need(made_here or bound)  # each call of a getter would give another leaf
     if not made_here:
         patch.append(value, ".detach()" if isinstance(value, ast.BinOp) else ".detach().clone()")
     elif any(not code.qualified(part) for part in walk(value, ast.Name) if not _in_call(code, part, value)):
@@ -174,7 +139,9 @@ def _make_leaf(code: Code, fact: NonLeaf) -> Fix:
         patch.surround(value, patch.spell("torch.nn.Parameter", value))
     else:
         patch.append(value, ".requires_grad_()")
-    return patch.fix("Compute the value first, and make it require grad last")
+    fix = patch.fix("Compute the value first, and make it require grad last")
+    # While the leaf behind it has a name of its own, that may be the one to train.
+    return fix if marks or (bound and path(bound[0]) in reads(value)) else as_choice(fix)
 
 
 def _in_call(code: Code, name: ast.Name, value: ast.expr) -> bool:

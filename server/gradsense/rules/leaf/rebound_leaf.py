@@ -6,6 +6,7 @@ from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, listing, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import definition
+from gradsense.rules.editing.functional import ADVICE
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import assignment, calls, need, reads, shaped, walk, writes
 from gradsense.rules.editing.tensors import is_grad_off
@@ -20,7 +21,8 @@ def check(fact: ReboundLeaf, context: Context) -> Iterator[Finding]:
         "the original, which gets the gradient, never changes",
         related=[(fact.leaf, "the leaf is made here")],
         fixes=[update_in_place(context.code(fact.site), fact.site)],
-        advice="update the leaf in place under `torch.no_grad()`, as in `w -= lr * w.grad`",
+        advice="update the leaf in place under `torch.no_grad()`, as in `w -= lr * w.grad`; "
+        "to differentiate through the new value, " + ADVICE,
     )
 
 
@@ -33,6 +35,9 @@ def update_in_place(code: Code, site: Span) -> Fix:
     if isinstance(written, ast.Tuple):
         need(len(written.elts) == len(shaped(value, ast.Tuple).elts))
         pairs = list(zip(written.elts, shaped(value, ast.Tuple).elts, strict=True))
+    # Weights that are swapped in, or that are to be differentiated through, are no update.
+    need(all(code.text(target) in map(code.text, walk(new, ast.expr)) for target, new in pairs))
+    need(not any(option.arg == "create_graph" for option in code.near("create_graph", ast.keyword)))
     lines = [_in_place(patch, target, new) for target, new in pairs]
     names = [code.text(target) for target, _ in pairs]
     patch.put(statement, f"\n{patch.indent_of(statement)}".join(lines))
@@ -46,8 +51,8 @@ def update_in_place(code: Code, site: Span) -> Fix:
     if any(node.attr == "grad" for node in walk([value, *helpers], ast.Attribute)):
         uses = uses or [statement]
     loop = next(iter(code.loops(statement)[-1:]), code.scope(statement))
-    if uses and not _clears(loop):
-        patch.insert_after(uses[-1], "\n".join(f"{name}.grad = None" for name in names))
+    if uses and (uncleared := [name for name in names if not _clears(loop, name)]):
+        patch.insert_after(uses[-1], "\n".join(f"{name}.grad = None" for name in uncleared))
     return patch.fix(f"Update {listing(names, '')} in place")
 
 
@@ -65,9 +70,8 @@ def _in_place(patch: Patch, target: ast.expr, value: ast.expr) -> str:
     return f"{name}.copy_({patch.text(value)})"
 
 
-def _clears(loop: ast.AST) -> bool:
-    assigned = any(name.endswith(".grad") for name in writes(loop))
-    return assigned or bool(calls(loop, "zero_grad", "zero_"))
+def _clears(loop: ast.AST, name: str) -> bool:
+    return bool({f"{name}.grad", f"{name}.grad.data"} & writes(loop) or calls(loop, "zero_grad"))
 
 
 RULE = Rule(

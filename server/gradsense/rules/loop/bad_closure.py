@@ -5,20 +5,15 @@ from gradsense.facts.parameters import BadClosure
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.passes import computing
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     argument,
     callee,
     calls,
-    feeding,
     need,
-    path,
-    reads,
     receiver,
     shaped,
     walk,
-    writes,
 )
 from gradsense.rules.editing.tensors import differentiated
 from gradsense.rules.rule import Rule
@@ -36,13 +31,11 @@ _MESSAGES = {
 
 def check(fact: BadClosure, context: Context) -> Iterator[Finding]:
     code = context.code(fact.site)
-    repair = {"missing": _make_closure, "called": _pass_uncalled, "no-return": _add_return}.get(
-        fact.why, _add_backward
-    )
+    repair = {"called": _pass_uncalled, "no-return": _add_return, "no-backward": _add_backward}.get(fact.why)
     yield RULE.finding(
         code.header(fact.site) if fact.why.startswith("no-") else fact.site,
         _MESSAGES[fact.why],
-        fixes=[repair(code, fact.site)],
+        fixes=[repair(code, fact.site)] if repair else [],
         advice="pass `step` a function that clears the gradients, computes the loss, "
         "calls `backward()` and returns the loss",
     )
@@ -79,40 +72,6 @@ def _add_backward(code: Code, site: Span) -> Fix:
     loss = patch.reusable(value, "loss")
     patch.insert_before(end, f"{loss}.backward()")
     return patch.fix(f"Call `{loss}.backward()`")
-
-
-@optional
-def _make_closure(code: Code, site: Span) -> Fix:
-    patch = Patch(code)
-    call = code.call_at(site, "step")
-    step = shaped(code.parent(call), ast.Expr)
-    backward = need(calls(code.before(step), "backward"))[-1]
-    last = code.statement(backward)
-    need(last in code.before(step) and not call.args)
-    loss = need(path(differentiated(backward)))
-    steps = [item for item in computing(code, last, differentiated(backward)) if item in code.block(last)]
-    body = [
-        f"{code.text(receiver(call))}.zero_grad()",
-        *(patch.code_lines([item]) for item in (*steps, last)),
-    ]
-    need(steps and not any(reads(item) & writes(item) - writes(steps[: steps.index(item)]) for item in steps))
-    others = [item for item in code.block(step) if item not in (*steps, last)]
-    needed = feeding(
-        steps,
-        reads([item for item in others if item.lineno < step.lineno]) | reads(code.following(step)) - {loss},
-    )
-    for item in (*steps, last):
-        if item not in needed:
-            patch.delete(item)
-    for item in code.before(step):
-        if code.text(item) == body[0]:
-            patch.delete(item)
-    name = patch.new_name("closure", step)
-    patch.insert_before(
-        step, patch.under(f"def {name}():", "\n".join([*body, f"return {loss}"]), step) + "\n"
-    )
-    patch.put(step, f"{loss} = {code.text(call.func)}({name})")
-    return patch.fix("Move the forward and backward passes into a closure")
 
 
 RULE = Rule(

@@ -6,7 +6,7 @@ from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import need, path, receiver, shaped
+from gradsense.rules.editing.syntax import need, path, receiver, shaped, writes
 from gradsense.rules.rule import Rule
 
 
@@ -31,6 +31,7 @@ def _keep_the_result(code: Code, fact: DiscardedResult) -> Fix:
         return patch.fix(f"Change it in place with `{fact.method}_`")
     # `detach_` would refuse a view, which the state of a recurrent layer often is.
     target = need(path(receiver(call)))
+    need(not any(target in writes(getattr(loop, "target", [])) for loop in code.loops(statement)))
     patch.put(statement, f"{target} = {code.text(call)}")
     return patch.fix(f"Assign the result to `{target}`")
 

@@ -1,13 +1,8 @@
-import ast
 from collections.abc import Iterator
 
 from gradsense.facts.graph import ForgottenTerm
-from gradsense.findings import Finding, Fix
+from gradsense.findings import Finding
 from gradsense.rules.context import Context, listing, named
-from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import assignment, callee, calls, feeding, need, path, reads, writes
-from gradsense.rules.editing.tensors import differentiated
 from gradsense.rules.rule import Rule
 
 
@@ -22,42 +17,9 @@ def check(fact: ForgottenTerm, context: Context) -> Iterator[Finding]:
             (fact.create_graph, "this builds a graph that only this term could use"),
             (fact.backward, "this backward leaves it out"),
         ],
-        fixes=[_add_to_loss(context.code(fact.site), fact)],
         advice="add it to the loss before `backward()`; if it is only for the log, compute it under "
         "`torch.no_grad()`",
     )
-
-
-@optional
-def _add_to_loss(code: Code, fact: ForgottenTerm) -> Fix:
-    patch = Patch(code)
-    term = code.statement_at(fact.site)
-    call = code.call_at(fact.backward, "backward", "manual_backward")
-    backward = code.statement(call)
-    name = need(path(need(assignment(term))[0]))
-    loss = differentiated(call)
-    if callee(loss) == "scale":
-        loss = need(calls(loss, "scale")[0].args)[0]
-    if total := _total(code.before(backward), {name, path(loss)}):
-        patch.put(loss, total)
-        return patch.fix(f"Differentiate `{total}`, which includes `{name}`")
-    if term in code.after(backward):
-        between = code.between(backward, term)
-        need(not calls(between, "step", "zero_grad"))
-        late = [*feeding(between, reads(term)), term]
-        patch.insert_before(backward, patch.take(late))
-    else:
-        need(name not in writes(code.between(term, backward)))
-    patch.replace(loss, f"{patch.operand(loss)} + {name}")
-    return patch.fix(f"Add `{name}` to the loss")
-
-
-def _total(statements: list[ast.stmt], terms: set[str]) -> str:
-    """The name of a sum of these terms, which the backward was probably meant for."""
-    for target, value in filter(None, map(assignment, reversed(statements))):
-        if isinstance(value, ast.BinOp) and terms <= reads(value) and not calls(value, "item", "detach"):
-            return path(target)
-    return ""
 
 
 RULE = Rule(

@@ -7,9 +7,8 @@ from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import later_reads, sources
-from gradsense.rules.editing.passes import stepped_models
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import argument, callee, calls, need, reads, receiver
+from gradsense.rules.editing.syntax import argument, calls, need, receiver
 from gradsense.rules.editing.tensors import is_infinite
 from gradsense.rules.loop.ledger import Ledger, contradicts, names_of, touched
 from gradsense.rules.loop.statements import CLIPS, optimizer_text, statement_of
@@ -102,25 +101,9 @@ def _on_other_parameters(timeline: Timeline, context: Context) -> Iterator[Findi
                 f"this clips the gradients of {names_of(timeline, clip.leaves)}, but the step updates "
                 f"{names_of(timeline, step.leaves, 'other parameters')}, so that update is not limited",
                 related=[(step.site, "this optimizer holds none of the clipped parameters")],
-                fixes=[_clip_what_is_stepped(code, clip, step)],
                 advice="clip the parameters that this optimizer holds, or check which ones it was given",
                 severity="warning",
             )
-
-
-@optional
-def _clip_what_is_stepped(code: Code, clip: Event, step: Event) -> Fix:
-    patch = Patch(code)
-    call = code.call_at(clip.site, *CLIPS)
-    listed = need(argument(call, 0, "parameters"))
-    need(callee(listed) == "parameters")
-    model, optimizer = "".join(stepped_models(code, code.statement(call))), optimizer_text(code, step)
-    if model in reads(code.scope(call)):
-        patch.put(receiver(listed), model)
-        return patch.fix(f"Clip `{model}` instead")
-    need(code.scope(call) is code.scope(statement_of(code, step)))
-    patch.put(listed, f'[p for group in {optimizer}.param_groups for p in group["params"]]')
-    return patch.fix(f"Clip the parameters of `{optimizer}` instead")
 
 
 @optional

@@ -8,8 +8,7 @@ from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import calls, need, path, reads, receiver, shaped, walk
-from gradsense.rules.editing.writes import written_by
+from gradsense.rules.editing.syntax import calls, need, reads, receiver, shaped, walk
 from gradsense.rules.loop import bad_closure
 from gradsense.rules.loop.idle import Idle, idle_steps
 from gradsense.rules.loop.ledger import names_of
@@ -86,21 +85,10 @@ def _has_own_loss(context: Context, idle: Idle) -> bool:
 
 
 @optional
-def _kept_loss(code: Code, idle: Idle, step: ast.stmt) -> str:
-    """A loss that another method, which runs before the step, leaves on `self`."""
-    forward = code.statement_at(need(idle.forward).site)
-    name = path(written_by(forward))
-    need(name.startswith("self.") and code.scope(forward) is not code.scope(step))
-    need(code.enclosing(forward, ast.ClassDef) is code.enclosing(step, ast.ClassDef))
-    need(code.leading_to(code.before(step), forward))
-    return name
-
-
-@optional
 def _add_backward(code: Code, idle: Idle) -> Fix:
     patch = Patch(code)
     step = statement_of(code, idle.step)
-    loss = _kept_loss(code, idle, step) or loss_before(code, step)
+    loss = loss_before(code, step)
     if idle.step.scaled:
         loss = f"{code.text(receiver(code.call_at(idle.step.site, 'step')))}.scale({loss})"
     patch.insert_before(before_preparations(code, step), f"{loss}.backward()")

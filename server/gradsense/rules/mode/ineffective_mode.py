@@ -5,10 +5,10 @@ from itertools import takewhile
 from gradsense.facts.modes import IneffectiveMode
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context
-from gradsense.rules.editing.code import Code
+from gradsense.rules.editing.code import Code, first_line
 from gradsense.rules.editing.passes import trains
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import calls, need, shaped
+from gradsense.rules.editing.syntax import calls, need, only, shaped
 from gradsense.rules.rule import Rule
 
 
@@ -33,9 +33,16 @@ def check(fact: IneffectiveMode, context: Context) -> Iterator[Finding]:
 def _enter(code: Code, site: Span) -> Fix:
     patch = Patch(code)
     statement = shaped(code.statement_at(site), ast.Expr)
-    header = code.text(statement) + ("" if isinstance(statement.value, ast.Call) else "()")
+    mode = statement.value
+    if getattr(mode, "args", None) and code.called(mode) == "enable_grad":  # which takes no switch
+        switch = shaped(only(shaped(mode, ast.Call).args), ast.Constant)
+        patch.put(mode, f"{patch.spell('torch.set_grad_enabled', mode)}({code.text(switch)})")
+        return patch.fix("Call `set_grad_enabled`, which takes effect at once")
+    need(not getattr(mode, "args", None) or code.called(mode) != "no_grad")
+    header = code.text(statement) + ("" if isinstance(mode, ast.Call) else "()")
     rest = code.after(statement)
     if rest and isinstance(rest[0], ast.FunctionDef):
+        need(first_line(rest[0]) == statement.lineno + 1)  # only the `@` is missing
         patch.decorate(rest[0], header)
     else:
         if not code.qualified(statement.value).endswith(
@@ -43,6 +50,7 @@ def _enter(code: Code, site: Span) -> Fix:
         ):  # it must stop where training starts again
             rest = list(takewhile(lambda item: not trains(code, item), rest))
             need(len(rest) == len(code.after(statement)) or calls(code.after(statement)[len(rest)], "train"))
+        need(not any(isinstance(item, ast.FunctionDef | ast.ClassDef) for item in rest))  # it would not hold
         patch.wrap(need(rest), f"with {header}:")
     patch.delete(statement)
     return patch.fix(f"Run what follows under `{header}`")

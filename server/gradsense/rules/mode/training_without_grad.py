@@ -5,7 +5,6 @@ from itertools import takewhile
 from gradsense.facts.modes import TrainingWithoutGrad
 from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, listing
-from gradsense.rules.cut.inner_loop import adapt_in_place
 from gradsense.rules.editing.bystanders import protect_bystanders
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import callers
@@ -122,8 +121,8 @@ def _leave_block(code: Code, fact: TrainingWithoutGrad) -> Fix | None:
     switches = shaped(mode.context_expr, ast.Call).args
     need(all(isinstance(given, ast.Constant) or last_name(given) == "training" for given in switches))
     computed = code.find(fact.computed_at, ast.stmt)
-    if computed and any(calls(getattr(loop, "iter", []), "parameters") for loop in code.loops(computed)):
-        return adapt_in_place(code, computed)  # with autograd on, a write to a parameter would raise
+    loops = code.loops(computed) if computed else []
+    need(not any(calls(getattr(loop, "iter", []), "parameters") for loop in loops))  # a write would raise
     first = code.sibling(block.body[0], computed) if computed else None
     routes = _naming_the_starved(block, fact)
     first = routes[0] if routes and first not in routes else first

@@ -5,26 +5,20 @@ import ast
 from gradsense.facts.graph import SingularGradient
 from gradsense.findings import Fix
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import later_reads, users
-from gradsense.rules.editing.passes import draws, runs_a_model
+from gradsense.rules.editing.passes import draws
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     callee,
     calls,
     feeding,
-    last_name,
-    mentions,
     need,
     number,
-    only,
-    path,
     reads,
     receiver,
     shaped,
-    walk,
     writes,
 )
-from gradsense.rules.editing.tensors import is_function, is_infinite, subject
+from gradsense.rules.editing.tensors import is_function, subject
 
 _AT_ONE = ("acos", "asin", "arccos", "arcsin", "atanh", "arctanh")
 _AT_ZERO = ("sqrt", "rsqrt", "log", "log2", "log10", "pow", "reciprocal")
@@ -35,16 +29,7 @@ _TINY = "1e-12"
 
 
 def repair(code: Code, fact: SingularGradient) -> Fix | None:
-    attempts = (
-        _fill_missing,
-        _select_first,
-        _mask_last,
-        _mask_finitely,
-        _mask_input,
-        _stop_at_zeros,
-        _keep_off_the_pole,
-    )
-    return next(filter(None, (attempt(code, fact) for attempt in attempts)), None)
+    return _mask_input(code, fact) or _keep_off_the_pole(code, fact)
 
 
 def _operand(code: Code, fact: SingularGradient) -> tuple[str, ast.expr]:
@@ -72,30 +57,6 @@ def _power(exponent: ast.expr) -> str:
 
 
 @optional
-def _fill_missing(code: Code, fact: SingularGradient) -> Fix:
-    """Data with NaN for missing values, which are masked only after they have met the prediction."""
-    patch = Patch(code)
-    statement = code.statement_at(fact.site)
-    tests = calls(code.scope(statement), "isnan", "isfinite")
-    masked = {path(subject(code, test)) for test in tests if not code.within(test, (ast.If, ast.Assert))}
-    masked |= {
-        path(test.left)
-        for test in walk(code.scope(statement), ast.Compare)
-        if path(test.left) == path(test.comparators[0])  # `x != x`
-    }
-    for run in walk(statement, ast.Call):
-        for given in run.args if runs_a_model(code, run) and not code.qualified(run) else ():
-            if path(given) in masked - {""}:
-                patch.append(given, ".nan_to_num()")
-    for difference in walk([*feeding(code.before(statement), reads(statement)), statement], ast.BinOp):
-        if isinstance(difference.op, ast.Sub):
-            for side in (difference.left, difference.right):
-                if path(side) in masked - {""}:
-                    patch.append(side, ".nan_to_num()")
-    return patch.fix("Fill the missing values in before they meet the prediction")
-
-
-@optional
 def _mask_input(code: Code, fact: SingularGradient) -> Fix:
     patch = Patch(code)
     operation, operand = _operand(code, fact)
@@ -118,8 +79,7 @@ def _mask_input(code: Code, fact: SingularGradient) -> Fix:
             condition = code.origin(condition)
         need(not reads(condition) & writes(since))
     need(not draws(code, condition))
-    if whole := _mask_variables(code, condition, chosen, where.args[-1]):
-        return whole
+    need(all(len(calls(code.origin(branch), *_SINGULAR)) < 2 for branch in (chosen, where.args[-1])))
     harmless = "0.0" if operation in (*_AT_ONE, "exp", "log1p", "expm1") else "1.0"
     branches = [patch.text(operand), harmless][:: 1 if leads_to(chosen) else -1]
     patch.put(
@@ -129,104 +89,9 @@ def _mask_input(code: Code, fact: SingularGradient) -> Fix:
 
 
 @optional
-def _mask_variables(code: Code, condition: ast.expr, chosen: ast.expr, other: ast.expr) -> Fix:
-    """A branch with several poles in one variable has no value that is known to be harmless for all."""
-    patch = Patch(code)
-    branches = {"inside": code.origin(chosen), "outside": code.origin(other)}
-    need(any(len(calls(branch, *_SINGULAR)) > 1 for branch in branches.values()))
-    for side, branch in branches.items():
-        if not calls(branch, *_SINGULAR):
-            continue
-        names = {name.id for name in walk(branch, ast.Name) if not code.qualified(name)}
-        need(len(names) == 1 and names <= reads(condition))
-        name = names.pop()
-        masked = patch.new_name(f"{name}_{side}", branch)
-        choices = ", ".join([name, f"{name}.detach()"][:: 1 if side == "inside" else -1])
-        where = patch.spell("torch.where", branch)
-        patch.insert_before(code.statement(branch), f"{masked} = {where}({code.text(condition)}, {choices})")
-        for use in mentions(branch, name):
-            patch.put(use, masked)
-    return patch.fix("Let each branch pass a gradient only where it is used")
-
-
-@optional
-def _select_first(code: Code, fact: SingularGradient) -> Fix:
-    """`x.log()[mask]` differentiates the elements that it then leaves out."""
-    patch = Patch(code)
-    call = code.call_at(fact.site, *_SINGULAR, "log1p")
-    selection = shaped(code.parent(call), ast.Subscript)
-    need(selection.value is call and len(call.args) == is_function(code, call) and not call.keywords)
-    patch.append(subject(code, call), f"[{code.text(selection.slice)}]")
-    patch.put(selection, patch.text(call))
-    return patch.fix("Select the valid elements first")
-
-
-@optional
-def _mask_last(code: Code, fact: SingularGradient) -> Fix:
-    """Scores that are masked with an infinity, and then scaled by something that learns."""
-    patch = Patch(code)
-    product = code.get(fact.site, ast.BinOp, lambda node: isinstance(node.op, ast.Mult | ast.Div))
-    sides = [product.left] if isinstance(product.op, ast.Div) else [product.left, product.right]
-    scores = only([side for side in sides if _infinite_fill(code, code.origin(side))])
-    masking = shaped(code.origin(scores), ast.Call)
-    need(callee(masking) == "masked_fill")
-    mask, infinity = masking.args
-    if masking is not scores:
-        made = code.statement(masking)
-        need(not draws(code, mask))
-        need(not reads(mask) & writes([made, *code.between(made, code.statement(scores))]))
-    if masking is scores or later_reads(code, code.statement(masking)) == [scores]:
-        patch.drop_suffix(masking)
-        patch.drop_if_idle(code.statement(masking))
-    else:
-        patch.append(scores, f".masked_fill({code.text(mask)}, 0.0)")
-    patch.append(product, f".masked_fill({code.text(mask)}, {code.text(infinity)})")
-    return patch.fix("Scale first, and mask afterwards")
-
-
-@optional
-def _mask_finitely(code: Code, fact: SingularGradient) -> Fix:
-    """The softmax of a row that is masked whole is NaN, and so is zero times an infinite log-probability."""
-    patch = Patch(code)
-    statement = code.statement_at(fact.site)
-    leading = [*feeding(code.preceding(statement), reads(statement)), statement]
-    need(calls(leading, "softmax", "log_softmax", "logsumexp"))
-    for masking in need([call for call in walk(leading, ast.Call) if _infinite_fill(code, call)]):
-        scores = receiver(masking)
-        lowest = (
-            f"{patch.spell('torch.finfo', masking)}({path(scores)}.dtype).min" if path(scores) else "-1e4"
-        )
-        patch.put(masking.args[1], lowest)
-    return patch.fix("Mask with a large finite number instead of an infinity")
-
-
-def _infinite_fill(code: Code, node: ast.expr) -> bool:
-    match node:
-        case ast.Call(ast.Attribute(attr="masked_fill" | "masked_fill_"), [_, value]):
-            return not is_function(code, node) and is_infinite(code, code.origin(value))
-    return False
-
-
-@optional
-def _stop_at_zeros(code: Code, fact: SingularGradient) -> Fix:
-    """A quotient whose infinities are masked afterwards. The values stay, for the mask to find."""
-    patch = Patch(code)
-    quotient = code.get(fact.site, ast.BinOp, lambda node: isinstance(node.op, ast.Div))
-    takers = [user for _, user in users(code, quotient, lambda *_: False)]
-    need({callee(user) or last_name(user) for user in takers} & {"isfinite", "isinf", "isnan", "nan_to_num"})
-    where = patch.spell("torch.where", quotient)
-    divisor = patch.reusable(quotient.right, "divisor")
-    sides = [(quotient.right, divisor)]
-    if number(quotient.left) is None:
-        sides.append((quotient.left, patch.reusable(quotient.left, "dividend")))
-    for side, name in sides:
-        patch.put(side, f"{where}({divisor} == 0, {name}.detach(), {name})")
-    return patch.fix("Pass no gradient where the divisor is zero")
-
-
-@optional
 def _keep_off_the_pole(code: Code, fact: SingularGradient) -> Fix:
     patch = Patch(code)
+    need(not fact.where)  # a clamp would change the values that `where` keeps
     operation, operand = _operand(code, fact)
     bounds = []
     if isinstance(operand, ast.Call) and callee(operand) in ("clamp", "clip", "clamp_min"):

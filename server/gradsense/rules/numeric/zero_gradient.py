@@ -5,10 +5,10 @@ from gradsense.facts.graph import ZeroGradient
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, listing
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import later_reads, sources
+from gradsense.rules.editing.dataflow import sources
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import argument, assignment, callee, calls, need, only, path, shaped
-from gradsense.rules.editing.tensors import DIFFERENTIATING, is_function, subject
+from gradsense.rules.editing.syntax import callee, calls, only, path, shaped
+from gradsense.rules.editing.tensors import DIFFERENTIATING
 from gradsense.rules.rule import Rule
 
 _ZEROS = ("zeros", "zeros_like", "new_zeros")
@@ -65,7 +65,7 @@ def check(fact: ZeroGradient, context: Context) -> Iterator[Finding]:
             "or use a smooth form such as `softplus` or `leaky_relu`"
         )
     route = " through this term" if fact.why == "cancelled" else ""
-    repair = {"seed": _start_from_ones, "cancelled": _detach_target, "constant": _softmax_first}.get(fact.why)
+    repair = {"seed": _start_from_ones, "cancelled": _detach_target}.get(fact.why)
     yield RULE.finding(
         fact.site,
         f"no gradient reaches {upstream}{route}: {cause}",
@@ -94,38 +94,9 @@ def _detach_target(code: Code, site: Span) -> Fix:
     if callee(node) == "log_prob":
         patch.append(only(sides), ".detach()")
         return patch.fix("Score the sample as a constant")
-    if code.called(node) == "kl_divergence" and len(set(map(path, sides))) == 1:
-        return _freeze_distribution(patch, sides[0])
     copies = [side for side in sides if path(side) and calls(sources(code, side), "detach")]
     patch.append(only(copies), ".detach()")
     return patch.fix(f"Make `{code.text(copies[0])}` a fixed target")
-
-
-def _freeze_distribution(patch: Patch, policy: ast.expr) -> Fix:
-    """The divergence from a fixed copy is zero too, but has the curvature that a trust region needs."""
-    kind = only(list({patch.code.called(source) for source in sources(patch.code, policy)}))
-    fields = need(
-        {"Normal": ("loc", "scale"), "Categorical": ("logits",), "Bernoulli": ("logits",)}.get(kind)
-    )
-    given = ", ".join(f"{field}={need(path(policy))}.{field}.detach()" for field in fields)
-    patch.put(policy, f"{patch.spell(f'torch.distributions.{kind}', policy)}({given})")
-    return patch.fix("Compare it with a fixed copy of itself")
-
-
-@optional
-def _softmax_first(code: Code, site: Span) -> Fix:
-    """The softmax of the one best score is always one. Its share among all the scores can learn."""
-    patch = Patch(code)
-    call = code.call_at(site, "softmax")
-    best = subject(code, call)
-    target, choice = need(assignment(code.binding(best)))
-    need(isinstance(choice, ast.Call) and callee(choice) == "topk" and isinstance(target, ast.Tuple))
-    need([use for use in later_reads(code, code.statement(choice)) if path(use) == path(best)] == [best])
-    dim = need(argument(call, is_function(code, call), "dim"))
-    patch.append(subject(code, shaped(choice, ast.Call)), f".softmax({code.text(dim)})")
-    patch.replace(call, code.text(best))
-    patch.drop_if_idle(code.statement(call))
-    return patch.fix("Take the softmax over all the scores, and then choose")
 
 
 RULE = Rule(

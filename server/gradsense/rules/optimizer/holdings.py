@@ -8,7 +8,7 @@ from gradsense.findings import Fix, Span
 from gradsense.rules.context import listing
 from gradsense.rules.editing.code import Code, statements_of
 from gradsense.rules.editing.dataflow import sources
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
     argument,
     assignment,
@@ -17,7 +17,6 @@ from gradsense.rules.editing.syntax import (
     feeding,
     is_container,
     last_name,
-    mentions,
     need,
     path,
     position,
@@ -49,7 +48,7 @@ def parameters_given(code: Code, built: Span) -> tuple[ast.Call, ast.expr]:
 
 
 @optional
-def add_owners(code: Code, built: Span, reports: list[Unoptimized]) -> Fix:
+def add_owners(code: Code, built: Span, reports: list[Unoptimized]) -> Fix | None:
     patch = Patch(code)
     call, given = parameters_given(code, built)
     owners = {need(fact.owner): fact.owner_is_module for fact in reports}
@@ -66,17 +65,10 @@ def add_owners(code: Code, built: Span, reports: list[Unoptimized]) -> Fix:
     need(
         not owners.keys() & {path(getattr(item.func, "value", None)) for item in walked}
     )  # parts of it are held
+    need(not any(_is_optional(code, owner, statement) for owner in owners))
     if late := _made_later(code, statement, owners):
         need(not has_scheduler(code))
         _add_group_after(patch, call, late[-1], missing)
-    elif test := _presence_test(code, owners, statement):
-        if isinstance(origin, ast.List) and origin is not given and not is_flat:
-            addition = f"{path(given)}.append({parameter_group(missing)})"
-            patch.insert_before(statement, patch.under(f"if {test}:", addition, statement))
-        else:
-            _add_group_after(patch, call, statement, missing, f"if {test}:")
-    elif group := _forgotten_group(code, call, missing):
-        patch.insert_after(group, f"{need(path(given))}.append({path(need(assignment(group))[0])})")
     elif is_flat and held and all(name.startswith(tuple(f"{owner}." for owner in owners)) for name in held):
         patch.put(given, missing)  # the whole, of which only parts were given
     elif isinstance(origin, ast.List) and origin.elts and (origin is given or not is_flat):
@@ -88,7 +80,8 @@ def add_owners(code: Code, built: Span, reports: list[Unoptimized]) -> Fix:
         patch.put(given, f"[*{patch.operand(given)}, {items}]")
     else:
         _add_group_after(patch, call, statement, missing)
-    return patch.fix(f"Give {listing(owners, '')} to the optimizer too")
+    fix = patch.fix(f"Give {listing(owners, '')} to the optimizer too")
+    return fix if is_flat else as_choice(fix)  # among groups, it may need options of its own
 
 
 def _made_later(code: Code, built: ast.stmt, owners: Iterable[str]) -> list[ast.stmt]:
@@ -107,44 +100,23 @@ def _made_later(code: Code, built: ast.stmt, owners: Iterable[str]) -> list[ast.
     return late
 
 
-def _presence_test(code: Code, owners: Iterable[str], built: ast.stmt) -> str:
-    """For a layer that only some settings create."""
-    tests = []
-    for holder, _, attribute in (owner.rpartition(".") for owner in owners if "." in owner):
-        stores = [item for item in walk(code.tree, ast.Assign) if f"self.{attribute}" in writes(item)]
-        if len(stores) == 1 and any(
-            not code.holds(branch, built) for branch in code.within(stores[0], ast.If)
-        ):
-            tests.append(f'hasattr({holder}, "{attribute}")')
-    return " and ".join(tests)
+def _is_optional(code: Code, owner: str, built: ast.stmt) -> bool:
+    """Whether it is a layer that only some settings create."""
+    own = f"self.{owner.rpartition('.')[2]}"
+    stores = [item for item in walk(code.tree, ast.Assign) if own in writes(item)] if "." in owner else []
+    return len(stores) == 1 and any(not code.holds(test, built) for test in code.within(stores[0], ast.If))
 
 
-def _add_group_after(
-    patch: Patch, optimizer: ast.Call, anchor: ast.stmt, missing: str, guard: str = ""
-) -> None:
+def _add_group_after(patch: Patch, optimizer: ast.Call, anchor: ast.stmt, missing: str) -> None:
     target, value = need(assignment(patch.code.statement(optimizer)))
     need(value is optimizer)
-    line = f"{patch.code.text(target)}.add_param_group({parameter_group(missing)})"
-    patch.insert_after(anchor, patch.under(guard, line, anchor) if guard else line)
+    patch.insert_after(anchor, f"{patch.code.text(target)}.add_param_group({parameter_group(missing)})")
 
 
 def has_scheduler(code: Code, statements: list[ast.stmt] | None = None) -> bool:
     """A scheduler keeps the optimizer, and the groups, that it was built with."""
     made = walk(code.tree if statements is None else statements, ast.Call)
     return any("lr_scheduler" in code.qualified(call).split(".") for call in made)
-
-
-def _forgotten_group(code: Code, optimizer: ast.Call, missing: str) -> ast.stmt | None:
-    """A parameter group that is written out, with its own options, and then never used."""
-    for item in code.before(code.statement(optimizer)):
-        target, value = assignment(item) or (None, None)
-        if (
-            isinstance(value, ast.Dict)
-            and missing in map(code.text, walk(value, ast.expr))
-            and not mentions(code.after(item), path(target))
-        ):
-            return item
-    return None
 
 
 def parameter_group(parameters: str) -> str:
@@ -188,17 +160,3 @@ def drop_filter(code: Code, built: Span) -> Fix:
             if [last_name(test) for test in clause.ifs] == ["requires_grad"]:
                 patch.draft.write(patch.draft.range(clause.iter)[1], patch.draft.range(clause.ifs[0])[1], "")
     return patch.fix("Give the optimizer the frozen parameters too")
-
-
-@optional
-def uncross(code: Code, reports: list[Unoptimized]) -> Fix:
-    """Two optimizers, each of which holds what the other should."""
-    patch = Patch(code)
-    sites = sorted({fact.optimizer or fact.site for fact in reports if fact.why == "wrong-model"})
-    need(len(sites) == 2)
-    first, second = (parameters_given(code, site)[1] for site in sites)
-    later = code.between(code.statement(first), code.statement(second))
-    need(not reads(second) & writes([code.statement(first), *later]))
-    patch.put(first, code.text(second))
-    patch.put(second, code.text(first))
-    return patch.fix("Swap the parameters of the two optimizers")

@@ -1,5 +1,4 @@
 import ast
-import re
 from collections.abc import Iterator
 
 from gradsense.facts.parameters import LayerInForward
@@ -13,7 +12,6 @@ from gradsense.rules.editing.syntax import (
     assignment,
     callee,
     calls,
-    keyword,
     method,
     need,
     parameters,
@@ -23,8 +21,6 @@ from gradsense.rules.editing.syntax import (
     walk,
 )
 from gradsense.rules.rule import Rule
-
-_HAS_LAZY_FORM = re.compile(r"torch\.nn\.(Linear|Conv(Transpose)?\dd|BatchNorm\dd)")
 
 
 def check(fact: LayerInForward, context: Context) -> Iterator[Finding]:
@@ -89,25 +85,8 @@ def _construction(code: Code, call: ast.Call, init: ast.FunctionDef) -> str:
     copy = Patch(code)
     for inner in reversed(list(walk(call, ast.Call))):
         copy.drop_keyword(inner, "device")
-    _build_from_init(copy, call, init)
+    need(_inline(copy, call, init))
     return copy.text(call)
-
-
-def _build_from_init(copy: Patch, layer: ast.expr, init: ast.FunctionDef) -> None:
-    """A layer whose input size is known only from the data becomes its lazy form."""
-    name = copy.code.qualified(layer)
-    if isinstance(layer, ast.Call) and name == "torch.nn.Sequential":
-        for part in layer.args:
-            _build_from_init(copy, part, init)
-    elif not isinstance(layer, ast.Call) or not _HAS_LAZY_FORM.fullmatch(name) or not layer.args:
-        need(_inline(copy, layer, init))
-    else:
-        options: list[ast.AST] = [*layer.args[1:], *layer.keywords]
-        need(all(_inline(copy, option, init) for option in options))
-        if not _inline(copy, layer.args[0], init):
-            need(not keyword(layer, "device"))
-            lazy = copy.spell(f"torch.nn.Lazy{name.rpartition('.')[2]}", init.body[-1])
-            copy.put(layer, f"{lazy}({', '.join(copy.arguments(layer, 1))})")
 
 
 def _inline(copy: Patch, node: ast.AST, init: ast.FunctionDef) -> bool:

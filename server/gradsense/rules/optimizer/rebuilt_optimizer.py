@@ -1,42 +1,18 @@
-import ast
 from collections.abc import Iterator
-from itertools import takewhile
 
 from gradsense.facts.parameters import RebuiltOptimizer
-from gradsense.findings import Finding, Fix, Span
+from gradsense.findings import Finding
 from gradsense.rules.context import Context, listing, named
-from gradsense.rules.editing.code import Code, statements_of
-from gradsense.rules.editing.passes import draws
-from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import Loop, assignment, feeding, need, path, reads, writes
 from gradsense.rules.rule import Rule
 
 
 def check(fact: RebuiltOptimizer, context: Context) -> Iterator[Finding]:
-    code = context.code(fact.site)
     yield RULE.finding(
         fact.site,
         f"this {named(fact.optimizer, 'optimizer')} is built anew for every step of "
         f"{listing(fact.names, 'the same parameters')}, so it forgets the running averages that it relies on",
-        fixes=[_build_once(code, fact.site)],
         advice="build it once, beside the model, and pass it in",
     )
-
-
-@optional
-def _build_once(code: Code, site: Span) -> Fix:
-    patch = Patch(code)
-    statement = code.statement_at(site)
-    name = need(path(need(assignment(statement))[0]))
-    moved = [*feeding(code.before(statement), reads(statement)), statement]
-
-    def leaves_alone(loop: ast.For | ast.While) -> bool:
-        others = [item for item in statements_of(loop) if not hasattr(item, "body") and item not in moved]
-        return not (writes(others) | writes(getattr(loop, "target", []))) & (reads(moved) | writes(moved))
-
-    need(isinstance(code.parent(statement), Loop) and not any(draws(code, item) for item in moved))
-    patch.insert_before(need(list(takewhile(leaves_alone, code.loops(statement))))[-1], patch.take(moved))
-    return patch.fix(f"Build `{name}` once, before the loop")
 
 
 RULE = Rule(

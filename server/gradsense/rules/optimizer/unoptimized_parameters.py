@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradsense.facts.parameters import Unoptimized
 from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, listing
-from gradsense.rules.optimizer.holdings import add_owners, drop_filter, repeats_another, switch_model, uncross
+from gradsense.rules.optimizer.holdings import add_owners, drop_filter, repeats_another, switch_model
 from gradsense.rules.optimizer.late_changes import after_replacement, later_change, reorder
 from gradsense.rules.rule import Rule
 
@@ -36,13 +36,13 @@ def _repairs(context: Context, fact: Unoptimized) -> list[Fix | None]:
     if fact.why == "never-stepped":
         return []
     if fact.why == "replaced":
-        return after_replacement(context.code(fact.site), fact.site, code, built)
+        return after_replacement(context.code(fact.site), fact.site, built)
     if fact.why == "unfrozen":
         return [drop_filter(code, built), add_owners(code, built, [fact])]
     if change := later_change(code, built):
         return [reorder(code, built, change)]
     if fact.why == "wrong-model" or repeats_another(code, built):
-        return [switch_model(code, built, fact) or uncross(code, context.facts(Unoptimized))]
+        return [switch_model(code, built, fact)]
     return [add_owners(code, built, context.facts_at(Unoptimized, fact.site))]
 
 

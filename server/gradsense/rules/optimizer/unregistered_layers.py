@@ -16,7 +16,6 @@ from gradsense.rules.editing.syntax import (
     receiver,
     shaped,
     walk,
-    writes,
 )
 from gradsense.rules.rule import Rule
 
@@ -34,7 +33,7 @@ def check(fact: UnregisteredLayers, context: Context) -> Iterator[Finding]:
         f"{named(fact.name, 'this container')} "
         f"will never train: `parameters()` does not look inside a plain {fact.container}, "
         "so the optimizer misses them",
-        fixes=[_register(code, fact.site, container) or _register_values(code, fact)],
+        fixes=[_register(code, fact.site, container)],
         advice=f"keep them in an `nn.{container}`"
         + (", whose keys are strings" if fact.container == "dict" else ""),
     )
@@ -72,30 +71,6 @@ def _register(code: Code, site: Span, container: str) -> Fix:
     else:
         patch.surround(value, spelled)
     return patch.fix(f"Keep them in an `nn.{outer}`")
-
-
-@optional
-def _register_values(code: Code, fact: UnregisteredLayers) -> Fix:
-    """Torch's containers take no functions, and only strings as keys, so this one stays beside them."""
-    patch = Patch(code)
-    statement = code.statement_at(fact.site)
-    name = need(path(need(assignment(statement))[0]))
-    need(code.function_name(statement) == "__init__")
-    owner = need(code.enclosing(statement, ast.ClassDef))
-    filling = [item for item in (statement, *code.following(statement)) if name in writes(item)]
-    need(not any(name in writes(item) for item in owner.body if item is not code.scope(statement)))
-    values = [item.value for item in walk(filling, ast.Assign) if isinstance(item.targets[0], ast.Subscript)]
-    values += _items(need(assignment(statement))[1])
-    values += [call.args[0] for call in calls(filling, "append")]
-    functions = [value for value in values if _is_function(code, code.origin(value))]
-    need(values and all(value in functions or code.constructs(code.origin(value)) for value in values))
-    held = f"{name}.values()" if fact.container == "dict" else name
-    if functions:
-        held = f"item for item in {held} if isinstance(item, {patch.spell('torch.nn.Module', statement)})"
-    kind = "ModuleList" if fact.holds == "modules" else "ParameterList"
-    line = f"{name}_registered = {patch.spell(f'torch.nn.{kind}', statement)}({held})"
-    patch.insert_after(filling[-1], line)
-    return patch.fix(f"Register them in an `nn.{kind}` as well")
 
 
 def _items(display: ast.expr) -> list[ast.expr]:

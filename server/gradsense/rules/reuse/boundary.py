@@ -10,7 +10,6 @@ from gradsense.rules.editing.instances import instances_of, local_names_at
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     Function,
-    Loop,
     assignment,
     callee,
     calls,
@@ -20,13 +19,10 @@ from gradsense.rules.editing.syntax import (
     number,
     path,
     reads,
-    receiver,
-    shaped,
     walk,
-    without_docstring,
     writes,
 )
-from gradsense.rules.editing.tensors import drop_retain_graph, end_of_step, optimizers_in
+from gradsense.rules.editing.tensors import drop_retain_graph, end_of_step
 from gradsense.rules.editing.writes import written_by
 
 
@@ -44,16 +40,7 @@ def cut_at_boundary(loop_code: Code, code: Code, fact: GraphReused, store: ast.s
         # A helper takes the whole step and returns the state, whose type a probe may not have seen.
         need(fact.is_tuple or not calls(code.tree, "LSTM", "LSTMCell") or _carried_together(store, name))
         holder, backward = name, store
-    if (
-        not holder
-        and fact.how in ("carried", "persistent-write")
-        and (everywhere := _detach_in_each_module(loop_code, code, fact, store))
-    ):
-        return everywhere
-    if not holder:
-        return _detach_on_entry(code, fact, store, name)
-    if fact.how == "running-loss" and loop_code is code and (anew := _start_in_each_step(code, fact, store)):
-        return anew
+    need(holder)
     last = end_of_step(loop_code, backward)
     if fact.how == "uncleared":
         title, line = f"Empty `{holder}` after each step", f"{holder}.clear()"
@@ -71,25 +58,6 @@ def cut_at_boundary(loop_code: Code, code: Code, fact: GraphReused, store: ast.s
     patch.insert_after(last, line)
     drop_retain_graph(patch, fact.first)
     return patch.fix(title)
-
-
-@optional
-def _start_in_each_step(code: Code, fact: GraphReused, store: ast.stmt) -> Fix:
-    """For a loss that an inner loop adds up, and whose start has slipped out above the outer one."""
-    patch = Patch(code)
-    backward = code.statement_at(fact.first)
-    total = shaped(written_by(store), ast.Name)
-    loop = shaped(code.parent(backward), Loop)
-    need(code.sibling(backward, store) in [item for item in code.before(backward) if isinstance(item, Loop)])
-    start = need([item for item in code.before(loop) if total.id in writes(item)])[-1]
-    target, value = need(assignment(start))
-    need(path(target) == total.id and is_zero(value))
-    later = mentions(code.following(loop), total.id)
-    need(not any(code.within(use, ast.BinOp) for use in later))  # a mean needs the total of all steps
-    first = need(next((item for item in loop.body if total.id in reads(item)), None))
-    patch.insert_before(first, patch.take([start], keeping=[start] if later else []))
-    drop_retain_graph(patch, fact.first)
-    return patch.fix(f"Start `{total.id}` from zero in each step")
 
 
 def _is_carried(code: Code, store: ast.stmt, name: str) -> bool:
@@ -146,24 +114,6 @@ def _detaching(code: Code, holder: str, fact: GraphReused, store: ast.stmt) -> s
     return f"{holder} = [{detached('state')} for state in {holder}]"
 
 
-@optional
-def _detach_in_each_module(loop_code: Code, code: Code, fact: GraphReused, store: ast.stmt) -> Fix:
-    """For a stateful layer that a model holds many of, or holds without a name."""
-    patch = Patch(loop_code)
-    backward = loop_code.statement_at(fact.first)
-    owner = need(code.enclosing(store, ast.ClassDef))
-    name = _stored_name(code, store, fact.name)
-    sources = calls(optimizers_in(loop_code, loop_code.scope(backward)), "parameters")
-    need(len(sources) == 1 and name.startswith("self.") and loop_code is code and owner.bases)
-    layer = patch.new_name("layer", backward)
-    line = _detaching(code, layer + name.removeprefix("self"), fact, store)
-    body = patch.under(f"if isinstance({layer}, {owner.name}):", line, backward)
-    loop = patch.under(f"for {layer} in {need(path(receiver(sources[0])))}.modules():", body, backward)
-    patch.insert_after(end_of_step(loop_code, backward), loop)
-    drop_retain_graph(patch, fact.first)
-    return patch.fix(f"Detach the state of each `{owner.name}` between steps")
-
-
 def _starting_value(code: Code, store: ast.stmt, name: str, holder: str) -> str:
     """What a running loss starts from, unless something after the loop wants its total."""
     loops = code.loops(store)
@@ -193,15 +143,3 @@ def _as_seen_from(loop_code: Code, backward: ast.stmt, code: Code, store: ast.st
         return name if name not in local_names(code.scope(store)) | local_names_at(code, backward) else ""
     instances = instances_of(code, owner, backward)
     return instances[0] + name.removeprefix("self") if len(instances) == 1 else ""
-
-
-def _detach_on_entry(code: Code, fact: GraphReused, store: ast.stmt, name: str) -> Fix:
-    """Right only for a method that runs once per step: inside a sequence it would cut the gradient."""
-    patch = Patch(code)
-    function = shaped(code.scope(store), ast.FunctionDef)
-    need(name.startswith("self.") and fact.how == "carried" and code.loops(store))
-    entry = without_docstring(function)[0]
-    guard = f"if {name} is not None:"
-    patch.insert_before(entry, patch.under(guard, _detaching(code, name, fact, store), entry))
-    drop_retain_graph(patch, fact.first)
-    return patch.fix(f"Detach `{name}` at the start of `{function.name}`")

@@ -1,22 +1,17 @@
 """Repairs for a value with a graph that is computed once and used by every step."""
 
 import ast
-from collections.abc import Iterable
 
 from gradsense.facts.graph import GraphReused
 from gradsense.findings import Fix
-from gradsense.rules.editing.code import Code, local_names, statements_of
-from gradsense.rules.editing.dataflow import backwards_reached, definition, sources
+from gradsense.rules.editing.code import Code, statements_of
+from gradsense.rules.editing.dataflow import definition, sources
 from gradsense.rules.editing.passes import (
     computing,
-    detach_for_others,
-    draws,
-    runs_a_model,
     stepped_models,
 )
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
-    Loop,
     assignment,
     callee,
     calls,
@@ -27,7 +22,6 @@ from gradsense.rules.editing.syntax import (
     mentions,
     need,
     only,
-    parameters,
     path,
     reads,
     shaped,
@@ -46,42 +40,12 @@ from gradsense.rules.editing.tensors import (
 
 
 def once_repairs(code: Code, fact: GraphReused, statement: ast.stmt) -> list[Fix | None]:
-    uncached = (
-        _drop_cache(code, fact, statement) or _drop_memo(code, statement) or _cache_each_pass(code, statement)
-    )
-    again = (
-        _move_into_loop(code, fact, statement)
-        or _move_into_closure(code, fact, statement)
-        or _make_property(code, fact, statement)
-        or uncached
-        or _repeat_in_loop(code, fact, statement)
-    )
-    fixed = _detach(code, fact, statement)
-    is_target = fact.only_route is False or _is_run_again(code, fact, statement)
-    if uncached and not runs_a_model(code, statement):  # a table that is derived from weights or inputs
-        is_target = False
-    if _is_what_learns(code, fact, statement):
-        is_target = False
-    if spared := _detach_inside_loop(code, fact, statement):
-        return [spared]
-    if _is_penalty(code, statement):
+    """A value that a model computed may as well be a fixed target, and only its author knows."""
+    uncached = _drop_cache(code, fact, statement) or _drop_memo(code, statement)
+    again = _move_into_loop(code, fact, statement) or uncached
+    if fact.only_route or _is_what_learns(code, fact, statement) or _is_penalty(code, statement):
         return [again]
-    return [fixed, again] if is_target else [again, fixed if again else None]
-
-
-@optional
-def _detach_inside_loop(code: Code, fact: GraphReused, statement: ast.stmt) -> Fix:
-    """A critic takes several steps on one batch of fakes, whose graph the generator needs afterwards."""
-    patch = Patch(code)
-    repeated = code.statement_at(fact.first)
-    need(fact.only_route is False)
-    value = need(assignment(statement))[1]
-    loop = shaped(code.sibling(statement, repeated), Loop)
-    detach_for_others(
-        patch, statement, need({end for end in backwards_reached(code, value) if not code.holds(loop, end)})
-    )
-    drop_retain_graph(patch, fact.first)
-    return patch.fix("Detach it for the loss that is repeated")
+    return [as_choice(again), as_choice(_detach(code, fact, statement))]
 
 
 @optional
@@ -95,39 +59,10 @@ def _is_what_learns(code: Code, fact: GraphReused, statement: ast.stmt) -> bool:
     return not helpers and not mentions([*forward, backward], model)
 
 
-@optional
-def _repeat_in_loop(code: Code, fact: GraphReused, statement: ast.stmt) -> Fix:
-    """The value is left over from an earlier loop, which needs it too."""
-    patch = Patch(code)
-    loop = need(code.loops(code.statement_at(fact.first)))[0]
-    earlier = shaped(code.parent(statement), Loop)
-    need(earlier in code.before(loop) and assignment(statement))
-    need(not reads(statement) & writes([earlier, *code.between(earlier, loop), loop]))
-    user = need([item for item in loop.body if reads(item) & writes(statement)])[0]
-    patch.insert_before(user, patch.code_lines([statement]))
-    drop_retain_graph(patch, fact.first)
-    return patch.fix("Compute it again in every step")
-
-
 def _is_penalty(code: Code, statement: ast.stmt) -> bool:
     """A norm of the weights is never meant as a constant, as a copy of them may be."""
     whole = code.with_its_loops(statement)
     return bool(calls(whole, "parameters", "named_parameters") and calls(whole, "norm", "sum", "mean"))
-
-
-def _is_run_again(code: Code, fact: GraphReused, statement: ast.stmt) -> bool:
-    """If each step runs the same model itself, the earlier result is a fixed point of comparison."""
-    backward = code.find(fact.first, ast.stmt)
-    loops = [loop for loop in (code.loops(backward) if backward else ()) if not code.holds(loop, statement)]
-    if fact.only_route and len(calls(loops[:1], "backward")) < 2:  # with two, each may train its own model
-        return False
-    sources = [statement, *feeding(code.before(statement), reads(statement))]
-
-    def models(nodes: Iterable[ast.AST]) -> set[str]:
-        own = [call.func for call in walk(nodes, ast.Call) if not code.qualified(call)]
-        return {path(func) for func in own if isinstance(func, ast.Name) or path(func).startswith("self.")}
-
-    return bool(models(sources) & models(loops) - {"range", "len", "zip", "enumerate", "list"})
 
 
 @optional
@@ -187,25 +122,6 @@ def _move_into_loop(code: Code, fact: GraphReused, statement: ast.stmt) -> Fix:
     return patch.fix("Compute it again in every step")
 
 
-@optional
-def _move_into_closure(code: Code, fact: GraphReused, statement: ast.stmt) -> Fix:
-    """An optimizer such as LBFGS runs its closure many times in one step."""
-    patch = Patch(code)
-    closure = shaped(code.scope(code.statement_at(fact.first or fact.second)), ast.FunctionDef)
-    need(assignment(statement) and not parameters(closure))
-    derived = fed_by(statement, code.between(statement, closure))
-    moved = [*_sources_with_graph(code, statement), *need(feeding(derived, reads(closure)))]
-    need(all(assignment(item) and not draws(code, item) for item in moved))
-    need(not writes(moved) & local_names(closure))
-    need(not any(reads(item) & writes(item) - writes(moved[:index]) for index, item in enumerate(moved)))
-    others = [item for item in (*code.before(closure), *code.following(closure)) if item not in moved]
-    shared = feeding(moved, reads(others))
-    user = need(next((item for item in closure.body if reads(item) & writes(moved)), None))
-    patch.insert_before(user, patch.take(moved, keeping=shared))
-    drop_retain_graph(patch, fact.first)
-    return patch.fix(f"Compute it inside `{closure.name}`")
-
-
 def _only_adds(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.For) and all(isinstance(item, ast.AugAssign) for item in statement.body)
 
@@ -225,43 +141,6 @@ def _sources_with_graph(code: Code, statement: ast.stmt) -> list[ast.stmt]:
             found.append(item)
             tracked |= writes(item)
     return found
-
-
-@optional
-def _make_property(code: Code, fact: GraphReused, statement: ast.stmt) -> Fix:
-    patch = Patch(code)
-    init = shaped(code.parent(statement), ast.FunctionDef)
-    target, value = need(assignment(statement))
-    attribute = shaped(target, ast.Attribute)
-    need(init.name == "__init__" and path(attribute.value) == "self")
-    owner = shaped(code.parent(init), ast.ClassDef)
-    need(sum(path(attribute) in writes(item) for item in walk(owner, (ast.Assign, ast.AugAssign))) == 1)
-    local = [
-        item
-        for item in feeding(code.before(statement), reads(value) & local_names(init) - {"self"})
-        if any("." not in name for name in writes(item))
-        and any(name.startswith("self.") for name in reads(item))
-    ]
-    need(all(assignment(item) for item in local))
-    steps = [*local, statement]
-    for name in sorted(reads(steps) & local_names(init) - writes(local) - {"self"}):
-        kept = [
-            item for item in code.before(statement) if (pair := assignment(item)) and path(pair[1]) == name
-        ]
-        stored = path(need(assignment(kept[0]))[0]) if kept else f"self._{name}"
-        if not kept:
-            need(name in parameters(init))
-            patch.insert_before(steps[0], f"{stored} = {name}")
-        for use in mentions(steps, name):
-            patch.put(use, stored)
-    need(not writes(local) & reads([item for item in init.body if item not in steps]))
-    lines = [*(patch.code_lines([item]) for item in local), f"return {patch.value(value)}"]
-    getter = patch.under(f"def {attribute.attr}(self):", "\n".join(lines), init)
-    for item in steps:
-        patch.delete(item)
-    patch.insert_before(need(code.after(init))[0], f"@property\n{getter}\n")
-    drop_retain_graph(patch, fact.first)
-    return patch.fix(f"Compute `{path(attribute)}` on each use, as a property")
 
 
 @optional
@@ -290,15 +169,3 @@ def _drop_memo(code: Code, statement: ast.stmt) -> Fix:
     else:
         patch.drop_decorator(need(names.get("lru_cache") or names.get("cache")))
     return patch.fix(f"Compute `{function.name}` on every call instead of caching it")
-
-
-@optional
-def _cache_each_pass(code: Code, statement: ast.stmt) -> Fix:
-    """`parametrize.cached()` keeps the computed weights, with their graph, until the block ends."""
-    patch = Patch(code)
-    block = shaped(statement, ast.With)
-    cache = only(block.items).context_expr
-    need(code.qualified(cache) == "torch.nn.utils.parametrize.cached")
-    patch.wrap(shaped(only(block.body), Loop).body, f"with {code.text(cache)}:")
-    patch.unwrap(block)
-    return patch.fix("Cache the weights for one pass at a time")

@@ -29,7 +29,6 @@ from gradsense.rules.editing.writes import read_write
 from gradsense.rules.reuse.boundary import cut_at_boundary, is_zero
 from gradsense.rules.reuse.computed_once import once_repairs
 from gradsense.rules.reuse.shared import shared_repairs, uses_gradients
-from gradsense.rules.reuse.statistics import record_without_grad
 from gradsense.rules.rule import Rule
 
 # kind of reuse -> its cause, and what to write where no repair fits
@@ -136,8 +135,6 @@ def _repairs(context: Context, fact: GraphReused) -> list[Fix | None]:
         return [_store_detached(code, statement)]
     if fact.how == "computed-once":
         return once_repairs(code, fact, statement)
-    if fact.how == "persistent-write" and (statistic := record_without_grad(code, statement)):
-        return [statistic]
     boundary = cut_at_boundary(context.code(fact.first or fact.site), code, fact, statement)
     return (
         [use_directly(code, statement) or boundary]

@@ -4,16 +4,13 @@ import ast
 
 from gradsense.facts.graph import GraphReused
 from gradsense.findings import Fix, Span
-from gradsense.rules.context import listing
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.passes import changes_weights, computing
+from gradsense.rules.editing.passes import changes_weights
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     Comprehension,
     Loop,
     calls,
-    feeding,
-    mentions,
     need,
     path,
     reads,
@@ -22,17 +19,11 @@ from gradsense.rules.editing.syntax import (
     walk,
     writes,
 )
-from gradsense.rules.editing.tensors import differentiated, drop_retain_graph
 from gradsense.rules.inplace.recompute import recompute_after
 
 
 def shared_repairs(code: Code, fact: GraphReused) -> list[Fix | None]:
-    together = _add_losses(code, fact) or _add_in_loop(code, fact)
-    return (
-        [together]
-        if together
-        else [_detach_for_second(code, fact) or _keep_graph(code, fact), _recompute(code, fact)]
-    )
+    return [_add_losses(code, fact) or _keep_graph(code, fact) or _recompute(code, fact)]
 
 
 def _plain_backward(code: Code, site: Span | None) -> tuple[ast.Call, ast.stmt]:
@@ -60,41 +51,6 @@ def _add_losses(code: Code, fact: GraphReused) -> Fix:
         patch.delete(earlier)
     patch.put(second, f"({name} + {patch.text(receiver(second))}).backward()")
     return patch.fix("Add the two losses, and call `backward()` once")
-
-
-@optional
-def _add_in_loop(code: Code, fact: GraphReused) -> Fix:
-    patch = Patch(code)
-    call, statement = _plain_backward(code, fact.site)
-    loop = shaped(code.parent(statement), ast.For)
-    need(fact.second in (None, fact.site) and not uses_gradients(loop.body))
-    total = patch.new_name("total_loss", call)
-    patch.put(statement, f"{total} = {total} + {patch.value(receiver(call))}")
-    patch.insert_before(loop, f"{total} = 0")
-    patch.insert_after(loop, f"{total}.backward()")
-    return patch.fix("Add the losses up, and call `backward()` once after the loop")
-
-
-@optional
-def _detach_for_second(code: Code, fact: GraphReused) -> Fix:
-    """Right where the second optimizer holds nothing of the shared part, as with an actor's advantage."""
-    patch = Patch(code)
-    (first, earlier), (second, later) = (_backward(code, site) for site in (fact.site, fact.second))
-    step = need(calls(code.after(later), "step"))[0]
-    optimizer = code.origin(receiver(step))
-    held = {path(receiver(call)) for call in calls(optimizer, "parameters")}
-    trunk = computing(code, earlier, differentiated(first))
-    own = [item for item in computing(code, later, differentiated(second)) if item not in trunk]
-    shared = reads([*own, later]) & writes(trunk)
-    sources = feeding(trunk, shared)
-    need(held and not any(mentions(sources, model) for model in held))
-    need(all(mentions(own, model) for model in held))
-    computed = {name for name in shared if any(walk(feeding(trunk, {name}), ast.Call))}
-    for name in computed:
-        for use in mentions([*own, later], name):
-            patch.append(use, ".detach()")
-    drop_retain_graph(patch, fact.first)
-    return patch.fix(f"Detach {listing(sorted(computed), '')} for the second loss")
 
 
 @optional

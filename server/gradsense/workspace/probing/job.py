@@ -57,11 +57,11 @@ class Outcome(NamedTuple):
 
     @property
     def summary(self) -> str:
-        return wording.summary(self.report, self._place)
+        return wording.summary(self.report, self.place)
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(wording.notes(self.report, self.unreached, self._place))
+        return tuple(wording.notes(self.report, self.unreached, self.place))
 
-    def _place(self, path: str, line: int | None) -> str:
+    def place(self, path: str, line: int | None) -> str:
         return wording.place(path, line, self.job.folder, self.workspace.source)

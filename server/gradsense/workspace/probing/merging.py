@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from gradsense.findings import Finding, Fix, Span
+from gradsense.findings import Finding, Fix, Span, alternatives
 from gradsense.rules.catalogue import RULES
-from gradsense.source.editing import touch
+from gradsense.source.editing import share_a_line, touch
 from gradsense.source.settings import SEVERITIES
 from gradsense.workspace.merging import distinct
 
@@ -28,10 +28,6 @@ def merge(static: Iterable[Finding], live: Iterable[Finding]) -> list[Finding]:
         if finding.severity != "info" or not any(_starts_alike(finding.span, fault.span) for fault in faults)
     ]
     return distinct([*merged, *seen, *remaining])
-
-
-def share_a_line(one: Span, other: Span) -> bool:
-    return one.path == other.path and one.line <= other.end_line and other.line <= one.end_line
 
 
 def _starts_alike(one: Span, other: Span) -> bool:
@@ -62,8 +58,8 @@ def _combined(static: Finding, live: Finding) -> Finding:
     lines = {related.span[:2] for related in first.related}
     return first._replace(
         related=(*first.related, *(related for related in second.related if related.span[:2] not in lines)),
-        fixes=tuple(fixes.values()),
-        advice=first.advice or ("" if fixes else second.advice),
+        fixes=alternatives(fixes.values()),
+        advice=first.advice or second.advice,
         evidence=("static", "probe"),
         observed=live.observed,
     )

@@ -10,10 +10,11 @@ from gradsense.probe import report as live
 from gradsense.probe.launcher import Launcher
 from gradsense.probe.run import Observer
 from gradsense.rules.judge import judge
+from gradsense.source.editing import share_a_line
 from gradsense.workspace.cache import cache_folder
 from gradsense.workspace.probing import planning, wording
 from gradsense.workspace.probing.job import Job, Listener, Outcome
-from gradsense.workspace.probing.merging import merge, share_a_line
+from gradsense.workspace.probing.merging import merge
 from gradsense.workspace.report import Problem, Report
 from gradsense.workspace.workspace import Options, Workspace
 

@@ -5,11 +5,13 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from gradsense.findings import Finding, Span
+from gradsense.source.editing import compatible
 from gradsense.source.text import Source
 from gradsense.workspace import fixing
+from gradsense.workspace.gate import Candidate
 from gradsense.workspace.probing.job import Listener, Outcome
 from gradsense.workspace.probing.prober import Prober
-from gradsense.workspace.probing.verifying import Candidate, Verification, lost_gradients, verify
+from gradsense.workspace.probing.verifying import Verification, lost_gradients, verify
 
 _MOST_PROBES = 12
 
@@ -19,6 +21,7 @@ class Attempt(NamedTuple):
     title: str
     accepted: bool
     reason: str
+    verified: bool
     place: Span  # the finding's line in the text as it was before any fix
 
 
@@ -29,7 +32,7 @@ class Repair(NamedTuple):
 
 
 def repair(prober: Prober, outcome: Outcome, listener: Listener) -> Repair:
-    """Unsafe fixes are kept only if verified. Safe ones, which change no behaviour, follow them."""
+    """Unsafe fixes are kept only if another run shows no harm. Safe ones follow them."""
     search = _Search(prober, outcome, listener)
     current = outcome
     while improved := search.improve(current):
@@ -61,7 +64,14 @@ class _Search:
             verification, tried = self._try(outcome, batch)
             if verification.accepted or len(batch) == 1:
                 self.attempts += [
-                    Attempt(finding, fix.title, *verification[:2], self._place(finding.span, found_in))
+                    Attempt(
+                        finding,
+                        fix.title,
+                        verification.accepted,
+                        verification.sentence(finding),
+                        verification.is_verified(finding),
+                        self._place(finding.span, found_in),
+                    )
                     for found_in, candidates in tried
                     for finding, fix in candidates
                 ]
@@ -91,7 +101,11 @@ class _Search:
             is_undone = _count(second.outcome, batch) >= _count(outcome, batch)
             harm = any(lost_gradients(outcome.report, second.outcome.report))
             if second.accepted and not (harm or has_new_fault or is_undone):
-                return second, [(outcome, batch), (first.outcome, follow_up)]
+                shared = dict.fromkeys(
+                    (f for f, _ in batch if second.doubts), "it needs a second fix, which is in doubt"
+                )
+                doubts = {**shared, **first.doubts, **second.doubts}
+                return second._replace(doubts=doubts), [(outcome, batch), (first.outcome, follow_up)]
         return first, [(outcome, batch)]
 
     def _verify(self, outcome: Outcome, batch: list[Candidate]) -> Verification:
@@ -113,22 +127,23 @@ def _line_before(line: int, edited: Source, original: Source) -> int:
 
 
 def _batches(outcome: Outcome, findings: Sequence[Finding]) -> Iterator[list[Candidate]]:
-    """The faults all at once, which usually works; then one by one; then the mere modernisations."""
+    """The faults all at once, which usually works; then by rule; then one by one; then the modernisations."""
     files = set(outcome.checked.files)
     candidates = [
         (finding, fix)
         for finding in findings
         for fix in finding.fixes
-        if all(edit.span.path in files for edit in fix.edits)
+        if fix.automatic and all(edit.span.path in files for edit in fix.edits)
     ]
     faults = [(finding, fix) for finding, fix in candidates if finding.severity != "info"]
     others = [
         (finding, fix) for finding, fix in candidates if finding.severity == "info" and fix.safety != "safe"
     ]
     for group in (faults, others):
-        likeliest = fixing.compatible(pair for pair in group if pair[1] == pair[0].fixes[0])
-        if len(likeliest) > 1:
-            yield list(likeliest.items())
+        likeliest = compatible(pair for pair in group if pair[1] == pair[0].fixes[0])
+        rules = dict.fromkeys(finding.rule for finding in likeliest)
+        siblings = ([pair for pair in likeliest.items() if pair[0].rule == rule] for rule in rules)
+        yield from (batch for batch in (list(likeliest.items()), *siblings) if len(batch) > 1)
         yield from ([pair] for pair in sorted(group, key=lambda pair: "probe" not in pair[0].evidence))
 
 
