@@ -11,7 +11,7 @@ from gradsense.workspace.report import Report
 from gradsense.workspace.workspace import Workspace
 
 Candidate = tuple[Finding, Fix]
-_MOST_REHEARSALS = 48  # for one file, so that time stays linear in its size
+_MOST_REHEARSALS = 24  # for one file, so that time stays linear in its size
 
 
 def vetted(workspace: Workspace, report: Report) -> Report:
@@ -40,14 +40,18 @@ def refusals(workspace: Workspace, candidates: Iterable[Candidate]) -> dict[Cand
 
 def _refused(workspace: Workspace, path: str, group: list[Candidate]) -> dict[Candidate, str]:
     before = Reading(workspace, path)
-    refused = {}
+    refused: dict[Candidate, str] = {}
     pending = list(_batches(group))[::-1]
     for _ in range(_MOST_REHEARSALS):
         if not pending:
             break
         batch = pending.pop()
         revisions = workspace.revised(edit for _, fix in batch for edit in fix.edits)
-        if reason := Rehearsal(before, [finding for finding, _ in batch], revisions).objection():
+        rehearsal = Rehearsal(before, [finding for finding, _ in batch], revisions)
+        if uncured := set(rehearsal.uncured()):
+            refused |= {pair: "the fault is still there" for pair in batch if pair[0] in uncured}
+            pending += filter(None, [[pair for pair in batch if pair[0] not in uncured]])
+        elif reason := rehearsal.objection():
             if len(batch) == 1:
                 refused[batch[0]] = reason
             else:

@@ -5,7 +5,7 @@ from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.checkpoint.checkpoint_without_input import non_reentrant
 from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.tensors import differentiated
 from gradsense.rules.rule import Rule
 
@@ -18,7 +18,7 @@ _ADVICE = {
 def check(fact: AutogradError, context: Context) -> Iterator[Finding]:
     reductions = ("mean", "sum") if "scalar outputs" in fact.message else ()
     code = context.code(fact.site)
-    fixes = [_reduce(code, fact.site, reduction) for reduction in reductions]
+    fixes = [as_choice(_reduce(code, fact.site, reduction)) for reduction in reductions]
     yield RULE.finding(
         fact.site,
         f"torch raises here: {fact.message}",

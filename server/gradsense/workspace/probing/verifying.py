@@ -13,7 +13,7 @@ from gradsense.workspace.gate import Candidate, refusals
 from gradsense.workspace.probing import wording
 from gradsense.workspace.probing.job import Listener, Outcome
 from gradsense.workspace.probing.prober import Prober
-from gradsense.workspace.rehearsal import CUTS, MEANT_TO_FREEZE, persists
+from gradsense.workspace.rehearsal import CUTS, MEANT_TO_FREEZE, persisting
 
 _STARVED = ("none", "zero")
 _STOPS_A_LEAK = {"gradient-leak", "graph-reused", "stray-backward", "undetached-target"}
@@ -65,7 +65,7 @@ def compare(
     fixed = [finding for finding, _ in candidates]
     if after.report.failure:
         return Verification(False, f"with the fix, the run fails: {after.report.failure}", after)
-    if any(persists(old, new, revisions) for old in fixed for new in after.findings):
+    if persisting(fixed, after.findings, revisions):
         return Verification(False, "the fault is still there", after)
     faults = [finding for finding in after.findings if finding.severity != "info"]
     known = [finding for finding in before.findings if finding.severity != "info" and finding not in fixed]
