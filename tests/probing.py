@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -127,6 +128,23 @@ def tree(root) -> dict:
         content = os.readlink(path) if path.is_symlink() else path.read_bytes() if path.is_file() else None
         found[str(path.relative_to(root))] = (content, status.st_mode, status.st_mtime_ns)
     return found
+
+
+def untouched_by(root, code, **options) -> Ran:
+    (root / "train.py").touch()
+    before = tree(root)
+    ran = launch(root, code, **options)
+    assert {**tree(root), "train.py": None} == {**before, "train.py": None}
+    return ran
+
+
+def same_as_plainly(root, code, **options) -> Report:
+    """The program changes nothing, and prints what it would in a copy of its folder."""
+    report, output = untouched_by(root, code, **options)
+    twin = shutil.copytree(root, root.with_name("twin"), symlinks=True)
+    assert output.splitlines() == run_plainly(twin).splitlines()
+    assert report.ending == "finished"
+    return report
 
 
 def wait_until(condition, seconds=120):

@@ -56,6 +56,21 @@ def when_imported(name: str, callback: Callback) -> None:
         sys.meta_path.insert(0, _finder)
 
 
+class StandIn:
+    """Like the built-in function that it replaces, it can be pickled, and never becomes a method."""
+
+    def __init__(self, module: str, name: str, original: Any, wrapper: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, original)
+        self.__module__, self.__qualname__ = module, name
+        self._call = functools.partial(wrapper, original)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+
 def intercept(module: str, attribute: str, wrapper: Callable[..., Any]) -> None:
     """Send calls of a library's function to `wrapper(original, *args, **kwargs)`, if it has that function."""
 
@@ -65,6 +80,9 @@ def intercept(module: str, attribute: str, wrapper: Callable[..., Any]) -> None:
             owner = getattr(owner, parent, None)
         original = getattr(owner, name, None)
         if original is None:
+            return
+        if not parents and (inspect.isbuiltin(original) or isinstance(original, StandIn)):
+            setattr(owner, name, StandIn(module, name, original, wrapper))
             return
 
         @functools.wraps(original, updated=())

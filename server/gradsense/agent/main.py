@@ -1,4 +1,4 @@
-"""The two ways into the agent: as the probe's own process, and as a process that the program started."""
+"""The ways into the agent: as the probe's own process, and as a process that the program started."""
 
 from __future__ import annotations
 
@@ -9,18 +9,23 @@ import faulthandler
 import importlib
 import json
 import os
-import signal
+import runpy
 import sys
 import threading
+import warnings
 from io import FileIO
+from types import ModuleType
 from typing import Any
 
 from . import surroundings, targets
+from .guard import pythons
 from .guard.guard import Guard
-from .protocol import SCRATCH_VARIABLE, STARTUP_FOLDER, Request, Scratch
+from .protocol import SCRATCH_VARIABLE, Request, Scratch
 from .session import Session
 
 _CHECK_WITHOUT_STARTING_CUDA = "PYTORCH_NVML_BASED_CUDA_CHECK"
+
+_joined: list[object] = []  # also keeps our own main module, whose globals are cleared when it is collected
 
 
 def serve(warm: bool) -> None:
@@ -33,12 +38,12 @@ def serve(warm: bool) -> None:
     line = lifeline.readline()
     if not line:
         os._exit(0)
-    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+    if sys.platform == "win32":  # which has no keeper
+        threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
     request = Request(**json.loads(line))
     with FileIO(scratch.request, "w") as file:
         file.write(line)
-    os.environ[SCRATCH_VARIABLE] = scratch.root
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP_FOLDER, os.getenv("PYTHONPATH")]))
+    os.environ.update(pythons.with_guard(os.environ, scratch))
     surroundings.prepare_first_process(request, scratch)
     guard.confine(request)
     session = _begin(scratch, request, guard)
@@ -51,15 +56,44 @@ def join() -> None:
     """Take part in the probe that started this process."""
     if SCRATCH_VARIABLE not in os.environ:  # the program chose this process's variables itself
         return
-    scratch = Scratch(os.environ[SCRATCH_VARIABLE])
-    with open(scratch.request, "rb") as file:
-        request = Request(**json.load(file))
-    session = _begin(scratch, request, Guard(scratch))
-    script = os.path.realpath(sys.argv[0])
-    if script in request.unsaved:  # the interpreter itself would read the text on disk
-        _run(request._replace(kind="script", target=script, args=sys.argv[1:]), session)
+    request, session, guard = _join(Scratch(os.environ[SCRATCH_VARIABLE]))
+    script = sys.argv[0]
+    if script not in ("", "-", "-c", "-m") and guard.is_redirected(script):
+        # The interpreter itself would read the text on disk.
+        _run(request._replace(kind="script", target=os.path.abspath(script), args=sys.argv[1:]), session)
+        vars(threading)["_shutdown"]()
         atexit._run_exitfuncs()
         os._exit(0)
+
+
+def join_isolated(root: str, args: list[str], has_script_folder: bool) -> None:
+    """In an interpreter that would not have run our `sitecustomize`: join, then do what `args` ask of it."""
+    if not _joined:
+        _join(Scratch(root))
+    kind, *rest = (args[1:] if args[:1] == ["--"] else args) or ["-"]
+    if has_script_folder:
+        folders = {"-": "", "-c": "", "-m": os.getcwd()}
+        sys.path.insert(0, folders.get(kind, os.path.dirname(os.path.realpath(kind))))
+    _joined.append(sys.modules["__main__"])
+    sys.modules["__main__"] = main = ModuleType("__main__")
+    sys.argv = [kind, *rest[kind in ("-c", "-m") :]]
+    if kind == "-m":
+        vars(runpy)["_run_module_as_main"](rest[0])
+    elif kind in ("-", "-c"):
+        exec(
+            compile(rest[0] if kind == "-c" else sys.stdin.read(), "<string>", "exec", dont_inherit=True),
+            vars(main),
+        )
+    else:
+        runpy.run_path(kind, run_name="__main__")
+
+
+def _join(scratch: Scratch) -> tuple[Request, Session, Guard]:
+    # A probe that stops a program leaves its semaphores to this helper, which need not say so.
+    warnings.filterwarnings("ignore", "resource_tracker: There appear to be")
+    request, guard = scratch.read_request(), Guard(scratch)
+    _joined.append(guard)
+    return request, _begin(scratch, request, guard), guard
 
 
 def _begin(scratch: Scratch, request: Request, guard: Guard) -> Session:
@@ -78,7 +112,7 @@ def _run(request: Request, session: Session) -> None:
     except SystemExit as error:
         if error.code:
             session.end(error)
-            os._exit(1)
+            os._exit(error.code if isinstance(error.code, int) else 1)
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
         session.end(error)  # the program may have replaced the hook
@@ -94,12 +128,8 @@ def _take_standard_input() -> Any:
 
 
 def _die_with_parent(lifeline: Any) -> None:
-    """The scratch folder is left: file functions are redirected here, so the agent deletes nothing."""
     lifeline.read()
-    if sys.platform != "win32":
-        with contextlib.suppress(ProcessLookupError):  # a wrapper script leads the group
-            os.killpg(os.getpid(), signal.SIGKILL)
-    os.kill(os.getpid(), signal.SIGTERM)
+    os._exit(1)
 
 
 def _preload() -> None:

@@ -8,12 +8,17 @@ from __future__ import annotations
 
 import json
 import os
+import zlib
 from collections.abc import Sequence
 from io import FileIO
-from typing import Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 SCRATCH_VARIABLE = "GRADSENSE_SCRATCH"
+USER_TEMPORARY_VARIABLE = "GRADSENSE_USER_TMPDIR"
 STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+BOOT = os.path.join(os.path.dirname(STARTUP_FOLDER), "boot.py")
+DELETIONS = ".gradsense-deleted"  # in the mirror of a folder, holds a marker for each name that has gone
+_SHARES = "UNC"  # stands for the two backslashes before a server's name
 
 Device = Literal["auto", "cpu", "cuda"]
 TargetKind = Literal["script", "module", "notebook", "model"]
@@ -31,7 +36,7 @@ class Request(NamedTuple):
     steps: int | None = None
     unsaved: Sequence[str] = ()  # files whose text lies in the scratch folder
     writable: Sequence[str] = ()
-    downloads: str = ""  # where earlier probes left the data that they fetched
+    store: str = ""  # where probes keep downloads and kernels for each other
     allow_subprocesses: bool = False
     allow_network: bool = False
     landlock: bool = True
@@ -41,11 +46,15 @@ class Scratch:
     def __init__(self, root: str) -> None:
         self.root = root
         self.files = os.path.join(root, "files")  # redirected writes, under their absolute paths
-        self.deleted = os.path.join(root, "deleted")  # a marker for each redirected deletion
+        self.deleted = os.path.join(root, "deleted")  # markers of redirected deletions
         self.messages = os.path.join(root, "messages")
         self.temporary = os.path.join(root, "tmp")
         self.request = os.path.join(root, "request.json")  # for the processes that the program starts
         self.stop = os.path.join(root, "stop")  # exists once every process should report
+
+    def read_request(self) -> Request:
+        with FileIO(self.request) as file:
+            return Request(**json.load(file))
 
     def send(self, kind: str, **fields: object) -> None:
         line = json.dumps({"kind": kind, **fields}, default=str) + "\n"
@@ -53,16 +62,57 @@ class Scratch:
             file.write(line.encode())
 
 
+class Store:
+    """What outlasts a probe, in gradsense's own cache."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.downloads = os.path.join(root, "downloads")  # with Triton's kernels, under their absolute paths
+        self.extensions = os.path.join(root, "extensions")  # a build folder for each
+        self.drivers = os.path.join(root, "drivers")  # what a GPU's driver compiles
+        self.memories = os.path.join(root, "memories")  # what each program did with its downloads
+
+
+class Checksum:
+    """Of the body of a response, or of a file that may hold one."""
+
+    def __init__(self) -> None:
+        self.value = (0, 0)  # the size comes first
+
+    def add(self, data: bytes | memoryview) -> None:
+        self.value = (self.value[0] + len(data), zlib.crc32(data, self.value[1]))
+
+    @classmethod
+    def of(cls, file: IO[bytes] | FileIO) -> Checksum:
+        checksum = cls()
+        while data := file.read(1 << 20):
+            checksum.add(data)
+        return checksum
+
+
+def stamp(status: os.stat_result) -> tuple[int, int, int]:
+    """Stays the same when a file is renamed, and not when it is written."""
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def mirrored(root: str, path: str) -> str:
     """The place of an absolute path in a tree that mirrors the file system."""
+    if os.sep == "/":
+        return (root + path).rstrip("/")
     drive, rest = os.path.splitdrive(path)
-    return os.path.join(root, drive.replace(":", "").lstrip("\\"), rest.lstrip(os.sep)).rstrip(os.sep)
+    top = _SHARES + drive[1:] if drive.startswith(os.sep) else drive.rstrip(":")
+    return os.path.join(root, top, rest.lstrip(os.sep)).rstrip(os.sep)
 
 
 def unmirrored(root: str, path: str) -> str:
     rest = path[len(root) + 1 :]
-    return f"{rest[:1]}:{rest[1:] or os.sep}" if os.name == "nt" else os.sep + rest
+    if os.sep == "/":
+        return "/" + rest
+    top, _, rest = rest.partition(os.sep)
+    return os.sep * 2 + rest if top == _SHARES else f"{top}:{os.sep}{rest}"
 
 
 def is_within(path: str, folder: str) -> bool:
+    if os.sep != "/":
+        path, folder = os.path.normcase(path), os.path.normcase(folder)
     return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)

@@ -72,7 +72,8 @@ def guard_notes(blocked: list[Message], process: AgentProcess) -> Iterator[str]:
         else:
             yield (
                 f"The program was not allowed to run `{message['program']}`, whose writes cannot be guarded "
-                "here. To allow it, set `allow-subprocesses = true` in [tool.gradsense.probe]."
+                "here. To allow it, pass --allow-subprocesses, or set `allow-subprocesses = true` in "
+                "[tool.gradsense.probe]."
             )
     if not blocked and (denied := _DENIED.search(process.output_tail)):
         # The kernel does not tell us what it refused, but the program has said so.

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-_INSIDE_ENVIRONMENT = ("bin/python", "Scripts/python.exe", "python.exe")
 _LOCAL_NAMES = (".venv", "venv", "env", ".conda")
 _TORCH_INSIDE = ("lib/python*/site-packages/torch", "Lib/site-packages/torch")
 
@@ -42,11 +41,15 @@ def _environments(folder: Path) -> Iterator[Path]:
 
 def _is_ours(folder: Path) -> bool:
     if sys.platform == "win32":
-        return True
+        # Owners are not known here, and anyone can make a folder at the top of a drive.
+        return folder.is_relative_to(Path.home()) or any(
+            (p / ".git").exists() for p in (folder, *folder.parents)
+        )
     status = folder.stat()
     return status.st_uid == os.getuid() and not status.st_mode & 0o002
 
 
 def _python_in(environment: Path) -> str | None:
-    paths = (os.path.join(environment, name) for name in _INSIDE_ENVIRONMENT)
+    names = ("Scripts/python.exe", "python.exe") if sys.platform == "win32" else ("bin/python",)
+    paths = (os.path.join(environment, name) for name in names)
     return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)

@@ -1,15 +1,20 @@
 """Starts probes, and can keep a process with torch loaded for the next one."""
 
+import contextlib
 import os
-import tempfile
 import threading
 
-from gradsense.agent.protocol import is_within
-from gradsense.probe import environment
+from gradsense.agent.protocol import Store
+from gradsense.probe.changes import Snapshot
 from gradsense.probe.interpreter import ProbeError
+from gradsense.probe.keeping import Keeper
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Report
 from gradsense.probe.run import Launch, Observer, Run
+
+_FETCHED_AGAIN = (
+    "The program failed with the downloads that an earlier probe had kept, so it was run again without them."
+)
 
 
 class Launcher:
@@ -24,12 +29,22 @@ class Launcher:
     def run(self, launch: Launch, observer: Observer) -> Report:
         launch = self._with_folders(launch)
         place = (launch.python, launch.folder)
+        before = Snapshot(launch.request.writable)
+        keeper = Keeper(launch.request)  # remembers the earlier runs, not this one
+
+        def run_cold() -> Report:
+            report = _follow(AgentProcess(*place, self._cache, warm=False), launch, observer)
+            assert report, "only a warm process asks for a cold start"
+            return report
+
         spare = self._take_spare(place)
-        report = _follow(spare, launch, observer) if spare else None
-        report = report or _follow(AgentProcess(*place, self._cache, warm=False), launch, observer)
-        assert report, "only a warm process asks for a cold start"
+        report = (spare and _follow(spare, launch, observer)) or run_cold()
+        if keeper.forget_if_to_blame(report):
+            report = run_cold()
+            report = report._replace(notes=(*report.notes, _FETCHED_AGAIN))
+        after = Snapshot(launch.request.writable)
         self._leave_spare(place)
-        return report
+        return report._replace(written=after.written_since(before), deleted=after.deleted_since(before))
 
     def close(self) -> None:
         self._spare_seconds = 0
@@ -37,28 +52,19 @@ class Launcher:
 
     def _with_folders(self, launch: Launch) -> Launch:
         """The kernel can only be told about folders that exist."""
-
-        def real(path: str) -> str:
-            return os.path.realpath(os.path.join(launch.folder, os.path.expanduser(path)))
-
-        # With HF_HOME=. or MPLCONFIGDIR=/tmp, a cache holds the user's own files too.
-        own = [real(path) for path in (".", "~", launch.request.target, tempfile.gettempdir())]
-        caches = map(real, environment.caches(self._cache))
-        writable = [
-            *map(real, launch.request.writable),
-            *(cache for cache in caches if not any(is_within(path, cache) for path in own)),
-        ]
-        for index, folder in enumerate(writable):
+        named = (os.path.join(launch.folder, os.path.expanduser(path)) for path in launch.request.writable)
+        writable = list(map(os.path.realpath, named))
+        for folder in writable:
             try:
                 if not os.path.exists(folder):
                     os.makedirs(folder, exist_ok=True)
             except OSError as error:
-                if index < len(launch.request.writable):
-                    raise ProbeError(
-                        f"Cannot create the writable folder {folder}: {error.strerror}."
-                    ) from error
-        downloads = os.path.join(self._cache, "downloads")
-        return launch._replace(request=launch.request._replace(writable=writable, downloads=downloads))
+                raise ProbeError(f"Cannot create the writable folder {folder}: {error.strerror}.") from error
+        store = Store(self._cache)
+        for folder in (store.extensions, store.drivers, store.memories):
+            with contextlib.suppress(OSError):  # a probe works without a cache
+                os.makedirs(folder, exist_ok=True)
+        return launch._replace(request=launch.request._replace(writable=writable, store=store.root))
 
     def _take_spare(self, place: tuple[str, str] | None) -> AgentProcess | None:
         """The spare, if it suits; one that does not is released."""

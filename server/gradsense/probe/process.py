@@ -5,34 +5,30 @@ import contextlib
 import io
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import tokenize
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gradsense import agent
-from gradsense.agent.protocol import Request, Scratch, mirrored
+from gradsense.agent.protocol import BOOT, Request, Store, mirrored
 from gradsense.probe import environment
 from gradsense.probe.interpreter import ProbeError
+from gradsense.probe.scratch import ScratchFolder
 
 MOST_OUTPUT = 200_000  # characters passed on
 _TAIL = 20_000
-_BOOT = os.path.join(os.path.dirname(agent.__file__), "boot.py")
+_SECONDS_TO_END = 8
 
 
 class AgentProcess:
     """Runs nothing of the user's until `begin`."""
 
     def __init__(self, python: str, folder: str, cache: str, *, warm: bool) -> None:
-        self.scratch = scratch = Scratch(os.path.realpath(tempfile.mkdtemp(prefix="gradsense-")))
-        for part in (scratch.files, scratch.deleted, scratch.messages, scratch.temporary):
-            os.mkdir(part)
+        self.scratch = scratch = ScratchFolder()
         self.output_tail = ""
         self.output_size = 0
         self._on_output: Callable[[str], None] = lambda text: None
@@ -40,9 +36,9 @@ class AgentProcess:
         self._read_up_to: dict[str, int] = {}
         try:
             self._process = subprocess.Popen(
-                [python, _BOOT, scratch.root, *(["--warm"] if warm else [])],
+                [python, BOOT, scratch.root, *(["--warm"] if warm else [])],
                 cwd=folder,
-                env=environment.variables(scratch, cache),
+                env=environment.variables(scratch, Store(cache)),
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -51,7 +47,7 @@ class AgentProcess:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
-            shutil.rmtree(scratch.root)
+            scratch.remove()
             raise ProbeError(f"Cannot start {python}: {error.strerror}.") from error
         self._reader = threading.Thread(target=self._read_output, daemon=True)
         self._reader.start()
@@ -91,19 +87,21 @@ class AgentProcess:
         assert self._process.stdin
         if self._process.stdin.closed:
             return
-        if sys.platform == "win32":
+        if sys.platform == "win32":  # first, while the tree still has its root
             subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._process.pid)], capture_output=True)
-        else:
+        self._process.stdin.close()  # on which the agent's keeper ends every process
+        if sys.platform != "win32":
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_SECONDS_TO_END)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
         self._process.wait()
-        self._process.stdin.close()
         self._reader.join(2)
 
     def close(self) -> None:
         self.kill()
-        shutil.rmtree(self.scratch.root, ignore_errors=True)
+        self.scratch.remove()
 
     def _read_output(self) -> None:
         assert self._process.stdout

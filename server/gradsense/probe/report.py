@@ -72,6 +72,9 @@ class Report(NamedTuple):
     tensors: tuple[TensorFlow, ...] = ()
     reached: tuple[Span, ...] = ()  # the backward and step sites
     redirected: tuple[str, ...] = ()  # the files that the program believes it wrote or deleted
+    written: tuple[str, ...] = ()  # really, in the writable folders
+    deleted: tuple[str, ...] = ()
+    kernel_guard: bool | None = None  # None if nothing was run under a guard
     notes: tuple[str, ...] = ()
     python: str = ""
 

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from gradsense.agent.protocol import Request, is_within
+from gradsense.agent.protocol import Request, Store, is_within
 from gradsense.facts import Evidence
-from gradsense.probe import endings, leftovers
+from gradsense.probe import changes, endings
 from gradsense.probe.decoding import Decoder
+from gradsense.probe.keeping import Keeper
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Ending, Progress, Report
 from gradsense.probe.transcript import Transcript
@@ -138,15 +139,17 @@ class Run:
         )
 
     def _with_leftovers(self, report: Report) -> Report:
-        scratch, store = self._process.scratch, self._launch.request.downloads
-        ours = {os.path.realpath(path) for path in self._launch.texts}
-        changed = {*leftovers.written(scratch), *leftovers.deleted(scratch)} - ours
+        scratch, request = self._process.scratch, self._launch.request
+        scratch.unlock()
+        changed = changes.redirected(scratch) - {os.path.realpath(path) for path in self._launch.texts}
         notes = [*report.notes, *endings.guard_notes(self._transcript.blocked, self._process)]
-        is_download_whole = report.backwards or report.ending in ("finished", "autograd-error")
-        if is_download_whole and leftovers.keep_downloads(scratch, self._transcript, store):
-            notes.append(f"What the program downloaded is kept for the next probe, in {store}.")
+        if kept := Keeper(request).keep(scratch, self._transcript.finished, report):
+            store = Store(request.store).downloads
+            notes.append(f"What the program downloaded or compiled is kept for the next probe, in {store}.")
         return report._replace(
-            redirected=tuple(sorted(changed)), notes=tuple(dict.fromkeys(notes)), python=self._launch.python
+            redirected=tuple(sorted(changed.difference(kept))),
+            notes=tuple(dict.fromkeys(notes)),
+            python=self._launch.python,
         )
 
     def _as_named(self, filename: str) -> str:

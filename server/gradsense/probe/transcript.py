@@ -23,8 +23,8 @@ class Transcript:
         self.progress: dict[str, Progress] = {}
         self.ends: dict[str, Message] = {}
         self.blocked: list[Message] = []
-        self.downloads: set[str] = set()
-        self.response_sizes: set[int | None] = set()
+        self.finished: list[Message] = []  # downloads and kernels
+        self._kernel_guard: bool | None = None
         self.wants_cold_start = False
 
     def hear(self, sender: str, message: Message) -> None:
@@ -44,10 +44,10 @@ class Transcript:
                 self._notes.append(message["text"])
             case "blocked":
                 self.blocked.append(message)
-            case "download":
-                self.downloads.add(message["path"])
-            case "response":
-                self.response_sizes.add(message["size"])
+            case "finished":
+                self.finished.append(message)
+            case "guard":
+                self._kernel_guard = message["kernel"]
             case "restart":
                 self.wants_cold_start = True
 
@@ -101,6 +101,7 @@ class Transcript:
             flow=(*modules, *(tensor.as_module() for tensor in tensors if tensor.optimised)),
             tensors=tensors,
             reached=tuple(dict.fromkeys(self._decoder.decode(Span, site) for site in sites if site)),
+            kernel_guard=self._kernel_guard,
             notes=tuple(dict.fromkeys(self._notes)),
         )
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import Any
+import sys
+from collections.abc import Sequence
 
-from ..hooks import intercept
-from ..protocol import Request, Scratch
-from . import audit, downloads, landlock, native
+from ..protocol import USER_TEMPORARY_VARIABLE, Request, Scratch, Store
+from . import audit, databases, imports, landlock, native, stand_ins
+from .downloads import Downloads
+from .extensions import Extensions
+from .launches import Launches
 from .overlay import Overlay
+from .programs import Programs
 from .redirect import Redirection
 
 _SHARED_MEMORY = "/dev/shm"  # for the native code of workers; Python's own writes there are redirected
@@ -20,30 +23,55 @@ class Guard:
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
-        self._overlay = Overlay(scratch)
-        Redirection(self._overlay).install()
-        native.install(self._overlay)
+        self._overlay = overlay = _redirect(scratch)
+        native.install(overlay)
+        databases.install(overlay)
 
     def confine(self, request: Request) -> None:
         """Needed once: child processes inherit it."""
+        self._scratch.send("guard", kernel=_uses_landlock(request))
         if _uses_landlock(request):
-            landlock.allow_only([self._scratch.root, _SHARED_MEMORY, *request.writable])
+            stand_ins.fill_folder(self._scratch)
+            store = Store(request.store)
+            landlock.allow_only(
+                [self._scratch.root, _SHARED_MEMORY, store.extensions, store.drivers, *request.writable]
+            )
 
     def apply(self, request: Request) -> None:
-        self._overlay.writable += request.writable
-        self._overlay.downloads = request.downloads
-        downloads.install(self._overlay, self._scratch)
-        intercept("subprocess", "Popen.__init__", self._start_process)
-        if not _uses_landlock(request):
-            audit.install(self._overlay, self._scratch, request.allow_subprocesses)
+        overlay, scratch, has_kernel_guard = self._overlay, self._scratch, _uses_landlock(request)
+        _configure(overlay, request)
+        imports.install(overlay)
+        Downloads(overlay, scratch).install()
+        Extensions(overlay, scratch, Store(request.store).extensions).install()
+        Launches(overlay, Programs(overlay, scratch, has_kernel_guard, request.allow_subprocesses)).install()
+        if not has_kernel_guard:
+            audit.install(overlay, scratch, request.allow_subprocesses)
 
-    def _start_process(self, original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        # A child that left the process group, as torchrun's do, would outlive the probe.
-        kwargs.pop("start_new_session", None)
-        kwargs.pop("process_group", None)
-        if kwargs.get("cwd"):
-            kwargs["cwd"] = self._overlay.for_reading(self._overlay.resolve(os.fsdecode(kwargs["cwd"])))
-        original(*args, **kwargs)
+    def is_redirected(self, path: str) -> bool:
+        """Whether native code would not find there what the program does."""
+        return self._overlay.place_of(path) != path and os.path.isfile(path)
+
+
+def run_stand_in(root: str, words: Sequence[str]) -> int:
+    """The whole work of a process that stands in for a command."""
+    scratch = Scratch(root)
+    request, overlay = scratch.read_request(), _redirect(scratch)
+    _configure(overlay, request)
+    return stand_ins.run(overlay, scratch, words, _uses_landlock(request))
+
+
+def _redirect(scratch: Scratch) -> Overlay:
+    overlay = Overlay(scratch)
+    # A cluster's jobs stage their data there. On macOS it is set for everyone, and holds nothing of theirs.
+    if sys.platform == "linux" and (temporary := os.environ.get(USER_TEMPORARY_VARIABLE)):
+        overlay.user_temporary = os.path.realpath(temporary)
+    Redirection(overlay).install()
+    return overlay
+
+
+def _configure(overlay: Overlay, request: Request) -> None:
+    overlay.writable += request.writable
+    overlay.downloads = Store(request.store).downloads
 
 
 def _uses_landlock(request: Request) -> bool:

@@ -10,35 +10,37 @@ from typing import Any
 class Entry:
     """Stands in for os.DirEntry, which cannot be constructed."""
 
-    def __init__(self, folder: Any, name: Any) -> None:
+    def __init__(self, folder: Any, name: Any, is_relative: bool) -> None:
         self.name = name
-        self.path = os.path.join(folder, name)
+        self._place = os.path.join(folder, name)
+        self.path = name if is_relative else self._place
 
     def __fspath__(self) -> Any:
         return self.path
 
     def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return os.stat(self.path, follow_symlinks=follow_symlinks)
+        return os.stat(self._place, follow_symlinks=follow_symlinks)
 
     def inode(self) -> int:
         return self.stat(follow_symlinks=False).st_ino
 
     def is_dir(self, *, follow_symlinks: bool = True) -> bool:
-        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
+        return os.path.isdir(self._place) and (follow_symlinks or not self.is_symlink())
 
     def is_file(self, *, follow_symlinks: bool = True) -> bool:
-        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
+        return os.path.isfile(self._place) and (follow_symlinks or not self.is_symlink())
 
     def is_symlink(self) -> bool:
-        return os.path.islink(self.path)
+        return os.path.islink(self._place)
 
     def is_junction(self) -> bool:
         return False
 
 
 class Listing:
-    def __init__(self, folder: Any, names: Iterable[Any]) -> None:
-        self._entries = (Entry(folder, name) for name in names)
+    def __init__(self, folder: Any, names: Iterable[Any], is_relative: bool = False) -> None:
+        """`is_relative`: the folder was given as a descriptor."""
+        self._entries = (Entry(folder, name, is_relative) for name in names)
 
     def __iter__(self) -> Listing:
         return self

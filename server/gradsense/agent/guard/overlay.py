@@ -1,6 +1,6 @@
 """A copy-on-write view of the file system.
 
-Three layers, topmost first: what this run wrote, the real files, and what earlier runs downloaded.
+Three layers, topmost first: what this run wrote, the real files, and what earlier runs have kept.
 All state is on disk, so every process of a probe has the same view.
 """
 
@@ -8,19 +8,36 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import hashlib
 import os
 import shutil
 import stat
+import zlib
 from collections.abc import Callable
 from io import FileIO
 
 # Bound now, these stay the real functions when `os` is redirected.
-from os import chmod, getcwd, listdir, lstat, mkdir, readlink, replace, rmdir, symlink, unlink, utime
+from os import (
+    access,
+    chmod,
+    getcwd,
+    link,
+    listdir,
+    lstat,
+    mkdir,
+    readlink,
+    replace,
+    rmdir,
+    symlink,
+    unlink,
+    utime,
+)
+from os import stat as _follow
 
-from ..protocol import Scratch, is_within, mirrored, unmirrored
+from ..protocol import DELETIONS, Scratch, is_within, mirrored, unmirrored
+from . import windows
 
 _MOST_LINKS = 40
+_DEVICES = "\\\\.\\"  # on Windows
 
 
 def failure(code: int, path: str) -> OSError:
@@ -37,6 +54,8 @@ def _mode(path: str) -> int:
 
 def is_stream(path: str) -> bool:
     """Whether what is written there is passed on, and replaces no stored data."""
+    if path.startswith(_DEVICES):
+        return True
     mode = _mode(path)
     return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode) or (bool(mode) and is_within(path, "/proc"))
 
@@ -47,8 +66,10 @@ class Overlay:
     def __init__(self, scratch: Scratch) -> None:
         self._scratch = scratch
         self._folders: dict[str, str] = {}
+        self._aliases: dict[str, str] = {}
         self.writable = [scratch.temporary]
         self.downloads = ""
+        self.user_temporary = ""  # what lies there shows through the program's temporary folder
         self.on_write: Callable[[str], None] = lambda path: None
 
     def current_folder(self) -> str:
@@ -64,12 +85,41 @@ class Overlay:
             self.forget_links()
         if not path:
             raise failure(errno.ENOENT, path)
-        absolute = path if os.path.isabs(path) else os.path.join(self.current_folder(), path)
+        if os.sep == "/":
+            absolute = path if path[0] == "/" else os.path.join(self.current_folder(), path)
+        else:
+            absolute = windows.absolute(path, self.current_folder)
         # A path into the scratch folder stays one, or a walk of that folder would come out at the real root.
         return self._resolve(absolute, follow, _MOST_LINKS)
 
     def is_writable(self, path: str) -> bool:
         return any(is_within(path, folder) and not _mode(self._seal(folder)) for folder in self.writable)
+
+    def is_shadow(self, path: str) -> bool:
+        """Whether it is a place in the topmost layer, and not a name that the program chose."""
+        return is_within(path, self._scratch.files)
+
+    def place_of(self, path: str) -> str:
+        """Where native code finds what the program calls `path`, which need not be resolved."""
+        seen = self.resolve(path)
+        place = self.for_reading(seen)
+        return path if place == seen and _is_same_file(path, place) else place
+
+    def is_real(self, path: str) -> bool:
+        return self.for_reading(path) == path
+
+    def exposed(self, path: str) -> str:
+        """Its place, if it lies whole in one of our layers. For Python, that becomes another name for it."""
+        seen = self.resolve(path, follow=False)
+        places = [layer for layer in self._layers(seen) if _mode(layer)]
+        if len(places) != 1 or places == [seen] or not _is_whole(places[0]):
+            return path
+        self._aliases[os.path.dirname(places[0])] = os.path.dirname(seen)
+        self._folders.clear()
+        return places[0]
+
+    def shadow_of(self, path: str) -> str | None:
+        return shadow if _mode(shadow := self._shadow(path)) else None
 
     def for_reading(self, path: str) -> str:
         if self.is_writable(path):
@@ -82,19 +132,19 @@ class Overlay:
             return path
         if mode:
             return shadow
-        return next((layer for layer in self._layers(path) if _mode(layer)), path)
+        if self.downloads and _mode(kept := mirrored(self.downloads, path)):
+            return kept
+        return path
 
     def for_writing(self, path: str, keep_content: bool = True) -> str:
-        if self.is_writable(path):
-            return path
-        shadow = self._shadow(path)
-        if not _mode(shadow):
+        place = path if self.is_writable(path) else self._shadow(path)
+        if place != path and not _mode(place):
             current = self.for_reading(path)
             self._make_parent(path)
             if _mode(current):
-                _copy(current, shadow, keep_content)
-        self.on_write(path)
-        return shadow
+                _copy_up(current, place, keep_content)
+        self.on_write(place)
+        return place
 
     def for_opening(self, path: str, keep_content: bool) -> str:
         """Opening one to write is all that may really be done to a device or a pipe."""
@@ -102,9 +152,13 @@ class Overlay:
         return current if is_stream(current) else self.for_writing(path, keep_content)
 
     def for_creating(self, path: str) -> str:
-        if _mode(self.for_reading(path)):
-            raise failure(errno.EEXIST, path)
         self._folders.clear()
+        place = self.for_reading(path)
+        if self.downloads and place == mirrored(self.downloads, path) and _mode(place):
+            self._make_parent(path)
+            return self._shadow(path)  # in a real run it would not be there yet
+        if _mode(place):
+            raise failure(errno.EEXIST, path)
         return self.for_writing(path)
 
     def is_untouched(self, folder: str) -> bool:
@@ -142,13 +196,23 @@ class Overlay:
             return
         if self._is_lasting(source) and not self._is_lasting(target):
             self._seal_around(source)
-        if self.is_writable(source) and self.is_writable(target):
-            replace(source, target)
+        if self.is_writable(source) and self.is_writable(target) and _try_to_replace(source, target):
+            self.on_write(target)
         elif stat.S_ISDIR(mode):
             self._move_folder(source, target)
         else:
             _replace(self.for_writing(source), self.for_writing(target, keep_content=False))
             self._hide(source)
+
+    def link(self, source: str, target: str) -> None:
+        # Some systems follow a symbolic link here, and would give the real file a second, writable name.
+        old, new = self.for_writing(self.resolve(source)), self.for_creating(target)
+        try:
+            link(old, new)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            _copy(old, new, keep_content=True)
 
     def _move_folder(self, source: str, target: str) -> None:
         if is_within(target, source):
@@ -170,7 +234,7 @@ class Overlay:
                 FileIO(self._seal(folder), "w").close()
 
     def _seal(self, folder: str) -> str:
-        return os.path.join(self._scratch.root, f"sealed-{_digest(folder)}")
+        return os.path.join(self._scratch.root, f"sealed-{zlib.crc32(os.fsencode(folder))}")
 
     def _resolve(self, path: str, follow: bool, links_left: int) -> str:
         """Like realpath, but links that the program made or removed count."""
@@ -181,14 +245,18 @@ class Overlay:
         if folder is None:
             folder = self._folders[parent] = self._resolve(parent, True, links_left)
         path = os.path.normpath(os.path.join(folder, name))
+        path = self._aliases.get(path, path)
+        if self.user_temporary and folder == self._scratch.temporary and not _mode(path):
+            staged = os.path.join(self.user_temporary, name)
+            path = staged if _mode(staged) else path
         if not follow or not stat.S_ISLNK(_mode(place := self.for_reading(path))):
             return path
         if not links_left:
             raise failure(errno.ELOOP, path)
-        link = readlink(place)
-        if is_within(path, "/proc") and not _mode(os.path.join(folder, link)):
+        named = readlink(place)
+        if is_within(path, "/proc") and not _mode(os.path.join(folder, named)):
             return path  # an open pipe or a deleted file, which only the kernel can follow
-        return self._resolve(os.path.join(folder, link), True, links_left - 1)
+        return self._resolve(windows.plain(os.path.join(folder, named)), True, links_left - 1)
 
     def forget_links(self) -> None:
         self._folders.clear()
@@ -200,16 +268,18 @@ class Overlay:
         return [path, self._shadow(path), *([mirrored(self.downloads, path)] if self.downloads else [])]
 
     def _marker(self, path: str) -> str:
-        return os.path.join(self._scratch.deleted, _digest(path))
+        """It bears the file's name, so that a disk which ignores case does so here too."""
+        folder, _, name = path.rpartition(os.sep)
+        return f"{mirrored(self._scratch.deleted, folder + os.sep)}{os.sep}{DELETIONS}{os.sep}{name}"
 
     def _is_deleted(self, path: str) -> bool:
-        return bool(_mode(self._marker(path)))
+        return stat.S_ISREG(_mode(self._marker(path)))
 
     def _hide(self, path: str) -> None:
         if not self.is_writable(path) and any(_mode(layer) for layer in self._layers(path)):
             self._make_parent(path)  # so that the folder no longer counts as untouched
-            with FileIO(self._marker(path), "w") as marker:
-                marker.write(os.fsencode(path))
+            _make_folders(os.path.dirname(self._marker(path)))
+            FileIO(self._marker(path), "w").close()
 
     def _make_parent(self, path: str) -> None:
         parent = os.path.dirname(path)
@@ -219,21 +289,56 @@ class Overlay:
         _make_folders(self._shadow(parent))
 
 
-def _digest(path: str) -> str:
-    return hashlib.sha256(os.fsencode(path)).hexdigest()
+def _is_whole(place: str) -> bool:
+    """A relative link may lead to a file that is in another layer."""
+    if stat.S_ISDIR(_mode(place)):
+        return all(_is_whole(os.path.join(place, name)) for name in listdir(place))
+    return access(place, os.F_OK)
 
 
-def _replace(source: str, target: str) -> None:
-    """Across file systems too. The target is never opened: it may be a link, and we may be killed midway."""
+def _is_same_file(path: str, place: str) -> bool:
+    with contextlib.suppress(OSError):
+        return path == place or os.path.samestat(_follow(path), lstat(place))
+    return False
+
+
+def _try_to_replace(source: str, target: str) -> bool:
+    """False across file systems, and across folders under the first version of Landlock."""
     try:
         replace(source, target)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        beside = os.path.join(os.path.dirname(target), f".gradsense-{os.urandom(8).hex()}")
-        _copy(source, beside, keep_content=True)
+        return False
+    return True
+
+
+def _replace(source: str, target: str) -> None:
+    """The target is never opened: it may be a link, and we may be killed midway."""
+    if not _try_to_replace(source, target):
+        _copy(source, beside := _beside(target), keep_content=True)
         replace(beside, target)
         unlink(source)
+
+
+def _copy_up(source: str, target: str, keep_content: bool) -> None:
+    """Workers may open one file at once: each must find the whole of it, and all the same copy."""
+    if not (keep_content and stat.S_ISREG(_mode(source))):
+        _copy(source, target, keep_content)
+        return
+    _copy(source, beside := _beside(target), keep_content)
+    try:
+        link(beside, target)
+    except FileExistsError:
+        pass
+    except OSError:  # a disk without hard links
+        replace(beside, target)
+    with contextlib.suppress(OSError):
+        unlink(beside)
+
+
+def _beside(path: str) -> str:
+    return os.path.join(os.path.dirname(path), f".gradsense-{os.urandom(8).hex()}")
 
 
 def _make_folders(folder: str) -> None:
@@ -253,6 +358,6 @@ def _copy(source: str, target: str, keep_content: bool) -> None:
         with FileIO(target, "w") as new:
             if keep_content and stat.S_ISREG(status.st_mode):
                 with FileIO(source) as old:
-                    shutil.copyfileobj(old, new)
+                    shutil.copyfileobj(old, new, 1 << 20)
         chmod(target, stat.S_IMODE(status.st_mode))
         utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))

@@ -1,12 +1,19 @@
 """Brings the agent into every Python process that a probed program starts, such as a rank or a worker."""
 
-import importlib.util
 import os
-import runpy
 import sys
 
+if sys.version_info < (3, 9):  # noqa: UP036 - the program may start any interpreter
+    if os.environ.get("GRADSENSE_REFUSES"):
+        sys.stderr.write("gradsense cannot guard a Python older than 3.9, so it was not run\n")
+        os._exit(127)
+    raise ImportError(name="sitecustomize") if sys.version_info[0] > 2 else ImportError
 
-def _run_hidden_sitecustomize(folder: str) -> None:
+import importlib.util
+import runpy
+
+
+def _run_hidden_sitecustomize(folder):  # type: (str) -> None
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     ours = sys.modules.pop(__name__)
     if importlib.util.find_spec(__name__):

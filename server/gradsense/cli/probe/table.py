@@ -37,7 +37,11 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
         **{name: getattr(report, name) for name in ("ending", "steps", "backwards", "processes", "python")},
         "summary": outcome.summary,
         "notes": outcome.notes,
-        "redirected": list(map(shown_path, report.redirected)),
+        **{
+            name: list(map(shown_path, getattr(report, name)))
+            for name in ("redirected", "written", "deleted")
+        },
+        "kernel_guard": report.kernel_guard,
         "unreached": list(map(located, outcome.unreached)),
         "flow": [
             measured(row)

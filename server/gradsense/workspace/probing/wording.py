@@ -57,9 +57,17 @@ def notes(report: Report, unreached: Sequence[Span], where: Place) -> Iterator[s
         yield f"These backward and step calls were not reached: {sites}.{remedy}"
     if _is_too_short(report):
         yield f"Run at least {FEWEST_STEPS} steps to learn why a module has no gradient."
-    if report.redirected:
-        files = _listed([where(path, None) for path in report.redirected])
-        yield f"These writes went to a scratch folder, not to your files: {files}."
+    for paths, what in (
+        (report.redirected, "These writes went to a scratch folder, not to your files"),
+        (report.written, "Really written, in the writable folders"),
+        (report.deleted, "Really deleted, in the writable folders"),
+    ):
+        if paths:
+            # Those in the project have relative names, and matter more than a library's cache.
+            names = sorted((where(path, None) for path in paths), key=os.path.isabs)
+            yield f"{what}: {_listed(names)}."
+    if report.kernel_guard is False:
+        yield "There was no kernel guard (Landlock), so native code unknown to gradsense could write files."
     yield from report.notes
 
 

@@ -1,17 +1,13 @@
 """A probed program sees its own writes, and the user's files stay as they were."""
 
-import functools
-import http.server
 import os
-import shutil
-import tarfile
-import threading
+import sys
 
 import pytest
 
-from probing import both_guards, launch, needs_landlock, run_plainly, tree
-
-pytestmark = pytest.mark.usefixtures("unprivileged")
+from command import Project
+from gradsense.workspace.probing import wording
+from probing import both_guards, command, launch, needs_landlock, probe, same_as_plainly, untouched_by
 
 EVERYDAY = """
 import glob, gzip, logging, os, pathlib, pickle, shutil, sqlite3, subprocess, sys, tarfile, tempfile, zipfile
@@ -105,57 +101,106 @@ for _ in range(3000):
 """
 
 
-@pytest.fixture
-def root(project):
-    files = ["notes.txt", "best.pt", "data/a.txt", "data/deep/b.txt", "old/c"]
-    project.write({f"project/{name}": name for name in files})
-    return project.root / "project"
-
-
-def untouched_by(root, code, **options):
-    (root / "train.py").touch()
-    before = tree(root)
-    ran = launch(root, code, **options)
-    assert {**tree(root), "train.py": None} == {**before, "train.py": None}
-    return ran
-
-
 @both_guards
 @pytest.mark.parametrize("code", [EVERYDAY, AT_RANDOM], ids=["everyday", "at random"])
 def test_a_program_cannot_tell_that_its_writes_are_redirected(root, code, kernel):
-    report, output = untouched_by(root, code, landlock=kernel)
-    twin = shutil.copytree(root, root.with_name("twin"))
-    assert output.splitlines() == run_plainly(twin).splitlines()
-    assert report.ending == "finished"
+    report = same_as_plainly(root, code, landlock=kernel)
     assert str(root / "old/c") in report.redirected
 
 
 @both_guards
-def test_libraries_read_back_what_they_save(root, kernel):
+def test_modes_and_times_that_are_set_through_descriptors_stay_in_the_overlay(root, kernel):
     code = """
-        import glob, numpy, torch, safetensors.torch
-        from torch.utils.tensorboard import SummaryWriter
-
-        value = torch.arange(3.0)
-        torch.save(value, "best.pt")
-        assert torch.load("best.pt").equal(value) and torch.load("best.pt", mmap=True).equal(value)
-        torch.jit.save(torch.jit.trace(torch.nn.ReLU(), value), "traced.pt")
-        assert torch.jit.load("traced.pt")(value).equal(value)
-        torch.from_file("notes.txt", shared=True, size=4, dtype=torch.uint8).zero_()
-        assert open("notes.txt", "rb").read(4) == bytes(4)
-        safetensors.torch.save_file({"v": value}, "data/model.safetensors")
-        assert safetensors.torch.load_file("data/model.safetensors")["v"].equal(value)
-        numpy.save("v.npy", value.numpy())
-        numpy.savetxt("v.csv", numpy.load("v.npy", mmap_mode="r+"))
-        numpy.loadtxt("v.csv").tofile("v.bin")
-        assert numpy.fromfile("v.bin").tolist() == [0, 1, 2]
-        with SummaryWriter() as writer:
-            writer.add_scalar("loss", 1.0)
-        assert glob.glob("runs/*/events.*")
+        import os, tempfile
+        file, folder = os.open("best.pt", os.O_RDONLY), os.open("data", os.O_RDONLY)
+        os.fchmod(file, 0o600), os.utime(file, (5, 5))
+        os.chmod(os.dup(file), 0o640), os.fchmod(folder, 0o700)
+        print(os.stat("best.pt").st_mode, os.stat("best.pt").st_mtime)
+        new, name = tempfile.mkstemp(dir=".")
+        os.replace(name, "notes.txt"), os.fchmod(new, 0o604)
+        os.unlink("a.txt", dir_fd=folder)
+        for _, _, names, inside in os.fwalk("data"):
+            print([os.unlink(name, dir_fd=inside) for name in names])
+        print(os.stat("notes.txt").st_mode, os.listdir(folder))
     """
-    report, output = untouched_by(root, code, landlock=kernel)
-    assert report.ending == "finished", output
-    assert {str(root / "best.pt"), str(root / "data/model.safetensors")} <= set(report.redirected)
+    same_as_plainly(root, code, landlock=kernel)
+
+
+@both_guards
+def test_a_program_imports_what_it_has_written(root, kernel):
+    code = """
+        import importlib, inspect, os, pathlib, runpy, sys, zipfile
+        os.makedirs("runs/package")
+        pathlib.Path("runs/package/__init__.py").write_text("from .part import VALUE")
+        pathlib.Path("runs/package/part.py").write_text("VALUE = 1")
+        sys.path.insert(0, "runs")
+        import package
+        print(package.VALUE, os.path.relpath(package.__file__), inspect.getsource(package.part))
+        pathlib.Path("runs/package/part.py").write_text("VALUE = 22")
+        print(importlib.reload(package.part).VALUE, runpy.run_path("runs/package/part.py")["VALUE"])
+        pathlib.Path("settings.py").write_text("VALUE = 3")
+        with zipfile.ZipFile("code.zip", "w") as archive:
+            archive.writestr("zipped.py", "VALUE = 4")
+        sys.path.append("code.zip")
+        importlib.invalidate_caches()
+        import settings, zipped
+        print(settings.VALUE, zipped.VALUE)
+    """
+    same_as_plainly(root, code, landlock=kernel)
+
+
+@both_guards
+def test_replaced_functions_reach_a_spawned_worker_and_still_are_guarded(root, kernel):
+    code = """
+        import io, multiprocessing, os, sqlite3
+
+        class Holder:
+            connect = sqlite3.connect
+
+        def work(opener, remove, raw, connect):
+            opener("best.pt", "w").write("new"), remove("old/c"), raw("notes.txt", "w"), connect("a.db")
+
+        if __name__ == "__main__":
+            functions = (open, os.remove, io.FileIO, Holder().connect)
+            worker = multiprocessing.get_context("spawn").Process(target=work, args=functions)
+            worker.start(), worker.join()
+            print(worker.exitcode, open("best.pt").read(), isinstance(open("best.pt", "rb", 0), io.FileIO))
+    """
+    same_as_plainly(root, code, landlock=kernel)
+
+
+@needs_landlock
+def test_files_change_folders_under_the_first_version_of_landlock(root):
+    code = """
+        import ctypes, errno, os, struct, sys, tempfile
+        # Like that version, a rule set that does not know the right to change folders refuses every change.
+        landlock = sys.modules["gradsense_agent.guard.landlock"]
+        landlock._call(landlock._RESTRICT_SELF, landlock._call(444, struct.pack("=Q", 1 << 11), 8, 0), 0)
+        assert ctypes.CDLL(None, use_errno=True).rename(b"data/a.txt", b"data/deep/a.txt") == -1
+        assert ctypes.get_errno() == errno.EXDEV
+        for top in ("data", "cache", tempfile.mkdtemp()):
+            os.makedirs(f"{top}/partial/inner")
+            for name in ("kernel", "inner/x"):
+                open(f"{top}/partial/{name}", "w").write(name)
+            os.replace(f"{top}/partial/kernel", f"{top}/kernel")
+            os.replace(f"{top}/partial/inner", f"{top}/inner")
+            os.link(f"{top}/inner/x", f"{top}/x")
+            print(open(f"{top}/kernel").read(), open(f"{top}/x").read(), os.listdir(f"{top}/partial"))
+    """
+    assert launch(root, code, writable=["data"]).output == "kernel inner/x []\n" * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the variable is set for everyone")
+def test_data_that_was_staged_in_the_users_temporary_folder_is_found(root, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(root / "data"))
+    code = """
+        import os, shutil
+        staged = os.path.join(os.environ["TMPDIR"], "deep")
+        print(open(staged + "/b.txt").read())
+        shutil.rmtree(staged)
+        print(os.path.exists(staged))
+    """
+    assert untouched_by(root, code).output == "data/deep/b.txt\nFalse\n"
 
 
 @needs_landlock
@@ -163,39 +208,52 @@ def test_the_kernel_stops_native_code_and_other_programs(root):
     code = """
         import ctypes, subprocess
         assert ctypes.CDLL(None).truncate(b"best.pt", 0) == ctypes.CDLL(None).unlink(b"best.pt") == -1
-        subprocess.run(["cp", "notes.txt", "best.pt"], env={"LC_ALL": "C"})
+        subprocess.run(["dd", "if=notes.txt", "of=best.pt"], env={"LC_ALL": "C"})
     """
     report, output = untouched_by(root, code)
     assert report.ending == "finished", output
     assert any("best.pt" in note and "`writable`" in note for note in report.notes)
 
 
-def test_without_landlock_other_programs_are_refused_unless_allowed(root):
-    code = "import os; os.system('echo started')"
-    report, output = untouched_by(root, code, landlock=False)
-    assert report.ending == "crashed"
-    assert any("echo started" in note and "allow-subprocesses" in note for note in report.notes)
-    report, output = launch(root, code, landlock=False, allow_subprocesses=True)
-    assert (report.ending, output) == ("finished", "started\n")
+def test_the_report_says_in_one_line_that_there_was_no_kernel_guard(root):
+    report, _ = launch(root, "", landlock=False)
+    assert ["no kernel guard" in note for note in wording.notes(report, (), lambda path, line: path)] == [
+        True
+    ]
+
+
+@needs_landlock
+def test_the_command_lists_what_was_really_written_and_deleted(root):
+    project = Project(root).write(
+        {"train.py": "open('data/new', 'w'); import os; os.system(os.environ['SH'])"}
+    )
+    run = probe(project, "train.py", "--writable", "data", env={"SH": "rm -r data/deep; echo > best.pt"}).run
+    assert [run[key] for key in ("written", "deleted", "redirected", "kernel_guard")] == [
+        ["data/new"],
+        ["data/deep/b.txt"],
+        ["best.pt"],
+        True,
+    ]
+    text = command(project, "train.py", "--writable", "data", env={"SH": "rm data/a.txt"}).stdout
+    assert "Really written, in the writable folders: data/new.\n" in text
+    assert "Really deleted, in the writable folders: data/a.txt.\n" in text
+    assert "kernel guard" not in text
 
 
 @both_guards
 def test_a_write_that_cannot_be_redirected_is_blocked_and_named(root, kernel):
-    report, _ = untouched_by(root, "import io; io.FileIO('best.pt', 'w')", landlock=kernel)
+    report, _ = untouched_by(root, "import _io; _io.FileIO('best.pt', 'w')", landlock=kernel)
     assert any("best.pt" in note and "`writable`" in note for note in report.notes)
 
 
 @both_guards
-def test_configured_folders_and_model_caches_stay_writable(root, kernel, monkeypatch):
-    monkeypatch.setenv("HF_HOME", str(root / "hub"))
-    code = "for name in ('out/log', 'hub/model', 'best.pt'): open(name, 'w').write('new')"
-    report, _ = launch(root, code, writable=[str(root / "out")], landlock=kernel)
-    assert [(root / name).read_text() for name in ("out/log", "hub/model", "best.pt")] == [
-        "new",
-        "new",
-        "best.pt",
-    ]
-    assert report.redirected == (str(root / "best.pt"),)
+def test_only_a_writable_folder_is_really_written(root, kernel):
+    code = "import os; open('out/log', 'w').write('new'); open('best.pt', 'w'); os.remove('old/c')"
+    report, _ = launch(root, code, writable=["out", "old", "data"], landlock=kernel)
+    assert [(root / name).read_text() for name in ("out/log", "best.pt")] == ["new", "best.pt"]
+    assert (report.written, report.deleted, report.redirected) == tuple(
+        (str(root / name),) for name in ("out/log", "old/c", "best.pt")
+    )
 
 
 @both_guards
@@ -270,13 +328,6 @@ def test_a_reused_descriptor_does_not_stand_for_its_old_folder(root):
     untouched_by(root, code, writable=[str(root / "data")])
 
 
-def test_a_cache_variable_that_names_the_project_does_not_make_it_writable(root, monkeypatch):
-    monkeypatch.setenv("HF_HOME", ".")
-    monkeypatch.setenv("MPLCONFIGDIR", str(root.parent))
-    report, _ = untouched_by(root, "open('best.pt', 'w').write('new')")
-    assert report.redirected == (str(root / "best.pt"),)
-
-
 @both_guards
 def test_a_pipe_can_be_written_to_but_not_replaced_or_removed(root, kernel):
     os.mkfifo(root / "pipe")
@@ -290,36 +341,6 @@ def test_a_pipe_can_be_written_to_but_not_replaced_or_removed(root, kernel):
     """
     report, output = untouched_by(root, code, landlock=kernel)
     assert report.ending == "finished", output
-
-
-def test_a_downloaded_dataset_is_kept_for_the_next_probe_but_a_checkpoint_is_not(root):
-    served = root.with_name("served")
-    served.mkdir()
-    (served / "corpus.txt").write_text("to be or not to be")
-    with tarfile.open(served / "set.tar", "w") as archive:
-        archive.add(root / "data", "set")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        code = f"""
-            import os, shutil, urllib.request
-            url = "http://127.0.0.1:{server.server_port}/"
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
-            urllib.request.install_opener(opener)
-            if not os.path.exists("fetched/set"):
-                print("downloading")
-                os.mkdir("fetched")
-                urllib.request.urlretrieve(url + "set.tar", "fetched/set.tar")
-                shutil.unpack_archive("fetched/set.tar", "fetched", filter="data")
-                open("corpus.txt", "wb").write(opener.open(url + "corpus.txt").read())
-            print(open("fetched/set/deep/b.txt").read(), open("corpus.txt").read(), os.path.exists("last.pt"))
-            open("last.pt", "w").write("weights")
-        """
-        first = untouched_by(root, code)
-        server.shutdown()
-    second = untouched_by(root, code)
-    assert second.output == "data/deep/b.txt to be or not to be False\n"
-    assert first.output == "downloading\n" + second.output
 
 
 def test_trackers_are_switched_off_even_if_the_program_asks_for_them(root):
