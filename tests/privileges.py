@@ -24,11 +24,12 @@ def can_read_anything() -> bool:
 @contextlib.contextmanager
 def as_nobody():
     """This process can return to root at the end. The programs that it starts cannot."""
-    before, groups, group = _capabilities(), os.getgroups(), os.getgid()
+    before, group = _capabilities(), os.getgid()
     kept = can_read_anything() << READ_ANYTHING
     if kept:  # without this, `access` would ignore the capability
         _prctl(_SET_SECURE_BITS, _KEEP_CAPABILITIES)
-    os.setgroups([])
+    if os.getgroups():  # root does not need them back
+        os.setgroups([])
     os.setresgid(NOBODY, NOBODY, group)
     os.setresuid(NOBODY, NOBODY, 0)
     _set_capabilities(kept, before[1], kept, 0, before[4], 0)
@@ -37,10 +38,10 @@ def as_nobody():
     try:
         yield
     finally:
-        os.setresuid(0, 0, 0)
+        # Every thread must follow, or the C library aborts. With the saved ids, that takes no capability.
+        os.setresuid(0, 0, NOBODY)
+        os.setresgid(group, group, NOBODY)
         _set_capabilities(*before)
-        os.setresgid(group, group, group)
-        os.setgroups(groups)
         if kept:
             _prctl(_SET_SECURE_BITS, 0)
 

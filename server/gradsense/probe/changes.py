@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 
 from gradsense.agent.protocol import DELETIONS, Scratch, unmirrored
 
 State = tuple[int, ...]
+
+_HOUSEKEEPING = re.compile(r".*\.lock|fontlist-v[\d.]+json")
 
 
 def files_in(root: str) -> Iterator[tuple[str, os.stat_result]]:
@@ -38,11 +41,11 @@ def redirected(scratch: Scratch) -> set[str]:
 
 
 def _is_news(path: str, copy: os.stat_result) -> bool:
-    """Not so a library's lock, or the copy of a database that was only read."""
+    """Not so a library's housekeeping, or the copy of a database that was only read."""
     try:
         real = os.lstat(path)
     except OSError:
-        return bool(copy.st_size) or not path.endswith(".lock")
+        return not _HOUSEKEEPING.fullmatch(os.path.basename(path))
     return (real.st_size, real.st_mtime_ns, real.st_mode) != (copy.st_size, copy.st_mtime_ns, copy.st_mode)
 
 

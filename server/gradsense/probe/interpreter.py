@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+_INSIDE_ENVIRONMENT = ("bin/python", "Scripts/python.exe", "python.exe")
 _LOCAL_NAMES = (".venv", "venv", "env", ".conda")
 _TORCH_INSIDE = ("lib/python*/site-packages/torch", "Lib/site-packages/torch")
 
@@ -50,6 +51,6 @@ def _is_ours(folder: Path) -> bool:
 
 
 def _python_in(environment: Path) -> str | None:
-    names = ("Scripts/python.exe", "python.exe") if sys.platform == "win32" else ("bin/python",)
+    names = _INSIDE_ENVIRONMENT[sys.platform == "win32" :]  # WSL's environments have a bin/python too
     paths = (os.path.join(environment, name) for name in names)
     return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
