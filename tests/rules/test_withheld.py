@@ -40,6 +40,12 @@ def test_a_straight_through_estimator_keeps_its_detach():
     assert [(found.rule, found.fixes) for found in findings(CODEBOOK)] == [("graph-cut", ())]
 
 
+def test_a_detach_is_not_blamed_for_a_term_that_another_cut_deadens(tmp_path):
+    text = (casebook.ROOT / "reports" / "pointing-agent-gaussian-policy" / "bug.py").read_text()
+    assert [found.span.line for found in observed(text, tmp_path)] == [36]
+    assert faults(text) == [("graph-cut", 36)]
+
+
 INSTALLED = """
 def install(problem, keys, sizes, theta):
     at = 0

@@ -23,8 +23,7 @@ for program, scores in zip(chosen, scored(chosen, args.jobs), strict=True):
                 f"{program.name}: {witness}: {'false alarm ' * score.false_alarm}{score.repair}", flush=True
             )
 for witness, total in totals.items():
-    repairs = ", ".join(f"{total[repair]} {repair}" for repair in REPAIRS)
     print(
-        f"{witness}: found {total['found']} of {total['faults']}; "
-        f"false alarms in {total['false']} of {len(chosen)} programs; fixes: {repairs}"
+        f"{witness}: found {total['found']} of {total['faults']}; false alarms {total['false']} in {len(chosen)}"
     )
+print("check --fix --unsafe-fixes:", ", ".join(f"{totals['check'][repair]} {repair}" for repair in REPAIRS))

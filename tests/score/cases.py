@@ -58,7 +58,8 @@ def _judged(program, findings, repair=""):
 
 def _repair(program, folder, fixed):
     oracle = program.path.with_name("oracle.py")
-    if not fixed.changes or not oracle.exists():
+    is_repair = any(finding.severity != "info" for finding in fixed.applied)
+    if not fixed.changes or not oracle.exists() or (program.cause and not is_repair):
         return ""
     for _, after in fixed.changes:
         Path(after.path).write_text(after.text)

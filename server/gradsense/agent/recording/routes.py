@@ -18,6 +18,7 @@ _SETTLED = 3  # backward calls
 class Routes:
     def __init__(self, run: Run, cuts: Cuts, starvation: Starvation) -> None:
         self._run, self._cuts, self._starvation = run, cuts, starvation
+        self._beside: dict[Cut, list[Cut]] = {}  # the cuts in the dead terms of the same backward
 
     def reached(self, current: Pass) -> None:
         if not (current.terms and current.accumulates):
@@ -26,6 +27,7 @@ class Routes:
         worst = blame.likeliest(filter(self._is_dead_term, dead))
         if worst is not None and not any(map(is_straight_through, dead)):
             worst.deadened += 1
+            self._beside[worst] = dead
             if worst.deadened == _SETTLED:
                 self._run.report.send(self._term(worst))
 
@@ -41,7 +43,8 @@ class Routes:
                     leaf.blamed = leaf.blamed or bool(leaf.note.taint & cut.bit)
 
     def _term(self, cut: Cut) -> Fact | None:
-        if self._starvation.starves(cut):
+        # With a cut that starves parameters mended, the term trains, and a `detach` in it may well be meant.
+        if any(map(self._starvation.starves, self._beside[cut] if cut.kind == "detach" else [cut])):
             return None  # there is more to say, at the end
         measured = (
             f"this term of the loss was a constant in {cut.dead} of {counted(cut.dead, 'backward call')}"
