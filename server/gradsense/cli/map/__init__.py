@@ -1,0 +1,1 @@
+"""`gradsense map`, and the forms in which any command shows a gradient map."""

@@ -1,0 +1,63 @@
+"""The value of the JSON key `map`."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gradsense.cli.output.places import place_of
+from gradsense.findings import Span
+from gradsense.gradient_map.view import Cell, Column, GradientMap, Table
+from gradsense.source.text import Source
+from gradsense.trace import Basis
+
+
+def as_json(maps: Sequence[GradientMap], source_of: Callable[[str], Source]) -> dict[str, Any]:
+    def located(span: Span | None) -> dict[str, Any]:
+        place = place_of(span, source_of)._asdict() if span else {}
+        return {key: place[key] for key in ("path", "cell", "line") if place.get(key)}
+
+    def term(table: Table, column: Column) -> dict[str, Any]:
+        term, stepped = column.term, dict(table.rows)
+        return {
+            "name": term.name,
+            **located(term.site),
+            "backward": {**located(table.site), "optimizers": table.optimizers, **_basis(table.basis)},
+            "weight": _finite(term.weight),
+            **({"weight_text": term.weight_text} if term.weight_text else {}),
+            "constant": term.constant,
+            **_basis(term.basis),
+            "modules": {name: module(cell, stepped[name]) for name, cell in column.cells.items()},
+        }
+
+    def module(cell: Cell, stepped: bool | None) -> dict[str, Any]:
+        details = {
+            "frozen_at": located(cell.frozen_at),
+            "history": [{"step": step, "norm": _finite(norm)} for step, norm in cell.history],
+            "parameters": dict(cell.exceptions),
+        }
+        stops = [located(stop.site) for stop in cell.stops]
+        return {
+            "state": cell.state,
+            "norm": _finite(cell.norm),
+            "stops": list({tuple(stop.values()): stop for stop in stops}.values()),
+            "stepped": stepped,
+            **_basis(cell.basis),
+            **{key: value for key, value in details.items() if value},
+        }
+
+    return {
+        "terms": [term(table, column) for one in maps for table in one.tables for column in table.columns],
+        "unused": [
+            {"module": name, "reason": reason, **located(site)}
+            for one in maps
+            for name, reason, site in one.unused
+        ],
+    }
+
+
+def _basis(basis: Basis) -> dict[str, str]:
+    return {"basis": basis.kind, **({"reason": basis.reason} if basis.reason else {})}
+
+
+def _finite(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) else None

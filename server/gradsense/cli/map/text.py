@@ -1,0 +1,183 @@
+"""A gradient map as text: a table for each backward, with numbered notes under it."""
+
+import math
+import textwrap
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from statistics import median
+
+from gradsense.cli.output.escaping import line_start, printable
+from gradsense.cli.output.places import Place, place_of, shown_path
+from gradsense.findings import Span
+from gradsense.gradient_map.folding import folded
+from gradsense.gradient_map.view import Cell, Column, GradientMap, Table, Unused
+from gradsense.source.text import Source
+from gradsense.trace import Term
+
+WIDTH = 80
+_HEADING_WIDTH = 18  # a longer name of a term is wrapped
+_LABEL_WIDTH = 48  # a longer name of a module has a line to itself
+_OUTLIER = 100  # a norm so many times off its siblings' is not folded with them
+_STATES = {"reaches": "yes", "unknown": "?"}
+_STOPS = {
+    "data-read": ".data",
+    "data-write": "a write through .data",
+    "data-assign": "an assignment to .data",
+    "number": "a conversion to a Python number",
+    "math": "a function of the math module",
+    "numpy": "a conversion to NumPy",
+    "constructor": "a copy into a new tensor",
+    "rewrap": "a new leaf",
+    "integer-cast": "a cast to integers",
+    "discrete": "an operation without a slope",
+    "sample": "sampling",
+    "copy": "a copy of weights",
+    "no-grad": "no_grad",
+    "no-grad-write": "a write under no_grad",
+    "collective": "a collective",
+}
+_DISUSES = {"never-called": "never called", "output-unused": "output unused", "target": "a target network"}
+
+Label = Callable[[Span], str]
+
+
+def render(gradient_map: GradientMap, source_of: Callable[[str], Source] | None = None) -> str:
+    """Given `source_of`, a place in a notebook is named by its cell."""
+
+    def label(span: Span) -> str:
+        place = place_of(span, source_of) if source_of else Place(shown_path(span.path), *span[1:])
+        return place.label(with_column=False)
+
+    parts = [list(_table(table, label)) for table in gradient_map.tables]
+    if gradient_map.unused:
+        parts.append(list(_unused(gradient_map.unused, label)))
+    return "\n".join("".join(f"{line_start(line.rstrip())}\n" for line in lines) for lines in parts)
+
+
+def _table(table: Table, label: Label) -> Iterator[str]:
+    stepped = f", stepped by {' and '.join(table.optimizers)}" if table.optimizers else ""
+    yield from _wrapped(f"{label(table.site)}: backward{stepped}")
+    if table.basis.reason:
+        yield from _wrapped(f"  assumed: {table.basis.reason}")
+    notes: dict[str, int] = {}
+
+    def noted(text: str, remarks: Sequence[str]) -> str:
+        numbers = sorted({notes.setdefault(remark, len(notes) + 1) for remark in remarks})
+        return f"{text} [{','.join(map(str, numbers))}]" if numbers else text
+
+    rows = _rows(table, label)
+    unstepped = {row.name for row in table.rows if row.stepped is False}
+    labels = [
+        printable(row) + (" (not stepped)" if _is_reached(table, names[0]) and names[0] in unstepped else "")
+        for row, names in rows.items()
+    ]
+    columns = []
+    for column in table.columns:
+        heading = _heading(column.term)
+        heading[-1] = noted(heading[-1], [column.term.basis.reason] if column.term.basis.reason else [])
+        cells = [[column.cells[name] for name in names if name in column.cells] for names in rows.values()]
+        texts = [noted(_text(same), _remarks(same[0], label)) if same else "." for same in cells]
+        columns.append((heading, texts))
+    yield from _grid(labels, columns)
+    if notes:
+        yield ""
+    for remark, number in notes.items():
+        yield from _wrapped(f"  [{number}] {remark}")
+
+
+def _is_reached(table: Table, name: str) -> bool:
+    return any(name in column.cells and column.cells[name].state == "reaches" for column in table.columns)
+
+
+def _rows(table: Table, label: Label) -> dict[str, list[str]]:
+    def look(cell: Cell | None) -> Hashable:
+        return cell and (cell.state, *_remarks(cell, label), cell.norm is None)
+
+    looks: dict[str, Hashable] = {
+        name: (stepped, *(look(column.cells.get(name)) for column in table.columns))
+        for name, stepped in table.rows
+    }
+    if all(cell.norm is None for column in table.columns for cell in column.cells.values()):
+        return folded(looks)
+    for names in folded(looks).values():
+        for column in table.columns:
+            looks.update((name, (looks[name], side)) for name, side in _sides(column, names))
+    return folded(looks, least=4)  # the sizes of a few layers are worth a row each
+
+
+def _sides(column: Column, names: Sequence[str]) -> Iterator[tuple[str, Hashable]]:
+    """For each row with a norm, whether that is far below or far above the others, or not finite."""
+    cells = {name: column.cells[name] for name in names if name in column.cells}
+    norms = {name: cell.norm for name, cell in cells.items() if cell.norm is not None}
+    usual = median([norm for norm in norms.values() if math.isfinite(norm)] or [0.0])
+    for name, norm in norms.items():
+        yield name, (norm * _OUTLIER < usual, norm > usual * _OUTLIER) if math.isfinite(norm) else str(norm)
+
+
+def _heading(term: Term) -> list[str]:
+    weight = term.weight_text or ("?" if term.weight is None else f"{term.weight:.3g}")
+    parts = [term.name, "" if weight == "1" else f"x {weight}", "(constant)" if term.constant else ""]
+    wrap = textwrap.TextWrapper(_HEADING_WIDTH, break_long_words=False, break_on_hyphens=False).wrap
+    return [line for part in parts for line in wrap(printable(part))] or [""]
+
+
+def _text(cells: Sequence[Cell]) -> str:
+    state = cells[0].state
+    norms = [cell.norm for cell in cells if cell.norm is not None]
+    if state == "reaches" and norms:
+        return "..".join(dict.fromkeys(f"{norm:.2g}" for norm in (min(norms), max(norms))))
+    return _STATES.get(state, state)
+
+
+def _remarks(cell: Cell, label: Label) -> list[str]:
+    verb = "stopped" if cell.state == "stopped" else "one route is stopped"
+    remarks = [f"{verb} at {label(stop.site)}, by {_STOPS.get(stop.how, stop.how)}" for stop in cell.stops]
+    if cell.frozen_at:
+        remarks.append(f"frozen at {label(cell.frozen_at)}")
+    if cell.basis.reason:
+        remarks.append(cell.basis.reason)
+    return remarks + [f"its {name}: {state}" for name, state in cell.exceptions]
+
+
+def _grid(labels: Sequence[str], columns: Sequence[tuple[list[str], list[str]]]) -> Iterator[str]:
+    """Columns that do not fit go on in a further grid, which has only the rows that they fill."""
+    margin = max(len(text) for text in ("module", *labels) if len(text) <= _LABEL_WIDTH)
+    pages: list[list[tuple[int, list[str], list[str]]]] = []
+    room = 0
+    for heading, texts in columns:
+        width = max(map(len, heading + texts))
+        if width + 2 > room:
+            pages.append([])
+            room = WIDTH - 2 - margin
+        pages[-1].append((width, heading, texts))
+        room -= width + 2
+    for page in pages:
+        yield ""
+        height = max(len(heading) for _, heading, _ in page)
+        padded = [[*heading, *[""] * (height - len(heading)), *texts] for _, heading, texts in page]
+        for name, *texts in zip(["module", *[""] * (height - 1), *labels], *padded, strict=True):
+            if set(texts) == {"."} and name in labels:
+                continue
+            if len(name) > margin:
+                yield f"  {name}"
+                name = ""
+            cells = (text.ljust(width) for text, (width, _, _) in zip(texts, page, strict=True))
+            yield "  ".join(["", name.ljust(margin), *cells])
+
+
+def _unused(unused: Sequence[Unused], label: Label) -> Iterator[str]:
+    reasons = {
+        name: _DISUSES.get(reason, reason) + (f", at {label(site)}" if site else "")
+        for name, reason, site in unused
+    }
+    rows = {printable(row): reasons[names[0]] for row, names in folded(reasons).items()}
+    margin = min(max(map(len, rows)), _LABEL_WIDTH)
+    yield "No loss is seen to depend on:"
+    yield ""
+    for row, reason in rows.items():
+        yield from _wrapped(f"  {row.ljust(margin)}  {reason}")
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        printable(text), WIDTH, subsequent_indent=" " * 6, break_long_words=False, break_on_hyphens=False
+    )
