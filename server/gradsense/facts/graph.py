@@ -44,11 +44,7 @@ class DataUse(NamedTuple):
     """`.data` on a tensor. Reported for every use; a Cut or overwrite there outranks it."""
 
     site: Span  # the `x.data` attribute
-    # No graph that awaits a backward can have saved this storage when it is written, now or
-    # later, so sharing the version counter (as detach and no_grad do) changes nothing.
-    safe: bool
-    value_has_graph: bool = False  # for a write: the value written may require grad
-    scalar: bool = False  # the tensor has no dimensions, so `x.data[0]` raises
+    scalar: bool = False  # the tensor seems to have no dimensions, so `x.data[0]` raises
 
 
 class ZeroGradient(NamedTuple):

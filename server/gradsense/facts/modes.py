@@ -52,4 +52,16 @@ class LegacyUse(NamedTuple):
     site: Span  # the Variable call, the `volatile` keyword or attribute, or `ctx.saved_variables`
     # import: the site is the statement that imports Variable, which nothing can still need.
     what: Literal["Variable", "volatile", "saved_variables", "import"]
-    no_graph: bool = False  # the argument of Variable is known to be a tensor without a graph
+
+
+# modern: the modern form behaves the same; for `.data` and `Variable` that is `.detach()`. The others need it.
+# bare: the tensor itself will do, as the argument of `Variable` or of the call that `.data` is given to.
+# block: nothing else in the statement minds no_grad. grad-off: grad mode is off. scalar: it has no dimensions.
+Claim = Literal["modern", "bare", "block", "grad-off", "scalar"]
+
+
+class Proof(NamedTuple):
+    """What one file's analysis proves of an old form. A claim stands if it is in every Proof of the site."""
+
+    site: Span  # as for DataUse and LegacyUse, but for the keyword `volatile` it is the call
+    claims: frozenset[Claim]

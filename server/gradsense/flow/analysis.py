@@ -69,6 +69,8 @@ def analyse(
     entries: list[Span] = []
     stops: dict[Stop, None] = {}
     covered: set[int] = set()
+    leading: set[int] = set()  # the lines of this file from which a `.data` is reached
+    is_program = False
     if any(sign in source.text for sign in SIGNS) or "__main__" in source.text:
         for root in roots(run, covered):
             run.begin(root.kind, root.fuel)
@@ -81,10 +83,20 @@ def analyse(
                 timelines += exported
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
             covered.update(r.site.node.lineno for r in run.trace.data_reads if r.site.frame.source is source)
+            callers = (
+                site for read in run.trace.data_reads if read.tensor.is_tensor for site in read.site.callers()
+            )
+            leading.update(site.node.lineno for site in callers if site.frame.source is source)
             if root.kind == "program":
                 entries = _training_entries(run)
+                is_program = bool(entries or _old_forms(run))
     if entries and "Variable" in source.text:
         _note_unused_import(run, entries)
+    if (wanted := _old_forms(run)) or (entries and _imports_old_forms(run)):
+        from gradsense.flow.proof.claims import prove
+
+        leading.update(site.line for site in wanted if site.path == source.path)
+        run.facts += prove(source, project, wanted, leading, is_program=is_program)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
     return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops))
@@ -106,6 +118,16 @@ def _conclude(run: Run) -> list[Timeline]:
     retention.judge(run, usage)
     exported = timeline.export(run, usage)
     return [exported] if exported else []
+
+
+def _old_forms(run: Run) -> list[Span]:
+    return list(dict.fromkeys(fact.site for fact in run.facts if type(fact) in (DataUse, LegacyUse)))
+
+
+def _imports_old_forms(run: Run) -> bool:
+    """A program may reach one in a way that only the proof follows."""
+    texts = (frame.source.text for frame in run.modules.values() if frame.source is not run.source)
+    return any(".data" in text or "Variable" in text for text in texts)
 
 
 def _training_entries(run: Run) -> list[Span]:

@@ -97,8 +97,6 @@ def run_function(run: Run, function: Function) -> None:
         result = run.collect(result, call.node)
     for data in tensors_in(result):
         run.trace.escaped |= 0 if data.node.passes else data.node.live
-        if data.through_data:
-            data.through_data.kept = True
     _assume_penalty_is_trained(run, result, call.node)
 
 

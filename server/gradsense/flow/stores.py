@@ -36,8 +36,6 @@ def remember(run: Run, how: StoreKind, target: ast.expr, holder: object, value: 
 
 
 def _log(run: Run, how: StoreKind, target: ast.expr, holder: object, data: Data, in_tuple: bool) -> None:
-    if data.through_data and how != "variable" and run.trace.kind != "program":
-        data.through_data.kept = True
     node = data.node.under(run.guard) if data.node.condition else data.node
     if node.live and node.parents and not run.muted:
         run.activity += node.sure

@@ -81,14 +81,7 @@ class Store(NamedTuple):
 class DataRead:
     """One evaluation of `x.data`."""
 
-    written: Write | None = None
     is_tensor = False
-    reshaped = False  # its shape is changed in place, which leaves the original alone
-    swaps = False  # `x.data = t`
-    value_has_graph = False
-    routine = False  # an initialiser or an update, which runs between steps
-    kept = False  # the alias outlives the statement in a place that we cannot follow
-    saved_by: Node | None = None
 
     def __init__(self, site: Site, tensor: Data) -> None:
         self.site = site

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 from gradsense.facts import Evidence, Observation
-from gradsense.facts.graph import DataUse
 from gradsense.findings import Finding, Span
 from gradsense.source.files import FileError
 from gradsense.source.settings import SEVERITIES
@@ -48,17 +47,5 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _combined(observations: Iterable[Observation]) -> list[Observation]:
-    """A `.data` rewrite is safe only if every analysis that saw it agrees."""
-    combined: dict[object, Observation] = {}
-    for observation in observations:
-        fact = observation.fact
-        if isinstance(fact, DataUse):
-            known = combined.setdefault(fact.site, observation).fact
-            assert isinstance(known, DataUse)
-            agreed = known._replace(
-                safe=known.safe and fact.safe, value_has_graph=known.value_has_graph or fact.value_has_graph
-            )
-            combined[fact.site] = Observation(agreed)
-        else:  # as tuples, facts of two kinds can be equal
-            combined.setdefault((type(fact), observation), observation)
-    return list(combined.values())
+    """Without repeats. As tuples, facts of two kinds can be equal."""
+    return list({(type(observation.fact), observation): observation for observation in observations}.values())

@@ -11,7 +11,7 @@ from gradsense.flow.library.operations import ATTRIBUTES, OPERATIONS, TENSOR_ONL
 from gradsense.flow.places import Site
 from gradsense.flow.reach import parameters
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward, DataRead, Write
+from gradsense.flow.trace import Backward, DataRead
 from gradsense.flow.values import NONE, Data, Instance, Method, Value
 
 PARAMETER_NAMES = frozenset({"weight", "bias"})
@@ -74,7 +74,6 @@ def _data(run: Run, data: Data, where: ast.expr) -> Value:
     if type(where) is ast.Attribute:
         run.trace.data_reads.append(use)
     if not _is_tensor_here(run, data):
-        use.kept = True  # should it prove a tensor later, we have not followed what became of this
         return (data.attributes or {}).get("data") or child(run, data, "data")
     use.is_tensor = True
     alias = cuts.detach(run, data, where, "data-read")
@@ -84,13 +83,12 @@ def _data(run: Run, data: Data, where: ast.expr) -> Value:
 
 def _assign_data(run: Run, data: Data, value: Value, where: ast.expr) -> None:
     use = DataRead(run.here(where), data)
-    use.is_tensor, use.swaps = _is_tensor_here(run, data), True
+    use.is_tensor = _is_tensor_here(run, data)
     run.trace.data_reads.append(use)
     inputs = tensors.inputs_of(run, [value])
     if data.grad_of:
         run.event("assign", where, data.grad_of)
     elif use.is_tensor:
-        use.written = Write(use.site, "setitem", "data", use.site)
         writes.write_past_autograd(run, use, inputs, "data-assign")
 
 

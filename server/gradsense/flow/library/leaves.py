@@ -106,13 +106,7 @@ def _parameter(run: Run, call: Call) -> Value:
 
 
 def _variable(run: Run, call: Call) -> Value:
-    source = settle(run, call.get(0, "data") or run.unknown())
-    no_graph = type(source) is Data and source.kind == "tensor" and not source.node.live
-    # Called from elsewhere, an argument may have a graph that it has not here.
-    argument = call.node.args[0] if type(call.node) is ast.Call and call.node.args else None
-    made_here = type(source) is Data and source.made is not None and source.made.frame is run.frame
-    whole = run.trace.kind == "program" or made_here or (type(source) is Data and source.node.cut is not None)
-    run.facts.append(LegacyUse(run.here(call.node).span, "Variable", bool(argument and no_graph and whole)))
+    run.facts.append(LegacyUse(run.here(call.node).span, "Variable"))
     for keyword in call.node.keywords if type(call.node) is ast.Call else ():
         if keyword.arg == "volatile":
             run.facts.append(LegacyUse(run.here(keyword).span, "volatile"))

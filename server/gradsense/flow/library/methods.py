@@ -102,10 +102,7 @@ def _autograd_method(run: Run, data: Data, name: str, call: Call) -> Value | Non
         if data.node.parents:
             data.node.hooked = True
         return run.plain()
-    elif name in CHANGING_SHAPE_ONLY:
-        if data.through_data:
-            data.through_data.reshaped = True
-    else:
+    elif name not in CHANGING_SHAPE_ONLY:
         return None
     return data
 

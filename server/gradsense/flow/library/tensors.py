@@ -100,8 +100,6 @@ def save(run: Run, node: Node, saved: Sequence[Data]) -> None:
     node.saved = tuple(data for data in saved if data.is_tensor)
     node.holds = True
     for data in node.saved:
-        if data.through_data:
-            data.through_data.saved_by = node
         if data.inference and data.inference.site and node.sure and node.site:
             run.facts.append(
                 InferenceTensorSaved(data.inference.site.span, span_of(data.made), node.site.span)

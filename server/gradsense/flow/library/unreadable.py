@@ -132,7 +132,5 @@ def _surrender(
         # A value that goes on to a loss keeps its graph in the result; a loss may be differentiated here.
         if (discarded or data.scalar) and not data.node.passes and not data.leaf:
             exposed |= data.node.live
-        if data.through_data and callee is not None:
-            data.through_data.kept = True
     run.trace.escaped |= exposed
     run.event("unknown", call.node, exposed & ~OPAQUE)

@@ -8,7 +8,7 @@ from gradsense.facts.graph import ForbiddenWrite
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import OPAQUE, Loss, Node, join, union
 from gradsense.flow.library import cuts, leaves, tensors
-from gradsense.flow.library.operations import FILLS, OPERATIONS, STATELESS
+from gradsense.flow.library.operations import OPERATIONS, STATELESS
 from gradsense.flow.places import Site, callee_name, span_of
 from gradsense.flow.run import Run
 from gradsense.flow.stores import remember, spelling
@@ -55,11 +55,8 @@ def write(
         run.event("clear" if op in ("zero", "fill") else kind, where, target.grad_of)
         if op in ("add", "sub", "copy") and any(data.node.cuts for data in inputs):
             run.trace.escaped |= target.grad_of  # it is handed a gradient that was worked out elsewhere
-        if read is not None:
-            read.written = record
     elif read is not None:
-        read.written = record
-        write_past_autograd(run, read, inputs, "data-write", fills=f"{op}_" in FILLS)
+        write_past_autograd(run, read, inputs, "data-write")
     elif unseen or run.mode.enabled is False:
         _write_unrecorded(run, target, inputs, site)
     else:
@@ -135,18 +132,10 @@ def _write_unrecorded(run: Run, target: Data, inputs: list[Data], site: Site) ->
     _land(run, base, inputs, "no-grad-write", site, lost, history)
 
 
-def write_past_autograd(run: Run, read: DataRead, inputs: list[Data], how: Loss, fills: bool = False) -> None:
+def write_past_autograd(run: Run, read: DataRead, inputs: list[Data], how: Loss) -> None:
     base = read.tensor.base or read.tensor
     history = union(data.node.cuts for data in inputs)
     lost = union(data.node.live for data in inputs if data.is_tensor or data.node.parents)
-    sources = [data.through_data.tensor if data.through_data else data for data in inputs]
-    read.value_has_graph = bool(lost)
-    from_parameters = any(cut.how == "data-read" and cut.source.op == "leaf" for cut in run.cuts_in(history))
-    constant = not any(
-        source.is_tensor or (source.kind == "unknown" and source.node.live) for source in sources
-    )
-    blends = base.leaf is not None and (from_parameters or any(source.leaf for source in sources))
-    read.routine = fills or constant or blends or bool(history & run.gradient_cuts)
     _land(run, base, inputs, how, read.site, lost, history)
 
 

@@ -1,11 +1,11 @@
-"""Writes between a forward and its backward, and which uses of `.data` can safely be modernised."""
+"""Writes between a forward and its backward."""
 
 from gradsense.facts.graph import DataUse, SavedOverwritten
-from gradsense.flow.graph import OPAQUE, Node, certainly_reaches
+from gradsense.flow.graph import Node, certainly_reaches
 from gradsense.flow.library.writes import name_at
 from gradsense.flow.places import Site, repeating_loop, span_of
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward, DataRead, Write
+from gradsense.flow.trace import Backward, Write
 from gradsense.flow.values import Data
 
 
@@ -35,8 +35,7 @@ def judge(run: Run, told: set[Backward]) -> None:
             told.add(backward)
     for read in run.trace.data_reads:
         if read.is_tensor or read.tensor.is_tensor:
-            safe = read.is_tensor and _is_safe(run, read)
-            run.facts.append(DataUse(read.site.span, safe, read.value_has_graph, scalar=read.tensor.scalar))
+            run.facts.append(DataUse(read.site.span, read.tensor.scalar))
 
 
 def _is_on_the_way(backward: Backward, saver: Node, write: Site) -> bool:
@@ -53,22 +52,3 @@ def _changes_nothing(data: Data, write: Write, backward: Backward, saved_at: int
     if write.idempotent and any(site.node is write.site.node and site.time < saved_at for site in sites):
         return True
     return sum(saved_at < site.time < backward.site.time for site in sites) > 1
-
-
-def _is_safe(run: Run, read: DataRead) -> bool:
-    memory, trace = read.tensor.memory, run.trace
-    if read.swaps or read.reshaped or any(data.memory is memory for _, _, data, _, _ in trace.overwrites):
-        return False
-    whole = trace.kind == "program" and trace.complete
-    # It lives on after this run, in hands that we cannot see.
-    outlives = not whole and (memory.leaf is not None or (memory.made is None and not memory.node.parents))
-    if read.written is None:
-        return not (outlives and (read.kept or read.saved_by is not None))
-    if read.written.site.statement is not read.site.statement:
-        return False
-    if read.site.frame.in_forward or read.site.frame.in_backward:
-        return False
-    if whole and memory.node.live & trace.escaped == 0 and not memory.node.live & OPAQUE:
-        return True
-    is_being_built = any(site.frame.is_initialiser for site in read.site.callers())
-    return read.routine or is_being_built or bool(read.tensor.grad_of)

@@ -3,13 +3,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from gradsense.facts.graph import Cut, DataUse, SavedOverwritten
+from gradsense.facts.modes import Claim
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context
 from gradsense.rules.cut.data_forms import DataForm, detach, form_of, rewrite_write
-from gradsense.rules.cut.data_hazards import is_hazardous
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import need, shaped, walk
+from gradsense.rules.legacy.proofs import is_echoed, proven
 from gradsense.rules.rule import Rule
 
 _LONGEST_RUN = 100  # statements in one block
@@ -39,7 +40,7 @@ def check(fact: DataUse, context: Context) -> Iterator[Finding]:
     node = code.find(fact.site, ast.Attribute, lambda node: node.attr == "data")
     if not node or _is_outranked(context, code.span(code.statement(node))):
         return
-    form = form_of(code, node, scalar=fact.scalar)
+    form = form_of(code, node, scalar=any(use.scalar for use in context.facts_at(DataUse, fact.site)))
     yield RULE.finding(
         fact.site,
         f"{context.quote(fact.site)} {_MESSAGES[form]}",
@@ -57,31 +58,22 @@ def _is_outranked(context: Context, statement: Span) -> bool:
     )
 
 
-def _is_safe(context: Context, site: Span) -> bool:
-    code = context.code(site)
-    node = code.get(site, ast.Attribute, lambda node: node.attr == "data")
-    is_write = form_of(code, node) in ("write", "initialise", "init-argument")
-    agreed = all(report.safe for report in context.facts_at(DataUse, site))
-    return agreed and not is_hazardous(code, node, is_write=is_write)
-
-
 @optional
 def _modernise(context: Context, code: Code, node: ast.Attribute, form: DataForm, site: Span) -> Fix:
     patch = Patch(code)
-    need(form not in ("swap", "reshape"))
-    statement = code.statement(node)
+    need(form not in ("swap", "reshape") and not is_echoed(code, node))
+    statement, claims = code.statement(node), proven(context, site)
     if _written_in(context, code, statement):
         return _modernise_writes(context, code, statement)
-    if form in ("needless", "init-argument"):
+    if form in ("needless", "init-argument") and ("bare" in claims or not claims):
         patch.drop_suffix(node)
-        return patch.fix("Remove `.data`", safe=form == "needless" or _is_safe(context, site))
+        return patch.fix("Remove `.data`", safe=bool(claims))
     if form == "element":
         patch.put(shaped(code.parent(node), ast.Subscript), f"{patch.operand(node.value)}.item()")
-        return patch.fix("Use `.item()`", safe=True)
-    safe = form == "copy" or _is_safe(context, site)
-    need(safe or form == "read" or not _runs_inside_a_pass(code, node))
+        return patch.fix("Use `.item()`", safe="scalar" in claims)
+    need(claims or form not in ("write", "initialise") or not _runs_inside_a_pass(code, node))
     detach(patch, node)
-    return patch.fix("Use `.detach()`", safe=safe)
+    return patch.fix("Use `.detach()`", safe=bool(claims))
 
 
 def _runs_inside_a_pass(code: Code, node: ast.AST) -> bool:
@@ -104,22 +96,27 @@ def _written_in(context: Context, code: Code, statement: ast.stmt) -> bool:
 def _modernise_writes(context: Context, code: Code, statement: ast.stmt) -> Fix:
     """Every use in a run of adjacent writes gets the same fix, which puts them in one block."""
 
-    def is_safe(item: ast.stmt) -> bool:
-        return all(_is_safe(context, code.span(node)) for node in _uses(context, code, item))
+    def claims(item: ast.stmt) -> frozenset[Claim]:
+        return proven(context, *map(code.span, _uses(context, code, item)))
+
+    def rewrite(patch: Patch, item: ast.stmt) -> bool:
+        need(not any(is_echoed(code, node) for node in _uses(context, code, item)))
+        return rewrite_write(patch, item, _uses(context, code, item), claims(item))
 
     def needs_block(item: ast.stmt) -> bool:
         writes = _written_in(context, code, item) and not _is_outranked(context, code.span(item))
         same_cell = code.source.cell_at(item.lineno) == code.source.cell_at(statement.lineno)
-        alike = writes and same_cell and is_safe(item) == is_safe(statement)
-        return alike and bool(rewrite_write(Patch(code), item, _uses(context, code, item)))
+        alike = writes and same_cell and bool(claims(item)) == safe
+        return alike and bool(optional(rewrite)(Patch(code), item))
 
     if statement in context.joint_fixes:
         return context.joint_fixes[statement]
-    need(is_safe(statement) or not _runs_inside_a_pass(code, statement))
+    safe = bool(claims(statement))
+    need(safe or not _runs_inside_a_pass(code, statement))
     patch = Patch(code)
     if not needs_block(statement):
-        rewrite_write(patch, statement, _uses(context, code, statement))
-        return patch.fix("Write without `.data`", safe=is_safe(statement))
+        rewrite(patch, statement)
+        return patch.fix("Write without `.data`", safe=safe)
     earlier, later = (
         list(
             takewhile(lambda item: item not in context.joint_fixes and needs_block(item), side[:_LONGEST_RUN])
@@ -128,9 +125,9 @@ def _modernise_writes(context: Context, code: Code, statement: ast.stmt) -> Fix:
     )
     run = [*reversed(earlier), statement, *later]
     for item in run:
-        rewrite_write(patch, item, _uses(context, code, item))
+        rewrite(patch, item)
     patch.without_grad(run)
-    fix = patch.fix("Write under `torch.no_grad()`", safe=is_safe(statement))
+    fix = patch.fix("Write under `torch.no_grad()`", safe=safe)
     context.joint_fixes.update(dict.fromkeys(run, fix))
     return fix
 
@@ -155,8 +152,9 @@ an error there instead.
 | `p.data.normal_(0, s)` | `nn.init.normal_(p, 0, s)` |
 | `p.data = t` | none in general: it also takes the shape, dtype and device of `t` |
 
-The fix is safe where no graph that awaits a backward can hold the tensor when it is written, and unsafe
-where that cannot be shown. A `.data` that loses a gradient is a [graph-cut](graph-cut.md), and one that
+The fix is safe where it is proven that the object is a dense tensor, that no graph or view from before a
+write is used after it, and that no graph keeps the result of a read. Anywhere else it is unsafe.
+A `.data` that loses a gradient is a [graph-cut](graph-cut.md), and one that
 corrupts a gradient is a [saved-tensor-overwritten](saved-tensor-overwritten.md).
 """,
     bad="""

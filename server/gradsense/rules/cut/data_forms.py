@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Literal
 
+from gradsense.facts.modes import Claim
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.methods import COPIES, METADATA, RESHAPES, VIEWS, is_tensor_method
 from gradsense.rules.editing.patch import Patch, optional
@@ -91,14 +93,21 @@ def detach(patch: Patch, node: ast.Attribute) -> None:
         patch.rename(node, "detach()")
 
 
-def rewrite_write(patch: Patch, statement: ast.stmt, uses: dict[ast.Attribute, DataForm]) -> bool:
-    """Removes `.data` from a statement that writes. Says whether it now needs a no_grad block."""
+def rewrite_write(
+    patch: Patch, statement: ast.stmt, uses: dict[ast.Attribute, DataForm], claims: frozenset[Claim]
+) -> bool:
+    """Removes `.data` from a statement that writes. Says whether it now needs a no_grad block.
+
+    Where only `.detach()` is proven to behave the same, that is what it becomes.
+    """
     code = patch.code
-    is_off = is_grad_off(code, statement)
+    is_off = is_grad_off(code, statement) and (not claims or "grad-off" in claims)
+    is_bare = _keeps_nothing(statement) and ("block" in claims if claims else _is_arithmetic(code, statement))
     initialised = [node for node, form in uses.items() if form == "initialise"]
-    in_block = bool(_fits_in_a_block(patch, statement)) and not initialised
+    initialised = initialised if initialised and _can_spell(code, "torch.nn.init.zeros_", statement) else []
+    in_block = is_bare and not initialised and not is_off and bool(_fits_in_a_block(patch, statement))
     for node in uses:
-        if node in initialised or (in_block or (is_off and _keeps_nothing(statement))):
+        if node in initialised or in_block or (is_off and is_bare):
             patch.drop_suffix(node)
         else:
             detach(patch, node)
@@ -109,7 +118,7 @@ def rewrite_write(patch: Patch, statement: ast.stmt, uses: dict[ast.Attribute, D
         # A plain `p += d` would rebind `p`, which fails for a property, a global or a tuple's item.
         method = need(OPERATORS.get(type(statement.op)))[1]
         patch.put(statement, f"{patch.text(statement.target)}.{method}({patch.text(statement.value)})")
-    return in_block and not is_off
+    return in_block
 
 
 def _keeps_nothing(statement: ast.stmt) -> bool:
@@ -135,14 +144,45 @@ def _keywords(statement: ast.Expr) -> list[str | None]:
 
 @optional
 def _fits_in_a_block(patch: Patch, statement: ast.stmt) -> bool:
-    """Code that we cannot see may need autograd, so it must not move under no_grad."""
     patch.lines([statement])
-    need(not any(walk(statement, (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await))))
-    need(all(_is_arithmetic(patch.code, call) for call in walk(statement, ast.Call)))
-    return _keeps_nothing(statement) and not calls(statement, *DIFFERENTIATING)
+    leaves = any(walk(statement, (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)))
+    return not leaves and bool(_can_spell(patch.code, "torch.no_grad", statement))
 
 
-def _is_arithmetic(code: Code, call: ast.Call) -> bool:
-    if name := code.qualified(call):
-        return name.startswith(("torch.", "math.", "numpy."))
-    return path(call.func) in _BUILTINS or is_tensor_method(call)
+@optional
+def _can_spell(code: Code, dotted: str, at: ast.stmt) -> bool:
+    """Whether the name that the new code would start with can only ever mean that import."""
+    name = Patch(code).spell(dotted, at).partition(".")[0]
+    aliases = [alias for alias in code.imports.aliases if alias.name == name]
+    is_late = any(
+        code.scope(a.statement) is code.scope(at) is not code.tree and a.statement.lineno > at.lineno
+        for a in aliases
+    )
+    is_rebound = name in _assigned_names(code)
+    return not is_late and not is_rebound and len({alias.meaning for alias in aliases}) < 2
+
+
+@lru_cache(maxsize=1)
+def _assigned_names(code: Code) -> set[str]:
+    short = "|".join(
+        {"torch", *(alias.name for alias in code.imports.aliases if alias.meaning.startswith("torch"))}
+    )
+    nodes = code.near(rf"(?<![\w.])(?:{short})\b(?!\.)", ast.AST)
+    stored = {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
+    named = (ast.FunctionDef, ast.ClassDef, ast.ExceptHandler)
+    return (
+        stored
+        | {node.arg for node in nodes if isinstance(node, ast.arg)}
+        | {node.name for node in nodes if isinstance(node, named) and node.name}
+    )
+
+
+def _is_arithmetic(code: Code, statement: ast.stmt) -> bool:
+    """Code that we cannot see may need autograd, so it must not move under no_grad."""
+
+    def is_known(call: ast.Call) -> bool:
+        if name := code.qualified(call):
+            return name.startswith(("torch.", "math.", "numpy."))
+        return path(call.func) in _BUILTINS or is_tensor_method(call)
+
+    return all(map(is_known, walk(statement, ast.Call))) and not calls(statement, *DIFFERENTIATING)

@@ -1,0 +1,136 @@
+"""Runs a file for the proof, and states which claims about its old forms hold."""
+
+import ast
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, get_args
+
+from gradsense.facts.modes import Claim, Proof
+from gradsense.findings import Span
+from gradsense.flow.proof.definitions import Prover
+from gradsense.flow.proof.ledger import OutOfFuelError
+from gradsense.flow.proof.modules import FOREIGN
+from gradsense.flow.proof.things import NEVER, Arguments, Value, join, reachable
+from gradsense.source.text import Source
+
+if TYPE_CHECKING:
+    from gradsense.flow.analysis import Project
+
+FUEL_PER_PROGRAM, FUEL_PER_LINE, FUEL_PER_ENTRY = 60_000, 10, 3_000  # expressions
+CLAIMS: tuple[Claim, ...] = get_args(Claim)
+Entry = tuple[ast.ClassDef | None, ast.FunctionDef]
+
+
+def prove(
+    source: Source, project: "Project", wanted: Collection[Span], lines: Collection[int], *, is_program: bool
+) -> list[Proof]:
+    """`wanted` are the old forms that the file is known to reach, and `lines` are where it does."""
+    prover = Prover(source, project, is_program=is_program)
+    proofs = dict.fromkeys(wanted, frozenset[Claim]())
+    fuel = FUEL_PER_PROGRAM + FUEL_PER_LINE * len(source.lines)
+    if _finishes(prover, fuel, partial(prover.execute, source.tree.body), assuming=False):
+        for statement in _imports_of_variable(source):
+            proofs[source.span(statement)] = frozenset(CLAIMS if prover.is_ordinary else ())
+        for entry in _entries(source, lines):
+            if entry[1] not in prover.entered:
+                _finishes(prover, FUEL_PER_ENTRY, partial(_enter, prover, *entry), assuming=True)
+    for node, file in prover.sites.items():
+        if (span := file.span(node)) in proofs or is_program:
+            holding = [claim for claim in CLAIMS if (node, claim) not in prover.doubts]
+            proofs[span] = frozenset(holding if "modern" in holding else ())
+    for file in prover.borrowed:
+        proofs.update((file.span(statement), frozenset()) for statement in _imports_of_variable(file))
+    return [Proof(site, claims) for site, claims in proofs.items()]
+
+
+def _finishes(prover: Prover, fuel: int, run: Callable[[], None], *, assuming: bool) -> bool:
+    prover.begin(fuel, assuming=assuming)
+    try:
+        run()
+        prover.conclude()
+    except (OutOfFuelError, RecursionError):
+        prover.doubt(prover.visited)
+        return False
+    return True
+
+
+def _imports_of_variable(source: Source) -> list[ast.stmt]:
+    imports = (statement for statement in source.tree.body if isinstance(statement, ast.ImportFrom))
+    return [statement for statement in imports if any(alias.name == "Variable" for alias in statement.names)]
+
+
+def _entries(source: Source, lines: Collection[int]) -> Iterator[Entry]:
+    """The functions that may lead to those lines, each before what it calls."""
+    functions: list[Entry] = [
+        (outer if isinstance(outer, ast.ClassDef) else None, node)
+        for outer in source.tree.body
+        for node in (outer.body if isinstance(outer, ast.ClassDef) else [outer])
+        if isinstance(node, ast.FunctionDef)
+    ]
+    ordered = sorted(lines)
+    layer = [e for e in functions if any(e[1].lineno <= line <= (e[1].end_lineno or 0) for line in ordered)]
+    bodies = {entry: "\n".join(source.lines[entry[1].lineno : entry[1].end_lineno]) for entry in functions}
+    found = dict.fromkeys(layer)
+    for _ in range(len(functions)):
+        names = {node.name for _, node in layer} - {"__init__", "forward"}
+        mention = re.compile(rf"\b(?:{'|'.join(sorted(names))})\b")
+        callers = [entry for entry in functions if names and mention.search(bodies[entry])]
+        layer = [entry for entry in callers if entry not in found]
+        for entry in callers:
+            found[entry] = found.pop(entry, None)
+        if not layer:
+            break
+    return reversed(found)
+
+
+def _enter(prover: Prover, owner: ast.ClassDef | None, node: ast.FunctionDef) -> None:
+    """Calls a function that no program in sight calls.
+
+    One that builds an object or only sets weights is taken to be called between training steps.
+    """
+    callee = holder = prover.found(prover.variable((owner or node).name))
+    if owner:
+        initialiser = next(
+            (n for n in owner.body if isinstance(n, ast.FunctionDef) and n.name == "__init__"), None
+        )
+        unseen = _arguments(prover, initialiser, 1) if initialiser else Arguments([], {}, prover.unknown)
+        holder = prover.call(callee, unseen)
+    result: Value = ()
+    if node.name != "__init__":
+        prover.outlives(prover.blind_since)
+        prover.writes, prover.blind_since, prover.last_graph = {}, NEVER, prover.now()
+        prover.unknown[0].since = 0
+        is_static = any(getattr(decorator, "id", "") == "staticmethod" for decorator in node.decorator_list)
+        arguments = _arguments(prover, node, bool(owner) and not is_static)
+        result = prover.call_method(holder, node.name, arguments) if owner else prover.call(callee, arguments)
+        is_pass = node.name in ("forward", "backward") or node.name.startswith("__")
+        prover.doubt(
+            prover.writes.keys() if is_pass or prover.is_program else prover.writes.keys() & prover.unusual
+        )
+        if any(thing.name == FOREIGN for thing in holder):  # a framework calls its hooks in mid-step
+            prover.doubt(prover.writes.keys() & prover.updates)
+    left = join(result, holder, *prover.scope.variables.values())
+    for thing in reachable(left, lambda t: prover.contents(t) if t.kind in ("box", "object") else ()):
+        if thing.kind == "tensor":
+            prover.differentiate([thing])
+            prover.doubt(thing.uses)
+            prover.touch([thing])
+        elif thing.kind == "routine" and thing in result:
+            prover.lose((thing,))
+
+
+def _arguments(prover: Prover, node: ast.FunctionDef, skip: int) -> Arguments:
+    def argument(parameter: ast.arg) -> Value:
+        annotation = ast.unparse(parameter.annotation).rpartition(".")[2] if parameter.annotation else ""
+        if annotation in ("Tensor", "Parameter"):
+            value = prover.parameter(0)
+            value[0].is_parameter = annotation == "Parameter"
+            value[0].since = NEVER if value[0].is_parameter else prover.unknown[0].since
+            return value
+        return prover.plain if annotation in ("int", "float", "str", "bool") else prover.unknown
+
+    given = node.args
+    positional = [*map(argument, [*given.posonlyargs, *given.args][skip:])]
+    keywords = {parameter.arg: argument(parameter) for parameter in given.kwonlyargs}
+    return Arguments(positional, keywords, prover.unknown if given.vararg or given.kwarg else ())

@@ -1,0 +1,214 @@
+"""The user's functions, classes and files."""
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gradsense.flow.language.imports import NEVER_OURS
+from gradsense.flow.proof.installed import role_of
+from gradsense.flow.proof.modules import FOREIGN, OPTIMIZER
+from gradsense.flow.proof.objects import FUNCTION
+from gradsense.flow.proof.statements import Statements
+from gradsense.flow.proof.things import Arguments, Function, Scope, Thing, Value, join
+from gradsense.source.text import Source
+
+if TYPE_CHECKING:
+    from gradsense.flow.analysis import Project
+
+BINDINGS = ("builtins.staticmethod", "builtins.classmethod", "builtins.property")
+INERT_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "torch.utils.data.Dataset")
+
+
+class Prover(Statements):
+    def __init__(self, main: Source, project: "Project", *, is_program: bool) -> None:
+        super().__init__()
+        self.main, self.project, self.is_program = main, project, is_program
+        self.scope = Scope(main, main.tree, None, 0)
+        self.files: dict[str, Scope] = {main.path: self.scope}
+        self.running: list[Function] = []
+        self.entered: set[ast.AST] = set()
+        self.borrowed: set[Source] = set()  # the files from which another takes `Variable`
+
+    def lookup(self, produce: Callable[[], Value]) -> Value:
+        lookup, scope = self.new("lookup"), self.scope
+
+        def in_its_scope() -> Value:
+            with self.setting(scope=scope, running=[]):
+                return produce()
+
+        lookup.produce = in_its_scope
+        return (lookup,)
+
+    def define(self, node: ast.stmt) -> None:
+        scope = self.scope
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                self._import(node, alias)
+            return
+        assert isinstance(node, ast.FunctionDef | ast.ClassDef)
+
+        def decorated() -> Value:
+            value = self.function(node) if isinstance(node, ast.FunctionDef) else self._class(node)
+            for decorator in reversed(node.decorator_list):
+                value = self._decorated(self.evaluate(decorator), value)
+            return value
+
+        # A library defines far more than one entry needs.
+        value = decorated() if self.is_program or self.running else self.lookup(decorated)
+        self.bind(scope, node.name, value)
+
+    def _decorated(self, decorator: Value, value: Value) -> Value:
+        name = decorator[0].name if len(decorator) == 1 else ""
+        if name in BINDINGS:
+            return self.routine(lambda arguments: self.call(value, arguments), name.partition(".")[2])
+        if name == "dataclasses.dataclass":
+            for cls in value:
+                cls.fields["<record>"] = self.plain
+            return value
+        return self.call(decorator, Arguments.of(value))
+
+    def function(self, node: Function) -> Value:
+        outer, owner = self.scope, self.scope.owner if isinstance(self.scope.node, ast.ClassDef) else None
+        while isinstance(outer.node, ast.ClassDef) and outer.parent:
+            outer = outer.parent
+        given = node.args
+        names = [parameter.arg for parameter in (*given.posonlyargs, *given.args)]
+        pairs = [*zip(reversed(names), reversed(given.defaults), strict=False)]
+        pairs += [
+            (p.arg, default)
+            for p, default in zip(given.kwonlyargs, given.kw_defaults, strict=True)
+            if default
+        ]
+        defaults = {name: self.evaluate(default) for name, default in pairs}
+        is_generator = _is_generator(node, outer.source)
+
+        def run(arguments: Arguments) -> Value:
+            self.effects += 1
+            if node in self.running:
+                return self.lose(join(routine, arguments.everything))
+            scope = Scope(outer.source, node, outer, self.now())
+            scope.owner, scope.receiver = owner, arguments.get(0)
+            self._pass(scope, given, names, defaults, arguments)
+            self.entered.add(node)
+            with self.setting(scope=scope, running=[*self.running, node]):
+                if isinstance(node, ast.Lambda):
+                    return self.evaluate(node.body)
+                self.block(lambda: self.execute(node.body))
+            falls_through = not isinstance(node.body[-1], ast.Return | ast.Raise | ast.With | ast.If)
+            return (
+                scope.result
+                if is_generator or (scope.result and not falls_through)
+                else join(scope.result, self.plain)
+            )
+
+        def generate(arguments: Arguments) -> Value:
+            return self.stream(lambda: self.unordered(lambda: run(arguments)))
+
+        routine: Value = self.routine(generate if is_generator else run, FUNCTION)
+        return routine
+
+    def _pass(
+        self,
+        scope: Scope,
+        given: ast.arguments,
+        names: list[str],
+        defaults: dict[str, Value],
+        arguments: Arguments,
+    ) -> None:
+        positional, keywords, rest = arguments
+        keywords = dict(keywords)
+        for index, name in enumerate([*names, *(parameter.arg for parameter in given.kwonlyargs)]):
+            if index < min(len(positional), len(names)):
+                self.bind(scope, name, positional[index])
+            else:
+                self.bind(scope, name, keywords.pop(name, ()) or join(defaults.get(name, ()), rest))
+        if given.vararg:
+            more = positional[len(names) :]
+            self.bind(scope, given.vararg.arg, self.box(join(*more, rest)) if rest else self.row(*more))
+        if given.kwarg:
+            mapping = self.box(rest, "dict")
+            mapping[0].fields.update({f"[{name}]": value for name, value in keywords.items()})
+            self.bind(scope, given.kwarg.arg, mapping)
+
+    def _class(self, node: ast.ClassDef) -> Value:
+        bases = [base for base in join(*map(self.evaluate, node.bases)) if base.name not in INERT_BASES]
+        cls = self.new("class")
+        if bases and bases[0].kind == "class":
+            cls.parent, cls.name = bases[0], bases[0].name
+        elif bases and bases[0].kind == "name":
+            role, name = role_of(bases[0].name), bases[0].name.rpartition(".")[2]
+            cls.name = name if role == "layer" else OPTIMIZER if name == OPTIMIZER else FOREIGN
+            self.is_ordinary &= role != "exposing"
+        if len(bases) > 1 or node.keywords or (bases and not cls.parent and not cls.name):
+            cls.name = FOREIGN
+            self.lose(() if self.assuming or not self.is_program else tuple(bases))
+        scope = Scope(self.scope.source, node, self.scope, self.now())
+        scope.owner = cls
+        with self.setting(scope=scope):
+            self.execute(node.body)
+        cls.fields.update(scope.variables)
+        return (cls,)
+
+    def _import(self, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> None:
+        scope = self.scope
+        if isinstance(node, ast.Import):
+            module = alias.name if alias.asname else alias.name.partition(".")[0]
+            value, name = self.lookup(lambda: self._module(module, 0)), alias.asname or module
+        else:
+            package = self.lookup(lambda: self._module(node.module or "", node.level))
+            if alias.name == "*":
+                scope.stars = join(scope.stars, self.found(package) if self.is_program else package)
+                return
+            value = self.lookup(lambda: self.attribute(self.found(package), alias.name) or self.unknown)
+            name = alias.asname or alias.name
+        self.bind(scope, name, self.found(value) if self.is_program else value)
+
+    def _module(self, name: str, level: int) -> Value:
+        importer = self.scope.source
+        is_installed = not level and name.partition(".")[0] in NEVER_OURS
+        source = None if is_installed else self.project.module(name, level, importer)
+        module = self.new("file" if source or level else "name", name)
+        if not is_installed:
+            module.inner = lambda part: self._submodule(f"{name}.{part}" if name else part, level, importer)
+        if source and source.path not in self.files:
+            self.files[source.path] = Scope(source, source.tree, None, 0)
+            with self.setting(scope=self.files[source.path], running=[], recording=True):
+                self.execute(source.tree.body)
+        module.scope = self.files[source.path] if source else None
+        return (module,)
+
+    def _submodule(self, name: str, level: int, importer: Source) -> Value:
+        if self.project.module(name, level, importer) is None:
+            return ()
+        with self.setting(scope=self.files[importer.path]):
+            return self._module(name, level)
+
+    def submodule(self, package: Thing, name: str) -> Value:
+        """A folder of the project that has no `__init__.py` looks like an installed package."""
+        return (package.inner and package.inner(name)) or (self.new("name", f"{package.name}.{name}"),)
+
+    def exported(self, file: Thing, name: str) -> Value:
+        scope = file.scope
+        if scope and name == "Variable":
+            self.borrowed.add(scope.source)
+        if scope and name in scope.variables and (value := self.found(scope.variables[name])) != self.unknown:
+            return value
+        if inner := file.inner and file.inner(name):
+            return inner
+        if scope and name not in scope.variables:
+            stars, scope.stars = scope.stars, ()  # emptied meanwhile, against cycles
+            value = self.starred(stars, name)
+            scope.stars = stars
+            return value
+        return self.unknown
+
+
+def _is_generator(node: Function, source: Source) -> bool:
+    def yields(inner: ast.AST) -> bool:
+        children = ast.iter_child_nodes(inner)
+        return any(
+            isinstance(c, ast.Yield | ast.YieldFrom) or (not isinstance(c, Function) and yields(c))
+            for c in children
+        )
+
+    return any("yield" in line for line in source.lines[node.lineno - 1 : node.end_lineno]) and yields(node)
