@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from gradsense.facts import Evidence, Observation
@@ -83,10 +83,7 @@ def analyse(
                 timelines += exported
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
             covered.update(r.site.node.lineno for r in run.trace.data_reads if r.site.frame.source is source)
-            callers = (
-                site for read in run.trace.data_reads if read.tensor.is_tensor for site in read.site.callers()
-            )
-            leading.update(site.node.lineno for site in callers if site.frame.source is source)
+            leading.update(_lines_leading_to_data(run))
             if root.kind == "program":
                 entries = _training_entries(run)
                 is_program = bool(entries or _old_forms(run))
@@ -95,7 +92,7 @@ def analyse(
     if (wanted := _old_forms(run)) or (entries and _imports_old_forms(run)):
         from gradsense.flow.proof.claims import prove
 
-        leading.update(site.line for site in wanted if site.path == source.path)
+        leading.update(fact.site.line for fact in run.facts if type(fact) is LegacyUse and fact.site.path == source.path)
         run.facts += prove(source, project, wanted, leading, is_program=is_program)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
@@ -118,6 +115,13 @@ def _conclude(run: Run) -> list[Timeline]:
     retention.judge(run, usage)
     exported = timeline.export(run, usage)
     return [exported] if exported else []
+
+
+def _lines_leading_to_data(run: Run) -> Iterator[int]:
+    for read in run.trace.data_reads:
+        is_swap = type(read.site.statement) is ast.Assign and read.site.node in read.site.statement.targets
+        if (read.is_tensor or read.tensor.is_tensor) and not is_swap:
+            yield from (site.node.lineno for site in read.site.callers() if site.frame.source is run.source)
 
 
 def _old_forms(run: Run) -> list[Span]:

@@ -26,15 +26,18 @@ def prove(
     source: Source, project: "Project", wanted: Collection[Span], lines: Collection[int], *, is_program: bool
 ) -> list[Proof]:
     """`wanted` are the old forms that the file is known to reach, and `lines` are where it does."""
-    prover = Prover(source, project, is_program=is_program)
+    prover = Prover(source, project, is_script=is_program or _runs_itself(source))
     proofs = dict.fromkeys(wanted, frozenset[Claim]())
     fuel = FUEL_PER_PROGRAM + FUEL_PER_LINE * len(source.lines)
-    if _finishes(prover, fuel, partial(prover.execute, source.tree.body), assuming=False):
+    if _finishes(prover, fuel, partial(_run_file, prover), assuming=False):
         for statement in _imports_of_variable(source):
             proofs[source.span(statement)] = frozenset(CLAIMS if prover.is_ordinary else ())
-        for entry in _entries(source, lines):
-            if entry[1] not in prover.entered:
-                _finishes(prover, FUEL_PER_ENTRY, partial(_enter, prover, *entry), assuming=True)
+        entries = list(_entries(source, lines))
+        prover.leading = {node for _, node in entries}
+        for owner, node in entries:
+            if node not in prover.entered:
+                _finishes(prover, FUEL_PER_ENTRY, partial(_enter, prover, owner, node), assuming=True)
+                prover.doubt(prover.writes if is_program and node.name != "__init__" else ())
     for node, file in prover.sites.items():
         if (span := file.span(node)) in proofs or is_program:
             holding = [claim for claim in CLAIMS if (node, claim) not in prover.doubts]
@@ -53,6 +56,21 @@ def _finishes(prover: Prover, fuel: int, run: Callable[[], None], *, assuming: b
         prover.doubt(prover.visited)
         return False
     return True
+
+
+def _runs_itself(source: Source) -> bool:
+    def starts(statement: ast.stmt) -> bool:
+        match statement:
+            case ast.Expr(ast.Call(ast.Name(name))):
+                return f"def {name}(" in source.text
+        return isinstance(statement, ast.For | ast.While | ast.With)
+
+    return "__main__" in source.text or any(map(starts, source.tree.body))
+
+
+def _run_file(prover: Prover) -> None:
+    prover.execute(prover.main.tree.body)
+    prover.look(join(*prover.scope.variables.values()))  # as a prompt or a later cell may
 
 
 def _imports_of_variable(source: Source) -> list[ast.stmt]:
@@ -105,9 +123,7 @@ def _enter(prover: Prover, owner: ast.ClassDef | None, node: ast.FunctionDef) ->
         arguments = _arguments(prover, node, bool(owner) and not is_static)
         result = prover.call_method(holder, node.name, arguments) if owner else prover.call(callee, arguments)
         is_pass = node.name in ("forward", "backward") or node.name.startswith("__")
-        prover.doubt(
-            prover.writes.keys() if is_pass or prover.is_program else prover.writes.keys() & prover.unusual
-        )
+        prover.doubt(prover.writes if is_pass else prover.writes.keys() & prover.unusual)
         if any(thing.name == FOREIGN for thing in holder):  # a framework calls its hooks in mid-step
             prover.doubt(prover.writes.keys() & prover.updates)
     left = join(result, holder, *prover.scope.variables.values())

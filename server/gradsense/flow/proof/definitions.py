@@ -9,31 +9,33 @@ from gradsense.flow.proof.installed import role_of
 from gradsense.flow.proof.modules import FOREIGN, OPTIMIZER
 from gradsense.flow.proof.objects import FUNCTION
 from gradsense.flow.proof.statements import Statements
-from gradsense.flow.proof.things import Arguments, Function, Scope, Thing, Value, join
+from gradsense.flow.proof.things import NEVER, Arguments, Function, Scope, Thing, Value, join
 from gradsense.source.text import Source
 
 if TYPE_CHECKING:
     from gradsense.flow.analysis import Project
 
+MOST_DEPTH, MOST_LINES = 3, 25
 BINDINGS = ("builtins.staticmethod", "builtins.classmethod", "builtins.property")
 INERT_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "torch.utils.data.Dataset")
 
 
 class Prover(Statements):
-    def __init__(self, main: Source, project: "Project", *, is_program: bool) -> None:
+    def __init__(self, main: Source, project: "Project", *, is_script: bool) -> None:
         super().__init__()
-        self.main, self.project, self.is_program = main, project, is_program
+        self.main, self.project, self.is_script = main, project, is_script
         self.scope = Scope(main, main.tree, None, 0)
         self.files: dict[str, Scope] = {main.path: self.scope}
         self.running: list[Function] = []
         self.entered: set[ast.AST] = set()
+        self.leading: set[ast.AST] = set()  # the functions that may lead to an old form
         self.borrowed: set[Source] = set()  # the files from which another takes `Variable`
 
     def lookup(self, produce: Callable[[], Value]) -> Value:
         lookup, scope = self.new("lookup"), self.scope
 
         def in_its_scope() -> Value:
-            with self.setting(scope=scope, running=[]):
+            with self.setting(scope=scope, running=[], recording=True):
                 return produce()
 
         lookup.produce = in_its_scope
@@ -53,9 +55,9 @@ class Prover(Statements):
                 value = self._decorated(self.evaluate(decorator), value)
             return value
 
-        # A library defines far more than one entry needs.
-        value = decorated() if self.is_program or self.running else self.lookup(decorated)
-        self.bind(scope, node.name, value)
+        # A library defines far more than is needed, but a decorator may put a function to use.
+        is_eager = self.running or (self.is_script and (scope.source is self.main or node.decorator_list))
+        self.bind(scope, node.name, decorated() if is_eager else self.lookup(decorated))
 
     def _decorated(self, decorator: Value, value: Value) -> Value:
         name = decorator[0].name if len(decorator) == 1 else ""
@@ -84,6 +86,8 @@ class Prover(Statements):
 
         def run(arguments: Arguments) -> Value:
             self.effects += 1
+            if self.assuming and not self._is_worth_running(node, outer.source):
+                return self.lose(arguments.everything)
             if node in self.running:
                 return self.lose(join(routine, arguments.everything))
             scope = Scope(outer.source, node, outer, self.now())
@@ -106,6 +110,14 @@ class Prover(Statements):
 
         routine: Value = self.routine(generate if is_generator else run, FUNCTION)
         return routine
+
+    def _is_worth_running(self, node: Function, source: Source) -> bool:
+        """In a library, which has many entries, long and distant functions are left unread."""
+        lines = source.lines[node.lineno - 1 : node.end_lineno]
+        is_near = len(self.running) < MOST_DEPTH and self.unordered_since == NEVER
+        if node in self.leading or not (self.running or self.watched) or (is_near and len(lines) < MOST_LINES):
+            return True
+        return any(".data" in line or "Variable" in line for line in lines)
 
     def _pass(
         self,
@@ -141,7 +153,7 @@ class Prover(Statements):
             self.is_ordinary &= role != "exposing"
         if len(bases) > 1 or node.keywords or (bases and not cls.parent and not cls.name):
             cls.name = FOREIGN
-            self.lose(() if self.assuming or not self.is_program else tuple(bases))
+            self.lose(() if self.assuming or not self.is_script else tuple(bases))
         scope = Scope(self.scope.source, node, self.scope, self.now())
         scope.owner = cls
         with self.setting(scope=scope):
@@ -151,17 +163,18 @@ class Prover(Statements):
 
     def _import(self, node: ast.Import | ast.ImportFrom, alias: ast.alias) -> None:
         scope = self.scope
+        is_eager = self.is_script and scope.source is self.main
         if isinstance(node, ast.Import):
             module = alias.name if alias.asname else alias.name.partition(".")[0]
             value, name = self.lookup(lambda: self._module(module, 0)), alias.asname or module
         else:
             package = self.lookup(lambda: self._module(node.module or "", node.level))
             if alias.name == "*":
-                scope.stars = join(scope.stars, self.found(package) if self.is_program else package)
+                scope.stars = join(scope.stars, self.found(package) if is_eager else package)
                 return
             value = self.lookup(lambda: self.attribute(self.found(package), alias.name) or self.unknown)
             name = alias.asname or alias.name
-        self.bind(scope, name, self.found(value) if self.is_program else value)
+        self.bind(scope, name, self.found(value) if is_eager else value)
 
     def _module(self, name: str, level: int) -> Value:
         importer = self.scope.source

@@ -16,9 +16,9 @@ ROLES = {
     "mode": r"torch\.(autograd\.|(cuda\.|cpu\.)?amp\.)?(no_grad|enable_grad|set_grad_enabled|inference_mode|autocast)",
     "calculating": r"math\.\w+|builtins\.(len|int|float|range)",
     "looking": r"builtins\.(print|str|repr|format|bool|isinstance|issubclass|hasattr|callable|open|input|ord|chr"
-    r"|any|all|exit|\w+(Error|Exception|Exit|Iteration))|sys\.(exit|std\w+\.\w+)|warnings\.(warn|filterwarnings)"
-    r"|(os|time|datetime|logging|json|argparse|re|pathlib|glob|shutil|csv|hashlib|io|tempfile|pprint)\..*"
-    r"|random\.(seed|random|randint|randrange|uniform|gauss)|torchvision\.utils\.save_image"
+    r"|any|all|exit)|sys\.(exit|std\w+\.\w+)|warnings\.(warn|filterwarnings)"
+    r"|(os|time|datetime|logging|json|re|pathlib|glob|shutil|csv|hashlib|io|tempfile|pprint)\..*"
+    r"|argparse\.ArgumentParser|random\.(seed|random|randint|randrange|uniform|gauss)|torchvision\.utils\.save_image"
     r"|torch\.(save|manual_seed|seed|device|Size|[fi]info|is_tensor|is_grad_enabled|Generator|set_printoptions"
     r"|set_num_threads|set_default_dtype|cuda\.[a-z_]+|testing\.\w+|nn\.init\.(calculate_gain|_calculate\w+))",
     "listing": r"builtins\.(list|tuple|set|frozenset|sorted)|collections\.deque|random\.(sample|choices)"
@@ -26,7 +26,7 @@ ROLES = {
     "passing": r"builtins\.(iter|reversed)|itertools\.(chain|islice)|tqdm(\.\w+)*\.(tqdm|trange)",
     "picking": r"builtins\.(next|min|max)|random\.choice",
     "mapping": r"builtins\.dict|collections\.(OrderedDict|defaultdict)",
-    "record": r"types\.SimpleNamespace|collections\.namedtuple\(\)",
+    "record": r"types\.SimpleNamespace|argparse\.Namespace|collections\.namedtuple\(\)",
     "python": r"builtins\.(zip|enumerate|map|filter|sum|abs|round|type)|collections\.namedtuple|random\.shuffle"
     r"|copy\.deepcopy|functools\.(partial|wraps)",
     "transparent": r"abc\.abstractmethod|typing(_extensions)?\.(override|final)|torch\.jit\.(ignore|unused)",
@@ -89,6 +89,7 @@ class Installed(Modules, ABC):
             case "special":
                 return self._special(name, arguments)
             case "exposing" | "unknown":
+                self.is_ordinary &= name != "getattr" or all(t.kind != "tensor" for t in arguments.get(0))
                 return self.lose(given)
         return self._python(role, name, arguments)
 

@@ -69,6 +69,7 @@ class Modules(Tensors, ABC):
         elif thing.name == OPTIMIZER:
             self._optimise(thing, arguments)
         elif thing.name not in ("", "Module"):
+            self.is_ordinary &= "Embedding" not in thing.name or len(arguments.positional) < 4  # sparse
             if not thing.fields.get("<own>"):
                 thing.fields["<own>"] = self.parameter(self.clock)
             inside = reachable(arguments.everything, lambda t: self.values(t) if t.kind == "box" else ())
@@ -158,6 +159,7 @@ class Modules(Tensors, ABC):
         if name in ("register_buffer", "register_parameter", "add_module"):
             value = join(*arguments.positional[1:], *arguments.keywords.values(), arguments.rest)
             self.touch(value)
+            self.doubt(use for other in value for use in other.uses)
             self.store(thing, self.text_of(arguments.get(0)) or ANY_ATTRIBUTE, value)
             return self.plain
         if name in ("forward", "__call__"):

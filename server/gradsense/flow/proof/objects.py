@@ -49,7 +49,8 @@ class Objects(Installed, ABC):
             return self.routine(lambda arguments: self.instantiate(thing, arguments))
         if thing.scope:
             return self.found(join(*thing.scope.variables.values()))
-        names = [name for name in self.members(thing.parent) if name != "__init__"]
+        # In a library, each method that matters is an entry of its own.
+        names = [name for name in self.members(thing.parent) if name != "__init__" and not self.assuming]
         methods = (self.bound(thing, thing.parent.member(name)) for name in names if thing.parent)
         return join(() if thing.kind == "plain" else self.contents(thing), *methods)
 
@@ -115,6 +116,8 @@ class Objects(Installed, ABC):
         elif thing.kind != "tensor":
             thing.is_scalar = False
             self.store(thing, name, value)
+            if thing.kind == "object" and thing.name:  # torch writes to what a module holds
+                self.doubt(use for other in value for use in other.uses)
             if thing.parent and any(t.kind == "unknown" for t in self.found(thing.parent.member(name))):
                 self.lose((thing,))  # it may be a descriptor
             if name in ("forward", "__class__") or is_special(name):

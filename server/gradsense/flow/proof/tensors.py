@@ -57,11 +57,12 @@ class Tensors(Ledger, ABC):
         result.bases = join(result.bases, *((t, *t.bases) for t in sources if t is not result))
         result.uses = result.uses.union(*(source.uses for source in sources))
         result.born = min([result.born, *(source.born for source in sources)])
-        if result.views_leaf:
+        if not result.uses:  # its base may yet be marked as a leaf
             self.last_graph = self.now()
 
     def operate(self, name: str, arguments: Arguments, *, certain: bool = True) -> Value:
         """A method of the first argument, or a function of torch."""
+        self.is_ordinary &= not name.startswith("embedding") or len(arguments.positional) < 4  # sparse
         stem = name.removesuffix("_")
         if "out" in arguments.keywords or (stem != name and not name.endswith("__")):
             target = arguments.keywords.get("out") or arguments.get(0) or arguments.everything

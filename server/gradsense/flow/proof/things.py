@@ -79,7 +79,8 @@ Value = tuple[Thing, ...]  # ordered, so that every run gives the same result
 
 
 def join(*values: Iterable[Thing]) -> Value:
-    return tuple(dict.fromkeys(chain(*values)))
+    things = tuple(chain(*values))
+    return tuple(dict.fromkeys(things)) if len(things) > 1 else things
 
 
 def reachable(value: Value, inside: Callable[[Thing], Iterable[Thing]]) -> Iterator[Thing]:
