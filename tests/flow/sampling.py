@@ -26,7 +26,7 @@ def train(loss_of, *parts):
         loss_of().backward()
         opt.step()
 """
-ONLY_WHEN_MARKED = {"DataUse", "LegacyUse", "EvaluationWithGraph", "FactoryUnderNoGrad"}
+ONLY_WHEN_MARKED = {"DataUse", "LegacyUse", "Proof", "EvaluationWithGraph", "FactoryUnderNoGrad"}
 BLOCK = re.compile(r"^## ([^\n]+)\n(?:(?!^## ).)*?^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

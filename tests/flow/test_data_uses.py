@@ -6,6 +6,7 @@ import pytest
 
 from flow.sampling import PRELUDE, facts_of
 from gradsense.facts.graph import DataUse
+from gradsense.facts.modes import Proof
 
 LOOP = """
 opt = optim.SGD(model.parameters(), lr=0.1)
@@ -17,6 +18,12 @@ for _ in range(5):
     opt.step()
     {after}
 """
+
+
+def are_proven(text):
+    facts = facts_of(textwrap.dedent(text))
+    proven = {fact.site for fact in facts if isinstance(fact, Proof) and fact.claims}
+    return {fact.site in proven for fact in facts if isinstance(fact, DataUse)}
 
 
 def uses(text):
@@ -48,8 +55,7 @@ def uses(text):
     ],
 )
 def test_everyday_uses_are_safe(text):
-    found = uses(text)
-    assert found and all(use.safe for use in found)
+    assert are_proven(text) == {True}
 
 
 @pytest.mark.parametrize(
@@ -83,8 +89,7 @@ def test_everyday_uses_are_safe(text):
     ],
 )
 def test_a_use_that_a_pending_graph_may_notice_is_not_safe(text):
-    found = uses(text)
-    assert found and not any(use.safe for use in found)
+    assert are_proven(text) == {False}
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,9 @@ def generated(rng):
     steps = ["out = model(x)", put.format(rng.choice(LOSSES)), f"{fetch}.backward()", "optimizer.step()"]
     for _ in range(rng.randint(1, 3)):
         use = f"{rng.choice(TENSORS)}\n    {rng.choice(rng.choice([WRITES, WRITES, READS]))}"
-        steps.insert(rng.choice([0, len(steps), rng.randint(0, len(steps))]), nested(rng.choice(WRAPPERS), use))
+        steps.insert(
+            rng.choice([0, len(steps), rng.randint(0, len(steps))]), nested(rng.choice(WRAPPERS), use)
+        )
     loop = nested("for step in range(3):\n    {}", "\n".join(steps))
     return IMPORTS + OPENING.format(model=rng.choice(MODELS)) + loop + "\n"
 

@@ -1,6 +1,7 @@
 """The entry point of static analysis."""
 
 import ast
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -37,6 +38,7 @@ from gradsense.source.text import Source
 STACK_DEPTH = 5000  # each level of the user's code takes several of ours
 # A file with none of these has nothing to do with autograd.
 SIGNS = ("torch", "nn.", "F.", "grad", "backward", ".data", "optim")
+OLD_FORM = re.compile(r"\.data\b(?<!utils\.data)|Variable\(")
 
 
 class Project(Protocol):
@@ -89,11 +91,13 @@ def analyse(
                 is_program = bool(entries or _old_forms(run))
     if entries and "Variable" in source.text:
         _note_unused_import(run, entries)
-    if (wanted := _old_forms(run)) or (entries and _imports_old_forms(run)):
+    leading.update(
+        fact.site.line for fact in run.facts if type(fact) is LegacyUse and fact.site.path == source.path
+    )
+    if leading or (is_program and _old_forms(run)) or (entries and _imports_old_forms(run)):
         from gradsense.flow.proof.claims import prove
 
-        leading.update(fact.site.line for fact in run.facts if type(fact) is LegacyUse and fact.site.path == source.path)
-        run.facts += prove(source, project, wanted, leading, is_program=is_program)
+        run.facts += prove(source, project, _old_forms(run), leading, run.modules, is_program=is_program)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
     return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops))
@@ -131,7 +135,7 @@ def _old_forms(run: Run) -> list[Span]:
 def _imports_old_forms(run: Run) -> bool:
     """A program may reach one in a way that only the proof follows."""
     texts = (frame.source.text for frame in run.modules.values() if frame.source is not run.source)
-    return any(".data" in text or "Variable" in text for text in texts)
+    return any(map(OLD_FORM.search, texts))
 
 
 def _training_entries(run: Run) -> list[Span]:

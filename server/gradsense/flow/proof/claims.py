@@ -17,22 +17,34 @@ from gradsense.source.text import Source
 if TYPE_CHECKING:
     from gradsense.flow.analysis import Project
 
-FUEL_PER_PROGRAM, FUEL_PER_LINE, FUEL_PER_ENTRY = 60_000, 10, 3_000  # expressions
+FUEL_PER_PROGRAM, FUEL_PER_LINE, FUEL_PER_ENTRY = 50_000, 10, 1_000  # in expressions
+MOST_ENTRIES = 40
 CLAIMS: tuple[Claim, ...] = get_args(Claim)
 Entry = tuple[ast.ClassDef | None, ast.FunctionDef]
 
 
 def prove(
-    source: Source, project: "Project", wanted: Collection[Span], lines: Collection[int], *, is_program: bool
+    source: Source,
+    project: "Project",
+    wanted: Collection[Span],
+    lines: Collection[int],
+    known: Collection[str],
+    *,
+    is_program: bool,
 ) -> list[Proof]:
-    """`wanted` are the old forms that the file is known to reach, and `lines` are where it does."""
-    prover = Prover(source, project, is_script=is_program or _runs_itself(source))
+    """`wanted` are the old forms that the file is known to reach, and `lines` are where it does.
+
+    `known` are the paths of the files that have been parsed already. Beside them, only a script's own imports are read.
+    """
+    prover = Prover(source, project, known, is_script=is_program or _runs_itself(source))
     proofs = dict.fromkeys(wanted, frozenset[Claim]())
     fuel = FUEL_PER_PROGRAM + FUEL_PER_LINE * len(source.lines)
     if _finishes(prover, fuel, partial(_run_file, prover), assuming=False):
         for statement in _imports_of_variable(source):
             proofs[source.span(statement)] = frozenset(CLAIMS if prover.is_ordinary else ())
         entries = list(_entries(source, lines))
+        if len(entries) > MOST_ENTRIES:
+            entries = []
         prover.leading = {node for _, node in entries}
         for owner, node in entries:
             if node not in prover.entered:
@@ -65,11 +77,11 @@ def _runs_itself(source: Source) -> bool:
                 return f"def {name}(" in source.text
         return isinstance(statement, ast.For | ast.While | ast.With)
 
-    return "__main__" in source.text or any(map(starts, source.tree.body))
+    return "__main__" in source.text or ("backward" in source.text and any(map(starts, source.tree.body)))
 
 
 def _run_file(prover: Prover) -> None:
-    prover.execute(prover.main.tree.body)
+    prover.load(prover.main.tree.body)
     prover.look(join(*prover.scope.variables.values()))  # as a prompt or a later cell may
 
 

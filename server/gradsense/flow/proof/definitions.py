@@ -1,7 +1,8 @@
 """The user's functions, classes and files."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gradsense.flow.language.imports import NEVER_OURS
@@ -21,9 +22,10 @@ INERT_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "torch.utils.data
 
 
 class Prover(Statements):
-    def __init__(self, main: Source, project: "Project", *, is_script: bool) -> None:
+    def __init__(self, main: Source, project: "Project", known: Collection[str], *, is_script: bool) -> None:
         super().__init__()
         self.main, self.project, self.is_script = main, project, is_script
+        self.known = known
         self.scope = Scope(main, main.tree, None, 0)
         self.files: dict[str, Scope] = {main.path: self.scope}
         self.running: list[Function] = []
@@ -40,6 +42,22 @@ class Prover(Statements):
 
         lookup.produce = in_its_scope
         return (lookup,)
+
+    def load(self, body: list[ast.stmt]) -> None:
+        """Runs the top level of a file. Of a library we take only the names, each when it is needed."""
+        scope = self.scope
+        for statement in body:
+            match statement:
+                case _ if self.is_script:
+                    self.execute([statement])
+                case ast.FunctionDef() | ast.ClassDef() | ast.Import() | ast.ImportFrom():
+                    self.define(statement)
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                    ast.Name(name), _, ast.expr() as value
+                ):
+                    self.bind(scope, name, self.lookup(partial(self.evaluate, value)), weak=True)
+                case ast.If() | ast.Try():
+                    self.load(statement.body + statement.orelse)
 
     def define(self, node: ast.stmt) -> None:
         scope = self.scope
@@ -115,7 +133,11 @@ class Prover(Statements):
         """In a library, which has many entries, long and distant functions are left unread."""
         lines = source.lines[node.lineno - 1 : node.end_lineno]
         is_near = len(self.running) < MOST_DEPTH and self.unordered_since == NEVER
-        if node in self.leading or not (self.running or self.watched) or (is_near and len(lines) < MOST_LINES):
+        if (
+            node in self.leading
+            or not (self.running or self.watched)
+            or (is_near and len(lines) < MOST_LINES)
+        ):
             return True
         return any(".data" in line or "Variable" in line for line in lines)
 
@@ -180,13 +202,15 @@ class Prover(Statements):
         importer = self.scope.source
         is_installed = not level and name.partition(".")[0] in NEVER_OURS
         source = None if is_installed else self.project.module(name, level, importer)
+        if source and source.path not in self.known and not (self.is_script and importer is self.main):
+            return self.unknown
         module = self.new("file" if source or level else "name", name)
         if not is_installed:
             module.inner = lambda part: self._submodule(f"{name}.{part}" if name else part, level, importer)
         if source and source.path not in self.files:
             self.files[source.path] = Scope(source, source.tree, None, 0)
             with self.setting(scope=self.files[source.path], running=[], recording=True):
-                self.execute(source.tree.body)
+                self.load(source.tree.body)
         module.scope = self.files[source.path] if source else None
         return (module,)
 

@@ -58,7 +58,13 @@ class Expressions(Objects, ABC):
         for thing in value:
             has_graph = thing.kind == "tensor" and thing.age < NEVER
             if self.facts is not None:
-                self.facts.add((node, thing.node, has_graph, thing.is_leaf, thing.lost, thing.uses))
+                # One tensor is as good as another in the same state: the oldest graph comes first.
+                sort = (
+                    (thing.is_certain, thing.is_scalar, thing.born < 0, thing.views_leaf)
+                    if thing.kind == "tensor"
+                    else thing.node
+                )
+                self.facts.add((node, sort, has_graph, thing.is_leaf, thing.lost, thing.uses))
             if has_graph and self.unordered_since < NEVER:
                 self.go_blind(0)
         return value
