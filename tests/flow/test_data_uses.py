@@ -64,7 +64,7 @@ def test_everyday_uses_are_safe(text):
         PRELUDE + LOOP.format(before="model[2].weight.data.add_(1); model[2].weight.data.sub_(1)", after=""),
         PRELUDE + LOOP.format(before="", after="enc.weight.data = dec.weight.detach()"),
         PRELUDE + LOOP.format(before="", after="enc.weight.data.unsqueeze_(0)"),
-        PRELUDE + LOOP.format(before="", after="alias = enc.weight.data\n    alias.add_(1)"),
+        PRELUDE + LOOP.format(before="alias = enc.weight.data\n    alias.add_(1)", after=""),
         """
         class Clipped(nn.Module):
             def __init__(self):

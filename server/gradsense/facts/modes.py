@@ -54,9 +54,10 @@ class LegacyUse(NamedTuple):
     what: Literal["Variable", "volatile", "saved_variables", "import"]
 
 
-# modern: the modern form behaves the same; for `.data` and `Variable` that is `.detach()`. The others need it.
-# bare: the tensor itself will do, as the argument of `Variable` or of the call that `.data` is given to.
-# block: nothing else in the statement minds no_grad. grad-off: grad mode is off. scalar: it has no dimensions.
+# modern: the modern form behaves the same. For `.data` and `Variable` that is `.detach()`. Beyond that:
+# bare: the tensor itself will do, in place of `Variable(x)`, or of `x.data` as the argument of a call.
+# block: nothing else in the statement minds no_grad. grad-off: grad mode is off already.
+# scalar: the tensor has no dimensions.
 Claim = Literal["modern", "bare", "block", "grad-off", "scalar"]
 
 

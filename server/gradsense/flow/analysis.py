@@ -1,7 +1,6 @@
 """The entry point of static analysis."""
 
 import ast
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -14,8 +13,9 @@ from gradsense.findings import Span
 from gradsense.flow.hover import Sightings
 from gradsense.flow.hover import TensorInfo as TensorInfo
 from gradsense.flow.interpreter import Interpreter
+from gradsense.flow.language.imports import NEVER_OURS
 from gradsense.flow.library import modules
-from gradsense.flow.roots import roots
+from gradsense.flow.roots import OLD_FORM, roots
 from gradsense.flow.run import Run
 from gradsense.flow.stops import Stop, stops_of
 from gradsense.flow.values import Class
@@ -38,7 +38,6 @@ from gradsense.source.text import Source
 STACK_DEPTH = 5000  # each level of the user's code takes several of ours
 # A file with none of these has nothing to do with autograd.
 SIGNS = ("torch", "nn.", "F.", "grad", "backward", ".data", "optim")
-OLD_FORM = re.compile(r"\.data\b(?<!utils\.data)|Variable\(")
 
 
 class Project(Protocol):
@@ -94,7 +93,11 @@ def analyse(
     leading.update(
         fact.site.line for fact in run.facts if type(fact) is LegacyUse and fact.site.path == source.path
     )
-    if leading or (is_program and _old_forms(run)) or (entries and _imports_old_forms(run)):
+    if (
+        leading
+        or (is_program and _old_forms(run))
+        or ((entries or "__main__" in source.text) and _imports_old_forms(run))
+    ):
         from gradsense.flow.proof.claims import prove
 
         run.facts += prove(source, project, _old_forms(run), leading, run.modules, is_program=is_program)
@@ -134,8 +137,14 @@ def _old_forms(run: Run) -> list[Span]:
 
 def _imports_old_forms(run: Run) -> bool:
     """A program may reach one in a way that only the proof follows."""
-    texts = (frame.source.text for frame in run.modules.values() if frame.source is not run.source)
-    return any(map(OLD_FORM.search, texts))
+    files = [frame.source for frame in run.modules.values()]
+    for statement in run.source.tree.body:
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            names = [getattr(statement, "module", None) or alias.name for alias in statement.names]
+            level = getattr(statement, "level", 0)
+            ours = (name for name in dict.fromkeys(names) if name.partition(".")[0] not in NEVER_OURS)
+            files += filter(None, (run.project.module(name, level, run.source) for name in ours))
+    return any(OLD_FORM.search(file.text) for file in files if file is not run.source)
 
 
 def _training_entries(run: Run) -> list[Span]:

@@ -12,6 +12,7 @@ from gradsense.flow.proof.definitions import Prover
 from gradsense.flow.proof.ledger import OutOfFuelError
 from gradsense.flow.proof.modules import FOREIGN
 from gradsense.flow.proof.things import NEVER, Arguments, Value, join, reachable
+from gradsense.flow.roots import OLD_FORM
 from gradsense.source.text import Source
 
 if TYPE_CHECKING:
@@ -34,28 +35,25 @@ def prove(
 ) -> list[Proof]:
     """`wanted` are the old forms that the file is known to reach, and `lines` are where it does.
 
-    `known` are the paths of the files that have been parsed already. Beside them, only a script's own imports are read.
+    `known` are the paths of the files parsed so far. Of the others, only a script's imports are read.
     """
     prover = Prover(source, project, known, is_script=is_program or _runs_itself(source))
     proofs = dict.fromkeys(wanted, frozenset[Claim]())
     fuel = FUEL_PER_PROGRAM + FUEL_PER_LINE * len(source.lines)
-    if _finishes(prover, fuel, partial(_run_file, prover), assuming=False):
-        for statement in _imports_of_variable(source):
-            proofs[source.span(statement)] = frozenset(CLAIMS if prover.is_ordinary else ())
+    if _finishes(prover, fuel, partial(_run_file, prover), assuming=False) and prover.is_ordinary:
         entries = list(_entries(source, lines))
-        if len(entries) > MOST_ENTRIES:
-            entries = []
         prover.leading = {node for _, node in entries}
-        for owner, node in entries:
+        for owner, node in entries if len(entries) <= MOST_ENTRIES else ():
             if node not in prover.entered:
                 _finishes(prover, FUEL_PER_ENTRY, partial(_enter, prover, owner, node), assuming=True)
                 prover.doubt(prover.writes if is_program and node.name != "__init__" else ())
-    for node, file in prover.sites.items():
-        if (span := file.span(node)) in proofs or is_program:
-            holding = [claim for claim in CLAIMS if (node, claim) not in prover.doubts]
+    elif prover.is_script:  # it may call anything that it has imported, at any time
+        for scope in prover.files.values():
+            proofs.update(dict.fromkeys(_old_forms(scope.source), frozenset()))
+    for site, file in prover.sites.items():
+        if (span := file.span(site)) in proofs or prover.is_script:
+            holding = [claim for claim in CLAIMS if (site, claim) not in prover.doubts]
             proofs[span] = frozenset(holding if "modern" in holding else ())
-    for file in prover.borrowed:
-        proofs.update((file.span(statement), frozenset()) for statement in _imports_of_variable(file))
     return [Proof(site, claims) for site, claims in proofs.items()]
 
 
@@ -85,9 +83,11 @@ def _run_file(prover: Prover) -> None:
     prover.look(join(*prover.scope.variables.values()))  # as a prompt or a later cell may
 
 
-def _imports_of_variable(source: Source) -> list[ast.stmt]:
-    imports = (statement for statement in source.tree.body if isinstance(statement, ast.ImportFrom))
-    return [statement for statement in imports if any(alias.name == "Variable" for alias in statement.names)]
+def _old_forms(source: Source) -> Iterator[Span]:
+    for node in ast.walk(source.tree) if OLD_FORM.search(source.text) else ():
+        match node:
+            case ast.Attribute(attr="data") | ast.Call(ast.Name("Variable") | ast.Attribute(attr="Variable")):
+                yield source.span(node)
 
 
 def _entries(source: Source, lines: Collection[int]) -> Iterator[Entry]:

@@ -31,7 +31,6 @@ class Prover(Statements):
         self.running: list[Function] = []
         self.entered: set[ast.AST] = set()
         self.leading: set[ast.AST] = set()  # the functions that may lead to an old form
-        self.borrowed: set[Source] = set()  # the files from which another takes `Variable`
 
     def lookup(self, produce: Callable[[], Value]) -> Value:
         lookup, scope = self.new("lookup"), self.scope
@@ -75,16 +74,12 @@ class Prover(Statements):
 
         # A library defines far more than is needed, but a decorator may put a function to use.
         is_eager = self.running or (self.is_script and (scope.source is self.main or node.decorator_list))
-        self.bind(scope, node.name, decorated() if is_eager else self.lookup(decorated))
+        self.bind(scope, node.name, decorated() if is_eager else self.lookup(decorated), weak=not is_eager)
 
     def _decorated(self, decorator: Value, value: Value) -> Value:
         name = decorator[0].name if len(decorator) == 1 else ""
         if name in BINDINGS:
             return self.routine(lambda arguments: self.call(value, arguments), name.partition(".")[2])
-        if name == "dataclasses.dataclass":
-            for cls in value:
-                cls.fields["<record>"] = self.plain
-            return value
         return self.call(decorator, Arguments.of(value))
 
     def function(self, node: Function) -> Value:
@@ -226,8 +221,6 @@ class Prover(Statements):
 
     def exported(self, file: Thing, name: str) -> Value:
         scope = file.scope
-        if scope and name == "Variable":
-            self.borrowed.add(scope.source)
         if scope and name in scope.variables and (value := self.found(scope.variables[name])) != self.unknown:
             return value
         if inner := file.inner and file.inner(name):

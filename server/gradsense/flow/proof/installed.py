@@ -13,34 +13,35 @@ ROLES = {
     "exposing": r"builtins\.(eval|exec|globals|locals|vars|dir|compile|__import__|_unparsed_)|sys\.(_|set).*"
     r"|(inspect|traceback|gc|dis|linecache|importlib|runpy|torch\.overrides|torch\.utils\._\w+)\..*"
     r"|warnings\.(catch_warnings|simplefilter)|torch\._(?!foreach).*",
-    "mode": r"torch\.(autograd\.|(cuda\.|cpu\.)?amp\.)?(no_grad|enable_grad|set_grad_enabled|inference_mode|autocast)",
+    "mode": r"torch\.(autograd\.)?(no_grad|enable_grad|set_grad_enabled|inference_mode)|torch.*\.autocast",
     "calculating": r"math\.\w+|builtins\.(len|int|float|range)",
-    "looking": r"builtins\.(print|str|repr|format|bool|isinstance|issubclass|hasattr|callable|open|input|ord|chr"
-    r"|any|all|exit)|sys\.(exit|std\w+\.\w+)|warnings\.(warn|filterwarnings)"
+    "looking": r"builtins\.(print|str|repr|format|bool|isinstance|issubclass|hasattr|callable|open|input|ord"
+    r"|chr|any|all|exit)|sys\.(exit|std\w+\.\w+)|warnings\.(warn|filterwarnings)|argparse\.ArgumentParser"
     r"|(os|time|datetime|logging|json|re|pathlib|glob|shutil|csv|hashlib|io|tempfile|pprint)\..*"
-    r"|argparse\.ArgumentParser|random\.(seed|random|randint|randrange|uniform|gauss)|torchvision\.utils\.save_image"
-    r"|torch\.(save|manual_seed|seed|device|Size|[fi]info|is_tensor|is_grad_enabled|Generator|set_printoptions"
-    r"|set_num_threads|set_default_dtype|cuda\.[a-z_]+|testing\.\w+|nn\.init\.(calculate_gain|_calculate\w+))",
+    r"|random\.(seed|random|randint|randrange|uniform|gauss)|torchvision\.utils\.save_image"
+    r"|torch\.(save|manual_seed|seed|device|Size|[fi]info|is_tensor|is_grad_enabled|Generator|set_\w+"
+    r"|cuda\.[a-z_]+|testing\.\w+|nn\.init\.(calculate_gain|_calculate\w+))",
     "listing": r"builtins\.(list|tuple|set|frozenset|sorted)|collections\.deque|random\.(sample|choices)"
     r"|itertools\.cycle",
     "passing": r"builtins\.(iter|reversed)|itertools\.(chain|islice)|tqdm(\.\w+)*\.(tqdm|trange)",
     "picking": r"builtins\.(next|min|max)|random\.choice",
     "mapping": r"builtins\.dict|collections\.(OrderedDict|defaultdict)",
     "record": r"types\.SimpleNamespace|argparse\.Namespace|collections\.namedtuple\(\)",
-    "python": r"builtins\.(zip|enumerate|map|filter|sum|abs|round|type)|collections\.namedtuple|random\.shuffle"
-    r"|copy\.deepcopy|functools\.(partial|wraps)",
+    "python": r"builtins\.(zip|enumerate|map|filter|sum|abs|round|type)|collections\.namedtuple"
+    r"|random\.shuffle|copy\.deepcopy|functools\.(partial|wraps)|dataclasses\.dataclass",
     "transparent": r"abc\.abstractmethod|typing(_extensions)?\.(override|final)|torch\.jit\.(ignore|unused)",
     "initialising": r"torch\.nn\.init\.\w+|torch\.nn\.utils\.clip_grad_\w+",
-    "special": r"torch\.(autograd\.(variable\.)?Variable|nn\.(parameter\.)?Parameter|autograd\.(grad|backward)"
-    r"|utils\.data\.DataLoader|(cuda\.)?amp\.GradScaler)",
+    "special": r"torch\.(autograd\.(variable\.)?Variable|nn\.(parameter\.)?Parameter"
+    r"|autograd\.(grad|backward)|utils\.data\.DataLoader|(cuda\.)?amp\.GradScaler)",
     "layer": r"torch\.nn\.[A-Z]\w+|torchvision\.models\.[a-z]\w+",
     "optimizer": r"torch\.optim\.(lr_scheduler\.|optimizer\.)?[A-Z]\w+",
     "unknown": r"torch\.(load|compile|vmap|cond|while_loop|Tensor\..*)|numpy\.random\.shuffle",
     "operation": r"torch\.((cuda\.)?\w*Tensor|(nn\.functional\.|linalg\.|fft\.|special\.)?[a-z_]\w*"
-    r"|distributions(\.\w+)+|utils\.data\.TensorDataset|nn\.utils\.rnn\.pad_\w+)|torchvision\.utils\.make_grid",
-    "array": r"(numpy|scipy|sklearn|pandas|matplotlib|PIL|cv2|gym|gymnasium|tensorboardX|torch\.utils\.tensorboard"
-    r"|torchvision\.(datasets|transforms)|torch\.nn\.utils\.rnn)\..*|torch\.utils\.data\.(Subset|random_split)"
-    r"|wandb\.(init|log)",
+    r"|distributions(\.\w+)+|utils\.data\.TensorDataset|nn\.utils\.rnn\.pad_\w+)"
+    r"|torchvision\.utils\.make_grid",
+    "array": r"(numpy|scipy|sklearn|pandas|matplotlib|PIL|cv2|gym|gymnasium|tensorboardX)\..*"
+    r"|wandb\.(init|log)|torchvision\.(datasets|transforms)\..*"
+    r"|torch\.(utils\.tensorboard\..*|nn\.utils\.rnn\..*|utils\.data\.(Subset|random_split))",
 }
 
 
@@ -127,7 +128,7 @@ class Installed(Modules, ABC):
         if name == "backward":
             return self.backward(arguments)
         if name == "grad":
-            self.differentiate(self.operands(arguments.everything))
+            self.backward(Arguments.of(arguments.everything))
             with self.setting(recording=True):
                 return self.operate("copy", arguments)
         if name == "GradScaler":
@@ -214,6 +215,10 @@ class Installed(Modules, ABC):
                 partial = self.routine(lambda more: self.call(first, _combined(arguments, more)))
                 partial[0].fields[ITEMS] = given
                 return partial
+            case "dataclass":
+                for cls in first:
+                    cls.fields["<record>"] = self.plain
+                return first or self.routine(lambda inner: self._builtin(name, inner))
             case "wraps":
                 return self.routine(lambda inner: inner.get(0))
         return self.lose(given)

@@ -35,6 +35,7 @@ class Ledger(ABC):
         self.unknown: Value = (self.new("unknown"),)
         self.unknown[0].born = 0
         self.visited: list[ast.AST] = []
+        self.in_statement: list[ast.AST] = []
         self.writes: dict[ast.AST, int] = {}  # when each `.data` was last written through
         self.updates: set[ast.AST] = set()  # those of them that do more than fill
         self.unusual: set[ast.AST] = set()  # those that may do more than set a weight from others
@@ -119,6 +120,7 @@ class Ledger(ABC):
     def visit(self, site: ast.expr, source: Source) -> None:
         self.sites[site] = source
         self.visited.append(site)
+        self.in_statement.append(site)
         if self.watched:
             self.doubt([site])
 
@@ -147,6 +149,7 @@ class Ledger(ABC):
     def mark(self, tensor: Thing) -> None:
         self.effects += 1
         self.doubt(tensor.uses)
+        tensor.is_root |= not tensor.may_require_grad
         for same in (tensor, *tensor.bases):
             same.is_leaf = same.is_touched = True
 

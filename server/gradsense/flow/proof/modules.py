@@ -24,8 +24,17 @@ IDLE = words("clear reverse remove index count close set_description set_postfix
 
 
 class Modules(Tensors, ABC):
+    def store(self, holder: Thing, key: str, value: Value) -> None:
+        if holder.kind == "object" and holder.name in CONTAINERS:
+            self.doubt(use for thing in value for use in thing.uses)
+            for tensor in value if holder.name.startswith("Parameter") else ():
+                if tensor.kind == "tensor":  # it is wrapped on the way in
+                    self.mark(tensor)
+                    tensor.is_parameter = True
+        super().store(holder, key, value)
+
     def box_method(self, box: Thing, name: str, arguments: Arguments) -> Value | None:
-        given = arguments.everything
+        given, box.parts = arguments.everything, None
         if name in ADDING or name in ("extend", "update"):
             added = (
                 given if name in ADDING else self.entries(arguments) if box.is_mapping else self.items(given)
@@ -47,7 +56,6 @@ class Modules(Tensors, ABC):
             return self.stream(lambda: self.row(self.items((box,)), self.values(box)))
         if name in IDLE:
             self.touch(self.operands(given))
-            box.parts = None
             return self.plain
         return (box,) if name == "copy" else None
 

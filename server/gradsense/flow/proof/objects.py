@@ -47,6 +47,8 @@ class Objects(Installed, ABC):
     def exposed(self, thing: Thing) -> Value:
         if thing.kind == "class":
             return self.routine(lambda arguments: self.instantiate(thing, arguments))
+        if thing.produce:  # an iterator does its work whenever it is asked
+            return self.unordered(lambda: self.contents(thing))
         if thing.scope:
             return self.found(join(*thing.scope.variables.values()))
         # In a library, each method that matters is an entry of its own.

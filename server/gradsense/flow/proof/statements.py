@@ -18,10 +18,11 @@ class Statements(Expressions, ABC):
 
     def execute(self, body: Sequence[ast.stmt]) -> None:
         for statement in body:
-            visited, effects = len(self.visited), self.effects
+            outer, self.in_statement, effects = self.in_statement, [], self.effects
             self._execute(statement)
             if self.effects != effects and not hasattr(statement, "body"):
-                self.doubt(self.visited[visited:], "block")
+                self.doubt(self.in_statement, "block")
+            self.in_statement = outer
             if self.may_raise or isinstance(statement, ast.Break | ast.Continue | ast.Return | ast.Raise):
                 self.scope.exits.append(dict(self.scope.variables))
 

@@ -45,6 +45,7 @@ class Tensors(Ledger, ABC):
                 found += self.lose((thing,))
         self.look(found)
         self.fuel -= len(found)
+        self.effects += not all(tensor.is_certain for tensor in found)  # numpy minds what requires grad
         return found
 
     def _record(self, result: Thing, operands: list[Thing]) -> None:
@@ -128,6 +129,7 @@ class Tensors(Ledger, ABC):
     def backward(self, arguments: Arguments) -> Value:
         tensors = self.operands(arguments.everything)
         self.differentiate(tensors)
+        self.doubt(use for tensor in tensors for use in tensor.uses)  # a given gradient may be passed on
         # Gradients with a graph of their own would tie every later step to this one.
         self.is_ordinary &= "create_graph" not in arguments.keywords and len(arguments.positional) < 4
         self.is_ordinary &= not arguments.rest
@@ -142,7 +144,7 @@ class Tensors(Ledger, ABC):
     def gradient(self, tensor: Thing) -> Value:
         if "<grad>" not in tensor.fields:
             gradient = self.new("tensor", "grad")
-            gradient.born = min(tensor.born, 0)
+            gradient.born, gradient.made = min(tensor.born, 0), 0
             tensor.fields["<grad>"] = (gradient,)
         return join(
             *(same.fields.get(key, ()) for same in (tensor, *tensor.bases) for key in ("<grad>", "grad"))

@@ -27,6 +27,7 @@ class Thing:
 
     is_certain = True  # False for what may be an array, or anything else that computes like a tensor
     is_leaf = False  # it may have been marked as requiring grad
+    is_root = False  # it was marked when it had no graph, so it is a leaf even if it is a view
     is_parameter = False
     is_scalar = False
     is_touched = False  # the Python object was changed, or its identity was asked for
@@ -56,7 +57,7 @@ class Thing:
 
     @property
     def views_leaf(self) -> bool:
-        return any(base.is_leaf for base in self.bases)
+        return not self.is_root and any(base.is_leaf for base in self.bases)
 
     @property
     def may_require_grad(self) -> bool:

@@ -38,7 +38,7 @@ def check(fact: LegacyUse, context: Context) -> Iterator[Finding]:
     elif fact.what == "import":
         message = "`Variable` is imported, but no longer used"
         fix, advice = (
-            _drop_import(code, fact.site, safe=bool(proven(context, fact.site))),
+            _drop_import(code, fact.site),
             "remove it from the import",
         )
     else:
@@ -60,10 +60,10 @@ def _unwrap(code: Code, site: Span, claims: frozenset[Claim]) -> Fix:
     if "bare" not in claims:
         patch.append(tensor, ".detach()")
     if flag and marks:
-        patch.append(
-            tensor, f".requires_grad_({'' if is_constant(flag.value, True) else patch.text(flag.value)})"
-        )
-    patch.replace(call, patch.text(tensor))
+        value = "" if is_constant(flag.value, True) else f"bool({patch.text(flag.value)})"  # it took 1, too
+        patch.append(tensor, f".requires_grad_({value})")
+    is_loose = isinstance(code.parent(call), ast.BoolOp | ast.IfExp | ast.comprehension)
+    patch.replace(call, patch.operand(tensor) if is_loose else patch.text(tensor))
     statement = code.statement(call)
     if not isinstance(code.enclosing(statement, (ast.ClassDef, ast.FunctionDef)), ast.ClassDef):
         optional(patch.drop_if_idle)(statement)  # in a class body, `x = x` makes an attribute
@@ -106,7 +106,8 @@ def _rename(code: Code, site: Span) -> Fix:
 
 
 @optional
-def _drop_import(code: Code, site: Span, *, safe: bool) -> Fix:
+def _drop_import(code: Code, site: Span) -> Fix:
+    """Unsafe, since a file that we have not seen may import the name from this one."""
     patch = Patch(code)
     statement = code.get(site, ast.ImportFrom)
     kept = [code.text(alias) for alias in statement.names if alias.name != "Variable"]
@@ -114,7 +115,7 @@ def _drop_import(code: Code, site: Span, *, safe: bool) -> Fix:
         patch.put(statement, f"from {statement.module} import {', '.join(kept)}")
     else:
         patch.delete(statement)
-    return patch.fix("Remove the import of `Variable`", safe=safe)
+    return patch.fix("Remove the import of `Variable`")
 
 
 RULE = Rule(
