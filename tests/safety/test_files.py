@@ -49,10 +49,14 @@ def test_a_helper_that_may_be_called_in_a_pass_is_kept(tmp_path, call):
     assert fixed_helper(tmp_path, HELPER, PROGRAM.format(before=call, after="")) == HELPER
 
 
-def test_an_import_that_another_file_takes_is_kept(tmp_path):
+@pytest.mark.parametrize(
+    "program", ["from helper import Variable", "import helper\nhelper.Variable", "from helper import *"]
+)
+def test_an_import_that_another_file_takes_is_kept(tmp_path, program):
     helper = "import torch\nfrom torch.autograd import Variable\n"
     helper += "w = torch.ones(1, requires_grad=True)\nw.sum().backward()\n"
-    assert fixed_helper(tmp_path, helper, "from helper import Variable\n") == helper
+    assert fixed_helper(tmp_path, helper, program) == helper
+    assert "Variable" not in fixed_helper(tmp_path, helper, "import helper")
 
 
 @pytest.mark.parametrize(

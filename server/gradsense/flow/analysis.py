@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from gradsense.facts import Evidence, Observation
@@ -10,12 +10,12 @@ from gradsense.facts.graph import DataUse
 from gradsense.facts.modes import LegacyUse
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
+from gradsense.flow import old_forms
 from gradsense.flow.hover import Sightings
 from gradsense.flow.hover import TensorInfo as TensorInfo
 from gradsense.flow.interpreter import Interpreter
-from gradsense.flow.language.imports import NEVER_OURS
 from gradsense.flow.library import modules
-from gradsense.flow.roots import OLD_FORM, roots
+from gradsense.flow.roots import roots
 from gradsense.flow.run import Run
 from gradsense.flow.stops import Stop, stops_of
 from gradsense.flow.values import Class
@@ -84,23 +84,13 @@ def analyse(
                 timelines += exported
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
             covered.update(r.site.node.lineno for r in run.trace.data_reads if r.site.frame.source is source)
-            leading.update(_lines_leading_to_data(run))
+            leading.update(old_forms.lines_leading_to_data(run))
             if root.kind == "program":
                 entries = _training_entries(run)
-                is_program = bool(entries or _old_forms(run))
+                is_program = bool(entries) or old_forms.are_reached(run)
     if entries and "Variable" in source.text:
         _note_unused_import(run, entries)
-    leading.update(
-        fact.site.line for fact in run.facts if type(fact) is LegacyUse and fact.site.path == source.path
-    )
-    if (
-        leading
-        or (is_program and _old_forms(run))
-        or ((entries or "__main__" in source.text) and _imports_old_forms(run))
-    ):
-        from gradsense.flow.proof.claims import prove
-
-        run.facts += prove(source, project, _old_forms(run), leading, run.modules, is_program=is_program)
+    run.facts += old_forms.proofs(run, leading, is_program=is_program)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
     return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops))
@@ -124,29 +114,6 @@ def _conclude(run: Run) -> list[Timeline]:
     return [exported] if exported else []
 
 
-def _lines_leading_to_data(run: Run) -> Iterator[int]:
-    for read in run.trace.data_reads:
-        is_swap = type(read.site.statement) is ast.Assign and read.site.node in read.site.statement.targets
-        if (read.is_tensor or read.tensor.is_tensor) and not is_swap:
-            yield from (site.node.lineno for site in read.site.callers() if site.frame.source is run.source)
-
-
-def _old_forms(run: Run) -> list[Span]:
-    return list(dict.fromkeys(fact.site for fact in run.facts if type(fact) in (DataUse, LegacyUse)))
-
-
-def _imports_old_forms(run: Run) -> bool:
-    """A program may reach one in a way that only the proof follows."""
-    files = [frame.source for frame in run.modules.values()]
-    for statement in run.source.tree.body:
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            names = [getattr(statement, "module", None) or alias.name for alias in statement.names]
-            level = getattr(statement, "level", 0)
-            ours = (name for name in dict.fromkeys(names) if name.partition(".")[0] not in NEVER_OURS)
-            files += filter(None, (run.project.module(name, level, run.source) for name in ours))
-    return any(OLD_FORM.search(file.text) for file in files if file is not run.source)
-
-
 def _training_entries(run: Run) -> list[Span]:
     outermost = [list(backward.site.callers())[-1] for backward in run.trace.backwards if not backward.inner]
     lines = {site.node.lineno for site in outermost if site.frame.source is run.source}
@@ -163,14 +130,8 @@ def _note_unused_import(run: Run, entries: list[Span]) -> None:
     branches = {source.span(statement) for statement in source.tree.body if type(statement) is ast.If}
     if source.text.count("Variable") > 1 or branches.issuperset(entries):
         return
-    for statement in source.tree.body:
-        names = (
-            statement.names
-            if type(statement) is ast.ImportFrom and statement.module == "torch.autograd"
-            else ()
-        )
-        if any((alias.name, alias.asname) == ("Variable", None) for alias in names):
-            run.facts.append(LegacyUse(source.span(statement), "import"))
+    for statement in old_forms.imports_of_variable(source):
+        run.facts.append(LegacyUse(source.span(statement), "import"))
 
 
 def _models(run: Run) -> list[tuple[str, Span]]:

@@ -50,7 +50,6 @@ WORDS = (
     "inference_mode",
 )
 DATA = re.compile(r"\.data\b")
-OLD_FORM = re.compile(r"\.data\b(?<!utils\.data)|Variable\(")
 TRAINING = re.compile(
     r"\bbackward\b|\boptim\.\w+\(|autograd\.grad\b|(?<![\w.])grad\(|\b(?:jacobian|hessian)\("
 )

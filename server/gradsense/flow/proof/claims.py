@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, get_args
 
 from gradsense.facts.modes import Claim, Proof
 from gradsense.findings import Span
+from gradsense.flow.old_forms import OLD_FORM, imports_of_variable
 from gradsense.flow.proof.definitions import Prover
 from gradsense.flow.proof.ledger import OutOfFuelError
 from gradsense.flow.proof.modules import FOREIGN
 from gradsense.flow.proof.things import NEVER, Arguments, Value, join, reachable
-from gradsense.flow.roots import OLD_FORM
 from gradsense.source.text import Source
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def prove(
     proofs = dict.fromkeys(wanted, frozenset[Claim]())
     fuel = FUEL_PER_PROGRAM + FUEL_PER_LINE * len(source.lines)
     if _finishes(prover, fuel, partial(_run_file, prover), assuming=False) and prover.is_ordinary:
+        proofs.update(dict.fromkeys(map(source.span, imports_of_variable(source)), frozenset(CLAIMS)))
         entries = list(_entries(source, lines))
         prover.leading = {node for _, node in entries}
         for owner, node in entries if len(entries) <= MOST_ENTRIES else ():
@@ -69,13 +70,9 @@ def _finishes(prover: Prover, fuel: int, run: Callable[[], None], *, assuming: b
 
 
 def _runs_itself(source: Source) -> bool:
-    def starts(statement: ast.stmt) -> bool:
-        match statement:
-            case ast.Expr(ast.Call(ast.Name(name))):
-                return f"def {name}(" in source.text
-        return isinstance(statement, ast.For | ast.While | ast.With)
-
-    return "__main__" in source.text or ("backward" in source.text and any(map(starts, source.tree.body)))
+    statements = source.tree.body[bool(ast.get_docstring(source.tree)) :]
+    acts = any(isinstance(statement, ast.Expr | ast.For | ast.While | ast.With) for statement in statements)
+    return "__main__" in source.text or (acts and ("backward" in source.text or "grad(" in source.text))
 
 
 def _run_file(prover: Prover) -> None:

@@ -38,7 +38,7 @@ def check(fact: LegacyUse, context: Context) -> Iterator[Finding]:
     elif fact.what == "import":
         message = "`Variable` is imported, but no longer used"
         fix, advice = (
-            _drop_import(code, fact.site),
+            _drop_import(context, code, fact.site),
             "remove it from the import",
         )
     else:
@@ -106,8 +106,7 @@ def _rename(code: Code, site: Span) -> Fix:
 
 
 @optional
-def _drop_import(code: Code, site: Span) -> Fix:
-    """Unsafe, since a file that we have not seen may import the name from this one."""
+def _drop_import(context: Context, code: Code, site: Span) -> Fix:
     patch = Patch(code)
     statement = code.get(site, ast.ImportFrom)
     kept = [code.text(alias) for alias in statement.names if alias.name != "Variable"]
@@ -115,7 +114,7 @@ def _drop_import(code: Code, site: Span) -> Fix:
         patch.put(statement, f"from {statement.module} import {', '.join(kept)}")
     else:
         patch.delete(statement)
-    return patch.fix("Remove the import of `Variable`")
+    return patch.fix("Remove the import of `Variable`", safe=bool(proven(context, site)))
 
 
 RULE = Rule(
