@@ -28,6 +28,9 @@ def assert_nothing_is_left(line, scratch_stays=False):
     parent, child, scratch = line.split()
     wait_until(lambda: not is_running(parent) and not is_running(child))
     assert os.path.exists(scratch) is scratch_stays
+    if os.path.islink(short_name := os.path.join("/tmp", os.path.basename(scratch))):
+        os.unlink(short_name)
+        assert scratch_stays
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,8 @@ def _keep(program: int, request_pipe: int, find: Callable[[], Processes]) -> NoR
         signal.signal(number, signal.SIG_IGN)  # the program may signal its whole group
     status = _wait(program, request_pipe)
     _end_all(find, patience=0 if status == 0 else _SECONDS_TO_CLEAN)
+    if select.select([0], [], [], 0)[0] and not os.read(0, 1):  # gradsense has let go, and may be dead
+        os.killpg(0, signal.SIGKILL)
     if os.WIFSIGNALED(status):
         import resource
 
@@ -114,7 +116,7 @@ def marked_processes(scratch: str) -> Processes:
     command = ["/bin/ps", "-axEww" if sys.platform == "darwin" else "axeww", "-o", "pid=,command="]
     try:
         listing = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
-    except OSError:  # gradsense still kills the process group
+    except OSError:  # the process group is still killed
         return {}
     rows = (f"{line} ".lstrip().partition(" ") for line in listing.splitlines())
     found = {int(pid): text for pid, _, text in rows if pid.isdigit() and any(m in text for m in marks)}

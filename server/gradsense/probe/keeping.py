@@ -28,7 +28,12 @@ class Memory(NamedTuple):
     needed: Sequence[str] = ()  # the names that it failed without
 
 
-class Keeper:
+class Kept(NamedTuple):
+    files: int = 0
+    managed: frozenset[str] = frozenset()  # a library's entries in its cache
+
+
+class Downloads:
     def __init__(self, request: Request) -> None:
         self._store = Store(request.store)
         name = hashlib.sha256(os.fsencode(request.target)).hexdigest()
@@ -37,10 +42,9 @@ class Keeper:
         with contextlib.suppress(OSError, ValueError, TypeError):
             self._memory = Memory(*json.loads(self._memory_file.read_text()))
 
-    def keep(self, scratch: Scratch, finished: Sequence[Message], report: Report) -> list[str]:
-        """Returns the paths that the kept files go by."""
+    def keep(self, scratch: Scratch, finished: Sequence[Message], report: Report) -> Kept:
         if not finished:
-            return []
+            return Kept()
         files = changes.shadows(scratch)
         managed = _stamped(files, [message for message in finished if message.get("managed")])
         others = {path: status for path, status in files.items() if path not in managed}
@@ -53,7 +57,7 @@ class Keeper:
             was_cut_short = report.ending in ("timeout", "cancelled") and not report.backwards
             every = sorted(loose.union(self._memory.kept))
             self._remember(Memory(every, missing, was_cut_short, self._memory.needed))
-        return kept
+        return Kept(len(kept), frozenset(managed))
 
     def forget_if_to_blame(self, report: Report) -> bool:
         """Whether the run may have failed for finding a download without what came after it."""

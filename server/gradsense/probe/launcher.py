@@ -7,7 +7,7 @@ import threading
 from gradsense.agent.protocol import Store
 from gradsense.probe.changes import Snapshot
 from gradsense.probe.interpreter import ProbeError
-from gradsense.probe.keeping import Keeper
+from gradsense.probe.keeping import Downloads
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Report
 from gradsense.probe.run import Launch, Observer, Run
@@ -30,7 +30,7 @@ class Launcher:
         launch = self._with_folders(launch)
         place = (launch.python, launch.folder)
         before = Snapshot(launch.request.writable)
-        keeper = Keeper(launch.request)  # remembers the earlier runs, not this one
+        downloads = Downloads(launch.request)  # remembers the earlier runs, not this one
 
         def run_cold() -> Report:
             report = _follow(AgentProcess(*place, self._cache, warm=False), launch, observer)
@@ -39,7 +39,7 @@ class Launcher:
 
         spare = self._take_spare(place)
         report = (spare and _follow(spare, launch, observer)) or run_cold()
-        if keeper.forget_if_to_blame(report):
+        if downloads.forget_if_to_blame(report):
             report = run_cold()
             report = report._replace(notes=(*report.notes, _FETCHED_AGAIN))
         after = Snapshot(launch.request.writable)

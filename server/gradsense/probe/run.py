@@ -10,7 +10,7 @@ from gradsense.agent.protocol import Request, Store, is_within
 from gradsense.facts import Evidence
 from gradsense.probe import changes, endings
 from gradsense.probe.decoding import Decoder
-from gradsense.probe.keeping import Keeper
+from gradsense.probe.keeping import Downloads
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Ending, Progress, Report
 from gradsense.probe.transcript import Transcript
@@ -143,11 +143,12 @@ class Run:
         scratch.unlock()
         changed = changes.redirected(scratch) - {os.path.realpath(path) for path in self._launch.texts}
         notes = [*report.notes, *endings.guard_notes(self._transcript.blocked, self._process)]
-        if kept := Keeper(request).keep(scratch, self._transcript.finished, report):
+        kept = Downloads(request).keep(scratch, self._transcript.finished, report)
+        if kept.files:
             store = Store(request.store).downloads
             notes.append(f"What the program downloaded or compiled is kept for the next probe, in {store}.")
         return report._replace(
-            redirected=tuple(sorted(changed.difference(kept))),
+            redirected=tuple(sorted(changed - kept.managed)),
             notes=tuple(dict.fromkeys(notes)),
             python=self._launch.python,
         )

@@ -13,7 +13,16 @@ from pathlib import Path
 
 import pytest
 
-from probing import both_guards, launch, run_plainly, tree, untouched_by, wait_until
+from probing import (
+    both_guards,
+    launch,
+    needs_landlock,
+    run_plainly,
+    same_as_plainly,
+    tree,
+    untouched_by,
+    wait_until,
+)
 
 WEIGHTS = b"pretrained weights"
 
@@ -162,6 +171,19 @@ def test_the_hubs_cache_is_filled_once_even_by_a_program_that_fails(root, server
         assert untouched_by(root, code, landlock=kernel).output.endswith("pretrained weights 0\n")
     assert server.fetched.count("model.bin") == 1
     assert "model.bin" in kept() and not [name for name in kept() if name.endswith((".lock", "tuned.bin"))]
+
+
+@needs_landlock
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_a_download_with_shell_commands_lands_in_the_overlay(root, server):
+    code = """
+        import os
+        os.system("curl -sO $URL/set.tar && tar xf set.tar -C old && curl -so best.pt $URL/weights")
+        os.system("curl -s $URL/set.tar | tar -x --directory=$PWD/data; curl -s $URL/packed >data/text.gz")
+        os.system("gunzip data/text.gz")
+        print([open(name).read() for name in ("old/set/a.txt", "data/set/a.txt", "best.pt", "data/text")])
+    """
+    same_as_plainly(root, code)
 
 
 def test_a_kernel_that_triton_has_stored_is_kept(root):

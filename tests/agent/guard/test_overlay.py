@@ -39,7 +39,7 @@ show(open("best.pt").read(), os.path.realpath("latest.pt"))
 with tempfile.NamedTemporaryFile("w", delete=False) as file:
     file.write("atomic")
 shutil.move(file.name, "best.pt")
-with tempfile.TemporaryDirectory(dir=".") as folder:
+with tempfile.TemporaryDirectory(dir=".") as folder, tempfile.NamedTemporaryFile(dir="."):
     open(os.path.join(folder, "x"), "w").close()
 logging.basicConfig(filename="runs/train.log")
 logging.warning("logged")

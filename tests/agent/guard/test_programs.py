@@ -91,6 +91,7 @@ def test_file_commands_work_on_the_overlay(root):
         import os, subprocess
         os.system("rm -rf old; mkdir old && cp -r *.txt data old/ && ln -s old latest; mv best.pt latest/b")
         os.system("chmod 600 notes.txt; touch -d 2001-01-01 data/a.txt; ls data | wc -l > count")
+        os.system("mkdir -p new/in && echo a > new/log && cd new/in && echo b | tee ../copy > here")
         with open("run.sh", "w") as script:
             script.write("#!/bin/sh\nfind data -name b.txt | xargs chmod 400; touch made\n")
         os.chmod("run.sh", 0o700)

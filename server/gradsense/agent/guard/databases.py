@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -54,8 +55,9 @@ def _redirect_sqlite(overlay: Overlay, module: dict[str, Any]) -> None:
     def connect(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return original(*args, **(kwargs if len(args) > 5 else {"factory": Connection, **kwargs}))
 
-    module.update(Connection=Connection, Cursor=Cursor)
     intercept("_sqlite3", "connect", connect)
+    for loaded in filter(None, map(sys.modules.get, ("_sqlite3", "sqlite3.dbapi2", "sqlite3"))):
+        vars(loaded).update(Connection=Connection, Cursor=Cursor, connect=module["connect"])
 
 
 def _with_files_located(sql: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -15,8 +16,9 @@ from typing import Any
 
 from ..hooks import intercept
 from ..protocol import Scratch, mirrored
-from .overlay import Overlay
+from .overlay import Overlay, failure
 
+_TORCH = "torch.utils.cpp_extension"
 _PLAN = "build.ninja"
 _SOURCE = re.compile(r"^(build .+?(?<!\$): \w*compile )(.+)$", re.MULTILINE)
 _TARGET = re.compile(r"^default (.+)$", re.MULTILINE)
@@ -33,7 +35,9 @@ class Extensions:
     def install(self) -> None:
         self._overlay.writable.append(self._workshops)
         intercept("torch.utils.file_baton", "FileBaton.__init__", self._make_baton)
-        intercept("torch.utils.cpp_extension", "_run_ninja_build", self._build)
+        intercept(_TORCH, "_run_ninja_build", self._build)
+        # It only saves time, by writing into torch's own folder.
+        intercept(_TORCH, "_check_and_build_extension_h_precompiler_headers", lambda *args, **kwargs: None)
 
     def _make_baton(self, original: Callable[..., None], baton: Any, *args: Any, **kwargs: Any) -> None:
         """Others wait for ever for a lock that a killed build has left, even in a writable folder."""
@@ -47,17 +51,18 @@ class Extensions:
             return
         plan = Path(folder, _PLAN).read_text()
         workshop = os.path.join(self._workshops, _name(f"{folder} {sys.executable}"))
+        if not (target := _TARGET.search(plan)):  # setuptools asks for objects, at places of its own
+            self._scratch.send("blocked", path=folder)
+            raise failure(errno.EACCES, folder)
         if self._is_built(folder, plan):
             return
         os.makedirs(workshop, exist_ok=True)
         with _locked(workshop):
             _write_if_changed(os.path.join(workshop, _PLAN), self._with_real_sources(plan, workshop).encode())
             original(workshop, *args, **kwargs)
-            # Without a target, setuptools has asked for objects, and named each in full.
-            for target in _TARGET.findall(plan):
-                with contextlib.suppress(FileNotFoundError):  # an earlier version may be loaded from it
-                    os.remove(os.path.join(folder, target))
-                shutil.copy2(os.path.join(workshop, target), folder)
+            with contextlib.suppress(FileNotFoundError):  # an earlier version may be loaded from it
+                os.remove(os.path.join(folder, target[1]))
+            shutil.copy2(os.path.join(workshop, target[1]), folder)
 
     def _is_built(self, folder: str, plan: str) -> bool:
         """Whether the user's own build is up to date."""

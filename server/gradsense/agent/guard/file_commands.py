@@ -7,7 +7,6 @@ import getopt
 import glob
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Sequence
 
@@ -17,7 +16,7 @@ _LONG_OPTIONS = {"parents": "p", "recursive": "r", "force": "f", "verbose": "v",
 
 
 def _mkdir(options: str, path: str, _: str) -> None:
-    if "p" in options:
+    if "p" in options or os.name == "nt":
         os.makedirs(path, exist_ok=True)
     else:
         os.mkdir(path)
@@ -61,15 +60,11 @@ _COMMANDS: dict[str, tuple[str, Callable[[str, str, str], None]]] = {
     "ln": ("sfnv", _ln),
 }
 _WITH_TARGET = ("cp", "mv", "ln")
-# The kernel lets these change any file of the user's. The real ones are run, on copies.
-_METADATA = ("chmod", "chown", "chgrp", "touch")
-NAMES = (*_COMMANDS, *_METADATA)
+NAMES = tuple(_COMMANDS)
 
 
-def run(overlay: Overlay, name: str, args: Sequence[str], real: str | None) -> int:
-    """`real` is the program itself, if it may be run."""
-    if name in _METADATA:
-        return _change_metadata(overlay, real or name, args)
+def run(overlay: Overlay, name: str, args: Sequence[str], may_decline: bool) -> int | None:
+    """None if the real program is to be run, as for an option that is not known here."""
     known, action = _COMMANDS[name]
     try:
         pairs, names = getopt.gnu_getopt(list(args), known, list(_LONG_OPTIONS))
@@ -78,8 +73,8 @@ def run(overlay: Overlay, name: str, args: Sequence[str], real: str | None) -> i
     paths = [path for pattern in names for path in _expanded(pattern)]
     is_plain = len(paths) > (name in _WITH_TARGET)
     is_direct = all(overlay.is_writable(overlay.resolve(path or ".", follow=False)) for path in paths)
-    if real and (not is_plain or (is_direct and name != "mv")):  # a move may be to where nothing lasts
-        return subprocess.call([real, *args])
+    if may_decline and (not is_plain or (is_direct and name != "mv")):  # a move may be to where nothing lasts
+        return None
     options = "".join(_LONG_OPTIONS.get(option[2:], option[1].lower()) for option, _ in pairs)
     target = paths.pop() if is_plain and name in _WITH_TARGET else ""
     into_folder = os.path.isdir(target) and not ("n" in options and os.path.islink(target))
@@ -97,23 +92,3 @@ def run(overlay: Overlay, name: str, args: Sequence[str], real: str | None) -> i
 def _expanded(pattern: str) -> list[str]:
     """The shell leaves a pattern as it is if only files of the overlay match it."""
     return [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern)) or [pattern]
-
-
-def _change_metadata(overlay: Overlay, program: str, args: Sequence[str]) -> int:
-    is_touch = os.path.basename(program) == "touch"
-    has_setting = is_touch or any(word.startswith("--reference") for word in args)
-    words = list(args)
-    for index, word in enumerate(args):
-        if not word or (is_touch and index and args[index - 1] in ("-d", "-t", "-r", "--date")):
-            continue
-        if word.startswith("-"):
-            has_setting = has_setting or (not word.strip("-rwxXst") and word != "--")
-        elif not has_setting:
-            has_setting = True
-        elif is_touch or os.path.lexists(word):
-            try:
-                words[index] = overlay.for_writing(overlay.resolve(word, to_change=True))
-            except OSError as error:
-                print(f"{os.path.basename(program)}: {word}: {error.strerror}", file=sys.stderr)
-                return 1
-    return subprocess.call([program, *words])

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import _io
 import copy
+import io
 import os
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
+from os import F_OK, access
 from os import stat as real_stat
 from typing import Any
 
@@ -20,15 +23,31 @@ class _System:
     def __init__(self, overlay: Overlay, real: Any) -> None:
         self._overlay = overlay
         self._real = real
+        self._signs: dict[str, list[str] | None] = {}
 
     def __getattr__(self, name: str) -> Any:
         setattr(self, name, function := getattr(os if hasattr(os, name) else self._real, name))
         return function
 
     def stat(self, path: str) -> os.stat_result:
+        if self._is_plain(path):
+            return real_stat(path)
         # A folder is listed again when its time changes, and that of the real folder never does.
         seen = self._overlay.resolve(path)
         return real_stat(self._overlay.shadow_of(seen) or self._overlay.for_reading(seen))
+
+    def open_code(self, original: Callable[[str], Any], path: str) -> Any:
+        return original(path if self._is_plain(path) else self._overlay.place_of(path))
+
+    def _is_plain(self, path: str) -> bool:
+        """A short cut, since importing torch comes here 9,000 times."""
+        folder = path.rpartition(os.sep)[0]
+        if folder not in self._signs:
+            seen = self._overlay.resolve(folder) if os.path.isabs(folder) else None
+            is_real = seen and self._overlay.is_real(seen) and self._overlay.place_of(folder) == folder
+            self._signs[folder] = self._overlay.signs_of_change(seen) if seen and is_real else None
+        signs = self._signs[folder]
+        return signs is not None and not any(access(sign, F_OK) for sign in signs)
 
 
 def install(overlay: Overlay) -> None:
@@ -44,6 +63,8 @@ def install(overlay: Overlay) -> None:
         original(library, overlay.place_of(os.fsdecode(name)) if is_path else name, *args, **kw)
 
     machinery = vars(sys.modules["_frozen_importlib_external"])
-    machinery["_os"] = _System(overlay, machinery["_os"])
+    machinery["_os"] = system = _System(overlay, machinery["_os"])
+    intercept("io", "open_code", system.open_code)
+    vars(_io)["open_code"] = io.open_code
     intercept("importlib.machinery", "ExtensionFileLoader.create_module", create_module)
     intercept("ctypes", "CDLL.__init__", load_library)

@@ -137,7 +137,7 @@ class Overlay:
         return path
 
     def for_writing(self, path: str, keep_content: bool = True) -> str:
-        place = path if self.is_writable(path) else self._shadow(path)
+        place = self.for_later(path)
         if place != path and not _mode(place):
             current = self.for_reading(path)
             self._make_parent(path)
@@ -145,6 +145,10 @@ class Overlay:
                 _copy_up(current, place, keep_content)
         self.on_write(place)
         return place
+
+    def for_later(self, path: str) -> str:
+        """Where it will be, once its folders have been made."""
+        return path if self.is_writable(path) else self._shadow(path)
 
     def for_opening(self, path: str, keep_content: bool) -> str:
         """Opening one to write is all that may really be done to a device or a pipe."""
@@ -161,10 +165,13 @@ class Overlay:
             raise failure(errno.EEXIST, path)
         return self.for_writing(path)
 
+    def signs_of_change(self, folder: str) -> list[str]:
+        """While none of these exists, the real folder is all there is to it."""
+        return [*self._layers(folder)[1:], self._marker(folder)]
+
     def is_untouched(self, folder: str) -> bool:
         """Whether the real folder lists what the program should see."""
-        added = any(_mode(layer) for layer in self._layers(folder)[1:])
-        return self.is_writable(folder) or not (added or self._is_deleted(folder))
+        return self.is_writable(folder) or not any(map(_mode, self.signs_of_change(folder)))
 
     def names_in(self, folder: str) -> list[str]:
         names = listdir(self.for_reading(folder))

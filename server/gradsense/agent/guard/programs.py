@@ -17,7 +17,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..protocol import Scratch
-from . import file_commands, git, pythons, shell, stand_ins
+from . import git, pythons, shell, stand_ins
 from .overlay import Overlay, failure, is_stream
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
@@ -94,7 +94,7 @@ class Programs:
                 word = command.words[index]  # what stays of it is left for the shell to expand
                 yield word, " ".join(word.raw if n == words[index] else shell.joined([n]) for n in new)
             if words[0] == "cd" and words[1:]:
-                if place := self._place(words[-1], context):
+                if place := self._place(words[-1], context) or self._future_place(words[-1], context):
                     yield command.words[-1], shell.joined([place])
                 context = context._replace(folder=os.path.join(context.folder, words[-1]))
 
@@ -107,18 +107,19 @@ class Programs:
             return {}
         if name in _SHELLS and words[1:2] == ["-c"] and words[2:]:
             return {2: [self.adapt_line(words[2], context)]}
-        # Without its folder a program stops at its first write, and `mkdir` changes nothing that exists.
-        if name in file_commands.NAMES and (self._has_kernel_guard or (self._refuses and name == "mkdir")):
+        program = _find(words[0], context)
+        if self._has_kernel_guard:
+            has_stand_in = name in stand_ins.NAMES and bool(program)
+        else:  # a program cannot write without its folder, and `mkdir` changes nothing that exists
+            has_stand_in = name == "mkdir" and self._refuses
+        if name == "git" and program and git.is_query(words[1:]):
+            has_stand_in = not self._has_kernel_guard or bool(self._place(".", context))
+        if has_stand_in:
             return {0: stand_ins.command(self._scratch, words[0])}
-        is_query = name == "git" and git.is_query(words[1:]) and _find(words[0], context)
-        if is_query and (not self._has_kernel_guard or self._place(".", context)):
-            return {0: stand_ins.command(self._scratch, words[0])}
-        if self._refuses:
-            program = _find(words[0], context)
-            if not (program and pythons.is_script(self._overlay.place_of(program))):
-                if program or name in _HELPERS or os.name == "nt":  # to allow a missing one would not help
-                    self._note_refusal(shell.joined(words))
-                return None
+        if self._refuses and not (program and pythons.is_script(self._overlay.place_of(program))):
+            if program or name in _HELPERS or os.name == "nt":  # to allow a missing one would not help
+                self._note_refusal(shell.joined(words))
+            return None
         return {} if name in _NOT_READING else dict(self._with_files_located(words, context))
 
     def _with_files_located(self, words: Sequence[str], context: Context) -> Iterator[tuple[int, list[str]]]:
@@ -136,6 +137,18 @@ class Programs:
                 return self._overlay.for_reading(path)
         return None
 
+    def _future_place(self, name: str, context: Context) -> str | None:
+        """Of what is still missing, for the case that our `mkdir` makes its folder earlier in the line."""
+        path = os.path.join(context.folder, name)
+        if (
+            os.path.lexists(path)
+            or set(name) & set("$*?")
+            or name == "-"
+            or not (self._has_kernel_guard or self._refuses)
+        ):
+            return None
+        return self._overlay.for_later(self._overlay.resolve(path))
+
     def _redirect(self, arrow: str, file: shell.Word, context: Context) -> str:
         """The file of `> log.txt`, in the overlay."""
         name = _expanded(file, context)
@@ -147,6 +160,8 @@ class Programs:
                 is_read = arrow == "<"
                 place = self._overlay.for_reading(path) if is_read else self._overlay.for_writing(path)
                 return shell.joined([place])
+        if later := self._future_place(name, context):
+            return shell.joined([later])
         return os.path.join(os.devnull, _MISSING) if self._refuses else file.raw
 
     def _note_refusal(self, command: str) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _io
 import abc
-import builtins
 import contextlib
 import functools
 import genericpath
@@ -17,7 +16,7 @@ from types import FrameType
 from typing import Any
 
 from ..hooks import StandIn
-from . import windows
+from . import holders, windows
 from .listing import Listing
 from .overlay import Overlay
 
@@ -79,14 +78,12 @@ class Redirection:
             "scandir": self._scandir,
             "getcwd": lambda real: overlay.current_folder(),
         }
-        for name, replacement in replacements.items():
-            if hasattr(os, name):
-                _replace(os, name, replacement)
-        _replace(io, "open", self.open_file)
-        builtins.open = io.open
+        redirected = [
+            *(_redirect(os, name, function) for name, function in replacements.items() if hasattr(os, name)),
+            _redirect(io, "open", self.open_file),
+        ]
+        holders.update({id(vars(function)["__wrapped__"]): function for function in redirected})
         vars(io)["FileIO"] = FileIO
-        _replace(io, "open_code", lambda real, path: real(overlay.place_of(path)))
-        vars(_io)["open_code"] = io.open_code  # by which modules are read
         _avoid_shortcuts()
         if os.name == "nt":
             windows.install(overlay.resolve, overlay.is_real)
@@ -209,21 +206,13 @@ def _is_open_for_writing(descriptor: int) -> bool:
     return bool(fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_WRONLY | os.O_RDWR))
 
 
-def _replace(module: Any, name: str, replacement: Function) -> None:
+def _redirect(module: Any, name: str, replacement: Function) -> _Redirected:
     real = getattr(module, name)
-    redirected = _Redirected(module.__name__, name, real, replacement)
-    setattr(module, name, redirected)
+    setattr(module, name, redirected := _Redirected(module.__name__, name, real, replacement))
     for supporting in (os.supports_follow_symlinks, os.supports_effective_ids):
         if real in supporting:
             supporting.add(redirected)
-    # Modules that are loaded already may hold the real function.
-    holders = (
-        getattr(sys.modules.get("pathlib"), "_NormalAccessor", None),
-        *(sys.modules.get(loaded) for loaded in ("tokenize", "bz2", "tarfile", "shutil")),
-    )
-    for holder in filter(None, holders):
-        for attribute in [key for key, value in vars(holder).items() if value is real]:
-            setattr(holder, attribute, redirected)
+    return redirected
 
 
 def _avoid_shortcuts() -> None:
