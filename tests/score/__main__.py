@@ -23,7 +23,6 @@ for program, scores in zip(chosen, scored(chosen, args.jobs), strict=True):
                 f"{program.name}: {witness}: {'false alarm ' * score.false_alarm}{score.repair}", flush=True
             )
 for witness, total in totals.items():
-    print(
-        f"{witness}: found {total['found']} of {total['faults']}; false alarms {total['false']} in {len(chosen)}"
-    )
+    alarms = f"false alarms in {total['false']} of {len(chosen)} programs"
+    print(f"{witness}: found {total['found']} of {total['faults']}; {alarms}")
 print("check --fix --unsafe-fixes:", ", ".join(f"{totals['check'][repair]} {repair}" for repair in REPAIRS))

@@ -18,7 +18,7 @@ _SETTLED = 3  # backward calls
 class Routes:
     def __init__(self, run: Run, cuts: Cuts, starvation: Starvation) -> None:
         self._run, self._cuts, self._starvation = run, cuts, starvation
-        self._beside: dict[Cut, list[Cut]] = {}  # the cuts in the dead terms of the same backward
+        self._beside: dict[Cut, list[Cut]] = {}  # the cuts that fed the same backward
 
     def reached(self, current: Pass) -> None:
         if not (current.terms and current.accumulates):
@@ -27,7 +27,7 @@ class Routes:
         worst = blame.likeliest(filter(self._is_dead_term, dead))
         if worst is not None and not any(map(is_straight_through, dead)):
             worst.deadened += 1
-            self._beside[worst] = dead
+            self._beside[worst] = self._cuts.among(current.taint | current.terms)
             if worst.deadened == _SETTLED:
                 self._run.report.send(self._term(worst))
 
