@@ -18,18 +18,25 @@ _FETCHED_AGAIN = (
 
 
 class Launcher:
-    """Safe to use from several threads. With `spare_seconds`, each run leaves a spare for that long."""
+    """Safe to use from several threads. With `spare_seconds`, each run leaves a spare for that long.
+
+    Without, it serves one command, and each report lists what all its runs so far have really changed.
+    """
 
     def __init__(self, cache: str, spare_seconds: float = 0) -> None:
         self._cache = os.path.realpath(cache)
         self._spare_seconds = spare_seconds
+        self._first_states: dict[tuple[str, ...], Snapshot] = {}
         self._lock = threading.Lock()
         self._spare: tuple[tuple[str, str], AgentProcess, threading.Timer] | None = None
 
     def run(self, launch: Launch, observer: Observer) -> Report:
         launch = self._with_folders(launch)
         place = (launch.python, launch.folder)
-        before = Snapshot(launch.request.writable)
+        writable = tuple(launch.request.writable)
+        before = self._first_states.get(writable) or Snapshot(writable)
+        if not self._spare_seconds:
+            self._first_states[writable] = before
         downloads = Downloads(launch.request)  # remembers the earlier runs, not this one
 
         def run_cold() -> Report:
@@ -42,7 +49,7 @@ class Launcher:
         if downloads.forget_if_to_blame(report):
             report = run_cold()
             report = report._replace(notes=(*report.notes, _FETCHED_AGAIN))
-        after = Snapshot(launch.request.writable)
+        after = Snapshot(writable)
         self._leave_spare(place)
         return report._replace(written=after.written_since(before), deleted=after.deleted_since(before))
 

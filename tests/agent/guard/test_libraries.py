@@ -105,3 +105,16 @@ def test_sqlite_reaches_no_real_file_by_any_route(root, databases, kernel):
 def test_a_write_ahead_log_is_read(root, databases, name, kernel):
     code = f"import sqlite3; print(sqlite3.connect({name!r}, uri=True).execute('select * from t').fetchall())"
     assert untouched_by(root, code, landlock=kernel).output == "[(1,)]\n"
+
+
+@pytest.mark.parametrize("kind", ["ndbm", "gnu"])
+def test_the_databases_behind_shelve_are_redirected(root, kind):
+    with pytest.importorskip(f"dbm.{kind}").open(str(root / "scores"), "c") as scores:
+        scores["old"] = "1"
+    code = f"""
+        from dbm.{kind} import open
+        with open("scores", "w") as scores:
+            scores["new"] = "2"
+        print(sorted(open("scores").keys()))
+    """
+    assert untouched_by(root, code, landlock=False).output == "[b'new', b'old']\n"

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from command import Project
+from gradsense.probe.launcher import Launcher
 from gradsense.workspace.probing import wording
 from probing import both_guards, command, launch, needs_landlock, probe, same_as_plainly, untouched_by
 
@@ -256,6 +257,13 @@ def test_only_a_writable_folder_is_really_written(root, kernel):
     )
 
 
+def test_a_run_that_verifies_a_fix_still_lists_what_the_first_run_deleted(root):
+    code = "import shutil; shutil.rmtree('data/deep', ignore_errors=True)"
+    launcher = Launcher(os.environ["GRADSENSE_CACHE_DIR"])
+    deleted = [launch(root, code, launcher=launcher, writable=["data"]).report.deleted for _ in range(2)]
+    assert deleted == [(str(root / "data/deep/b.txt"),)] * 2
+
+
 @both_guards
 def test_deleting_inside_the_scratch_folder_never_reaches_a_real_file(root, kernel):
     code = """
@@ -294,12 +302,12 @@ def test_a_move_across_file_systems_replaces_a_link_and_not_what_it_names(root):
     (root / "data/latest").symlink_to("a.txt")
     code = """
         import errno, os, sys
-        overlay = sys.modules["gradsense_agent.guard.overlay"]
-        def replace(source, target, real=overlay.replace):
+        disk = sys.modules["gradsense_agent.guard.disk"]
+        def replace(source, target, real=disk.replace):
             if os.path.dirname(source) != os.path.dirname(target):
                 raise OSError(errno.EXDEV, "another file system")
             real(source, target)
-        overlay.replace = replace
+        disk.replace = replace
         os.replace("best.pt", "data/latest")
     """
     launch(root, code, writable=[str(root / "data")])

@@ -79,6 +79,16 @@ def test_without_landlock_the_standard_library_can_ask_about_the_system(root):
     assert same_as_plainly(root, code, landlock=False).notes == ()
 
 
+def test_a_child_gets_the_variables_and_gives_the_status_of_a_plain_run(root):
+    code = """
+        import os, sys
+        os.putenv("PUT", "1"), os.unsetenv("HOME")
+        child = "import os; print(os.getenv('PUT'), os.getenv('HOME')); exit(3)"
+        print(os.system(f'{sys.executable} -c "{child}"'))
+    """
+    same_as_plainly(root, code, landlock=False)
+
+
 @both_guards
 def test_a_folder_that_a_shell_has_made_can_be_written_to(root, kernel):
     code = "import os; os.system('mkdir -p runs/a'); print(open('runs/a/log', 'w').write('x'))"

@@ -11,7 +11,8 @@ import sys
 from typing import Any
 
 from ..protocol import Scratch, is_within
-from .overlay import Overlay, failure, is_stream
+from .disk import failure, is_stream
+from .overlay import Overlay
 from .redirect import WRITING, is_opened_by_us
 
 # The positions of the paths that each event changes.

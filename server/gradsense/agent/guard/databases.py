@@ -1,8 +1,9 @@
-"""Points SQLite and LMDB at the overlay. Each opens several files, some of them named inside SQL."""
+"""Points SQLite, ndbm and LMDB at the overlay. Each opens several files, some of them named inside SQL."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -28,7 +29,8 @@ _MAY_NAME = re.compile(r"(\A|;|\n|\*/)\s*(attach|vacuum)\b", re.IGNORECASE)
 
 def install(overlay: Overlay) -> None:
     when_imported("_sqlite3", lambda module: _redirect_sqlite(overlay, vars(module)))
-    intercept("lmdb", "open", lambda *args, **kwargs: _open_lmdb(overlay, *args, **kwargs))
+    intercept("dbm.ndbm", "open", functools.partial(_open_ndbm, overlay))  # which `shelve` uses on macOS
+    intercept("lmdb", "open", functools.partial(_open_lmdb, overlay))
 
 
 def _redirect_sqlite(overlay: Overlay, module: dict[str, Any]) -> None:
@@ -100,6 +102,13 @@ def _has_write_ahead_log(path: str) -> bool:
     with contextlib.suppress(OSError), open(path, "rb") as file:
         return file.read(_FORMAT.stop)[_FORMAT] == _WITH_LOG
     return False
+
+
+def _open_ndbm(overlay: Overlay, original: Callable[..., Any], name: Any, *args: Any) -> Any:
+    path = overlay.resolve(os.fsdecode(name), to_change=True)
+    for suffix in (".db", ".dir", ".pag"):
+        overlay.for_writing(path + suffix)
+    return original(overlay.for_later(path), *args)
 
 
 def _open_lmdb(overlay: Overlay, original: Callable[..., Any], path: Any, *args: Any, **options: Any) -> Any:

@@ -16,7 +16,8 @@ from typing import Any
 
 from ..hooks import intercept
 from ..protocol import Scratch, mirrored
-from .overlay import Overlay, failure
+from .disk import failure
+from .overlay import Overlay
 
 _TORCH = "torch.utils.cpp_extension"
 _PLAN = "build.ninja"

@@ -10,7 +10,8 @@ import shutil
 import sys
 from collections.abc import Callable, Sequence
 
-from .overlay import Overlay, failure
+from .disk import failure
+from .overlay import Overlay
 
 _LONG_OPTIONS = {"parents": "p", "recursive": "r", "force": "f", "verbose": "v", "archive": "a"}
 

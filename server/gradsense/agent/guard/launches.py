@@ -26,17 +26,20 @@ class Launches:
         self._overlay = overlay
         self._programs = programs
         self._thread = _ThreadState()
+        self._put: dict[str, str | None] = {}  # variables that `os.environ` may not know of
 
     def install(self) -> None:
         intercept("subprocess", "Popen._execute_child", self._popen)
         intercept("os", "system", self._system)
         for name in ("execv", "execve", "posix_spawn", "posix_spawnp"):
             intercept("os", name, self._exec)
+        for name in ("putenv", "unsetenv"):
+            intercept("os", name, self._set_variable)
         intercept("multiprocessing.util", "spawnv_passfds", self._spawn_worker)
 
     def _popen(self, original: Function, process: Any, args: Any, executable: Any, *rest: Any) -> None:
         before, (cwd, env, info, flags, in_shell), after = rest[:3], rest[3:8], rest[8:]
-        context = _context(cwd, env)
+        context = self._context(cwd, env)
         is_text = isinstance(args, (str, bytes, os.PathLike))
         words = [os.fsdecode(word) for word in ([args] if is_text else args)]
         if os.name == "nt" and (in_shell or isinstance(args, str)):
@@ -61,7 +64,7 @@ class Launches:
     def _exec(self, original: Function, path: Any, argv: Any, *args: Any, **kwargs: Any) -> Any:
         if self._thread.is_launching or isinstance(path, int):
             return original(path, argv, *args, **kwargs)
-        context = _context(None, args[0] if args else kwargs.pop("env", None))
+        context = self._context(None, args[0] if args else kwargs.pop("env", None))
         words = [os.fsdecode(word) for word in (path, *argv[1:])]
         if os.path.dirname(words[0]):
             os.stat(path)  # `execvp` tries each folder of PATH in turn
@@ -73,7 +76,7 @@ class Launches:
 
     def _spawn_worker(self, original: Function, path: Any, args: Any, descriptors: Any) -> Any:
         """A worker gets the options of the interpreter that starts it, and its variables as they are now."""
-        context, words = _context(None, None), [os.fsdecode(word) for word in args]
+        context, words = self._context(None, None), [os.fsdecode(word) for word in args]
         has_guard = pythons.has_guard(context.environment)
         return original(path, self._programs.adapt(words, context._replace(has_guard=has_guard)), descriptors)
 
@@ -85,8 +88,13 @@ class Launches:
         finally:
             self._thread.is_launching = was_launching
 
+    def _set_variable(self, original: Function, name: Any, *value: Any) -> None:
+        original(name, *value)
+        self._put[os.fsdecode(name)] = os.fsdecode(*value) if value else None
 
-def _context(folder: Any, environment: Any) -> Context:
-    variables = os.environ if environment is None else environment
-    decoded = {os.fsdecode(name): os.fsdecode(value) for name, value in variables.items()}
-    return Context(os.fsdecode(folder or "."), decoded)
+    def _context(self, folder: Any, environment: Any) -> Context:
+        variables = {**os.environ, **self._put} if environment is None else environment
+        decoded = {
+            os.fsdecode(name): os.fsdecode(text) for name, text in variables.items() if text is not None
+        }
+        return Context(os.fsdecode(folder or "."), decoded)

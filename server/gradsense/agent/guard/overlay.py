@@ -9,55 +9,30 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import shutil
 import stat
 import zlib
 from collections.abc import Callable
 from io import FileIO
 
 # Bound now, these stay the real functions when `os` is redirected.
-from os import (
-    access,
-    chmod,
-    getcwd,
-    link,
-    listdir,
-    lstat,
-    mkdir,
-    readlink,
-    replace,
-    rmdir,
-    symlink,
-    unlink,
-    utime,
-)
-from os import stat as _follow
+from os import getcwd, link, listdir, lstat, mkdir, readlink, rmdir, unlink
 
 from ..protocol import DELETIONS, Scratch, is_within, mirrored, unmirrored
 from . import windows
+from .disk import (
+    copy,
+    copy_up,
+    failure,
+    is_same_file,
+    is_stream,
+    is_whole,
+    make_folders,
+    mode_of,
+    move_file,
+    try_to_replace,
+)
 
 _MOST_LINKS = 40
-_DEVICES = "\\\\.\\"  # on Windows
-
-
-def failure(code: int, path: str) -> OSError:
-    return OSError(code, os.strerror(code), path)
-
-
-def _mode(path: str) -> int:
-    """Zero if nothing is there."""
-    try:
-        return lstat(path).st_mode
-    except OSError:
-        return 0
-
-
-def is_stream(path: str) -> bool:
-    """Whether what is written there is passed on, and replaces no stored data."""
-    if path.startswith(_DEVICES):
-        return True
-    mode = _mode(path)
-    return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode) or (bool(mode) and is_within(path, "/proc"))
 
 
 class Overlay:
@@ -93,7 +68,7 @@ class Overlay:
         return self._resolve(absolute, follow, _MOST_LINKS)
 
     def is_writable(self, path: str) -> bool:
-        return any(is_within(path, folder) and not _mode(self._seal(folder)) for folder in self.writable)
+        return any(is_within(path, folder) and not mode_of(self._seal(folder)) for folder in self.writable)
 
     def is_shadow(self, path: str) -> bool:
         """Whether it is a place in the topmost layer, and not a name that the program chose."""
@@ -103,7 +78,7 @@ class Overlay:
         """Where native code finds what the program calls `path`, which need not be resolved."""
         seen = self.resolve(path)
         place = self.for_reading(seen)
-        return path if place == seen and _is_same_file(path, place) else place
+        return path if place == seen and is_same_file(path, place) else place
 
     def is_real(self, path: str) -> bool:
         return self.for_reading(path) == path
@@ -111,38 +86,38 @@ class Overlay:
     def exposed(self, path: str) -> str:
         """Its place, if it lies whole in one of our layers. For Python, that becomes another name for it."""
         seen = self.resolve(path, follow=False)
-        places = [layer for layer in self._layers(seen) if _mode(layer)]
-        if len(places) != 1 or places == [seen] or not _is_whole(places[0]):
+        places = [layer for layer in self._layers(seen) if mode_of(layer)]
+        if len(places) != 1 or places == [seen] or not is_whole(places[0]):
             return path
         self._aliases[os.path.dirname(places[0])] = os.path.dirname(seen)
         self._folders.clear()
         return places[0]
 
     def shadow_of(self, path: str) -> str | None:
-        return shadow if _mode(shadow := self._shadow(path)) else None
+        return shadow if mode_of(shadow := self._shadow(path)) else None
 
     def for_reading(self, path: str) -> str:
         if self.is_writable(path):
             return path
         shadow = self._shadow(path)
-        mode = _mode(shadow)
+        mode = mode_of(shadow)
         if (mode and not stat.S_ISDIR(mode)) or self._is_deleted(path):
             return shadow
-        if _mode(path):
+        if mode_of(path):
             return path
         if mode:
             return shadow
-        if self.downloads and _mode(kept := mirrored(self.downloads, path)):
+        if self.downloads and mode_of(kept := mirrored(self.downloads, path)):
             return kept
         return path
 
     def for_writing(self, path: str, keep_content: bool = True) -> str:
         place = self.for_later(path)
-        if place != path and not _mode(place):
+        if place != path and not mode_of(place):
             current = self.for_reading(path)
             self._make_parent(path)
-            if _mode(current):
-                _copy_up(current, place, keep_content)
+            if mode_of(current):
+                copy_up(current, place, keep_content)
         self.on_write(place)
         return place
 
@@ -158,10 +133,10 @@ class Overlay:
     def for_creating(self, path: str) -> str:
         self._folders.clear()
         place = self.for_reading(path)
-        if self.downloads and place == mirrored(self.downloads, path) and _mode(place):
+        if self.downloads and place == mirrored(self.downloads, path) and mode_of(place):
             self._make_parent(path)
             return self._shadow(path)  # in a real run it would not be there yet
-        if _mode(place):
+        if mode_of(place):
             raise failure(errno.EEXIST, path)
         return self.for_writing(path)
 
@@ -171,7 +146,7 @@ class Overlay:
 
     def is_untouched(self, folder: str) -> bool:
         """Whether the real folder lists what the program should see."""
-        return self.is_writable(folder) or not any(map(_mode, self.signs_of_change(folder)))
+        return self.is_writable(folder) or not any(map(mode_of, self.signs_of_change(folder)))
 
     def names_in(self, folder: str) -> list[str]:
         names = listdir(self.for_reading(folder))
@@ -180,7 +155,9 @@ class Overlay:
         for layer in self._layers(folder)[1:]:
             with contextlib.suppress(OSError):
                 names += listdir(layer)
-        return [name for name in dict.fromkeys(names) if _mode(self.for_reading(os.path.join(folder, name)))]
+        return [
+            name for name in dict.fromkeys(names) if mode_of(self.for_reading(os.path.join(folder, name)))
+        ]
 
     def remove(self, path: str, is_folder: bool) -> None:
         self._folders.clear()
@@ -192,7 +169,7 @@ class Overlay:
             raise failure(errno.ENOTDIR if is_folder else errno.EISDIR, path)
         if is_folder and self.names_in(path):
             raise failure(errno.ENOTEMPTY, path)
-        if _mode(self._shadow(path)):
+        if mode_of(self._shadow(path)):
             delete(self._shadow(path))
         self._hide(path)
 
@@ -203,12 +180,12 @@ class Overlay:
             return
         if self._is_lasting(source) and not self._is_lasting(target):
             self._seal_around(source)
-        if self.is_writable(source) and self.is_writable(target) and _try_to_replace(source, target):
+        if self.is_writable(source) and self.is_writable(target) and try_to_replace(source, target):
             self.on_write(target)
         elif stat.S_ISDIR(mode):
             self._move_folder(source, target)
         else:
-            _replace(self.for_writing(source), self.for_writing(target, keep_content=False))
+            move_file(self.for_writing(source), self.for_writing(target, keep_content=False))
             self._hide(source)
 
     def link(self, source: str, target: str) -> None:
@@ -219,12 +196,12 @@ class Overlay:
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
-            _copy(old, new, keep_content=True)
+            copy(old, new, keep_content=True)
 
     def _move_folder(self, source: str, target: str) -> None:
         if is_within(target, source):
             raise failure(errno.EINVAL, source)
-        if _mode(self.for_reading(target)):
+        if mode_of(self.for_reading(target)):
             self.remove(target, is_folder=True)
         mkdir(self.for_creating(target))
         for name in self.names_in(source):
@@ -253,15 +230,15 @@ class Overlay:
             folder = self._folders[parent] = self._resolve(parent, True, links_left)
         path = os.path.normpath(os.path.join(folder, name))
         path = self._aliases.get(path, path)
-        if self.user_temporary and folder == self._scratch.temporary and not _mode(path):
+        if self.user_temporary and folder == self._scratch.temporary and not mode_of(path):
             staged = os.path.join(self.user_temporary, name)
-            path = staged if _mode(staged) else path
-        if not follow or not stat.S_ISLNK(_mode(place := self.for_reading(path))):
+            path = staged if mode_of(staged) else path
+        if not follow or not stat.S_ISLNK(mode_of(place := self.for_reading(path))):
             return path
         if not links_left:
             raise failure(errno.ELOOP, path)
         named = readlink(place)
-        if is_within(path, "/proc") and not _mode(os.path.join(folder, named)):
+        if is_within(path, "/proc") and not mode_of(os.path.join(folder, named)):
             return path  # an open pipe or a deleted file, which only the kernel can follow
         return self._resolve(windows.plain(os.path.join(folder, named)), True, links_left - 1)
 
@@ -280,91 +257,17 @@ class Overlay:
         return f"{mirrored(self._scratch.deleted, folder + os.sep)}{os.sep}{DELETIONS}{os.sep}{name}"
 
     def _is_deleted(self, path: str) -> bool:
-        return stat.S_ISREG(_mode(self._marker(path)))
+        return stat.S_ISREG(mode_of(self._marker(path)))
 
     def _hide(self, path: str) -> None:
-        if not self.is_writable(path) and any(_mode(layer) for layer in self._layers(path)):
+        if not self.is_writable(path) and any(mode_of(layer) for layer in self._layers(path)):
             self._make_parent(path)  # so that the folder no longer counts as untouched
-            _make_folders(os.path.dirname(self._marker(path)))
+            make_folders(os.path.dirname(self._marker(path)))
             FileIO(self._marker(path), "w").close()
 
     def _make_parent(self, path: str) -> None:
         parent = os.path.dirname(path)
-        mode = _mode(self.for_reading(parent))
+        mode = mode_of(self.for_reading(parent))
         if not stat.S_ISDIR(mode):
             raise failure(errno.ENOTDIR if mode else errno.ENOENT, path)
-        _make_folders(self._shadow(parent))
-
-
-def _is_whole(place: str) -> bool:
-    """A relative link may lead to a file that is in another layer."""
-    if stat.S_ISDIR(_mode(place)):
-        return all(_is_whole(os.path.join(place, name)) for name in listdir(place))
-    return access(place, os.F_OK)
-
-
-def _is_same_file(path: str, place: str) -> bool:
-    with contextlib.suppress(OSError):
-        return path == place or os.path.samestat(_follow(path), lstat(place))
-    return False
-
-
-def _try_to_replace(source: str, target: str) -> bool:
-    """False across file systems, and across folders under the first version of Landlock."""
-    try:
-        replace(source, target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        return False
-    return True
-
-
-def _replace(source: str, target: str) -> None:
-    """The target is never opened: it may be a link, and we may be killed midway."""
-    if not _try_to_replace(source, target):
-        _copy(source, beside := _beside(target), keep_content=True)
-        replace(beside, target)
-        unlink(source)
-
-
-def _copy_up(source: str, target: str, keep_content: bool) -> None:
-    """Workers may open one file at once: each must find the whole of it, and all the same copy."""
-    if not (keep_content and stat.S_ISREG(_mode(source))):
-        _copy(source, target, keep_content)
-        return
-    _copy(source, beside := _beside(target), keep_content)
-    try:
-        link(beside, target)
-    except FileExistsError:
-        pass
-    except OSError:  # a disk without hard links
-        replace(beside, target)
-    with contextlib.suppress(OSError):
-        unlink(beside)
-
-
-def _beside(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f".gradsense-{os.urandom(8).hex()}")
-
-
-def _make_folders(folder: str) -> None:
-    if not _mode(folder):
-        _make_folders(os.path.dirname(folder))
-        with contextlib.suppress(FileExistsError):
-            mkdir(folder)
-
-
-def _copy(source: str, target: str, keep_content: bool) -> None:
-    status = lstat(source)
-    if stat.S_ISDIR(status.st_mode):
-        _make_folders(target)
-    elif stat.S_ISLNK(status.st_mode):
-        symlink(readlink(source), target)
-    else:
-        with FileIO(target, "w") as new:
-            if keep_content and stat.S_ISREG(status.st_mode):
-                with FileIO(source) as old:
-                    shutil.copyfileobj(old, new, 1 << 20)
-        chmod(target, stat.S_IMODE(status.st_mode))
-        utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+        make_folders(self._shadow(parent))

@@ -18,7 +18,8 @@ from typing import NamedTuple
 
 from ..protocol import Scratch
 from . import git, pythons, shell, stand_ins
-from .overlay import Overlay, failure, is_stream
+from .disk import failure, is_stream
+from .overlay import Overlay
 
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _MISSING = "refused-by-gradsense"
@@ -156,7 +157,9 @@ class Programs:
             return file.raw
         with contextlib.suppress(OSError):
             path = self._overlay.resolve(os.path.join(context.folder, name), to_change=True)
-            if "$" not in name and not is_stream(path):
+            if is_stream(path):
+                return file.raw
+            if "$" not in name:
                 is_read = arrow == "<"
                 place = self._overlay.for_reading(path) if is_read else self._overlay.for_writing(path)
                 return shell.joined([place])
