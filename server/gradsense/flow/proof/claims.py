@@ -18,7 +18,7 @@ from gradsense.source.text import Source
 if TYPE_CHECKING:
     from gradsense.flow.analysis import Project
 
-FUEL_PER_PROGRAM, FUEL_PER_LINE, FUEL_PER_ENTRY = 50_000, 10, 1_000  # in expressions
+FUEL_PER_PROGRAM, FUEL_PER_LINE, FUEL_PER_ENTRY = 25_000, 10, 1_000  # in expressions
 MOST_ENTRIES = 40
 CLAIMS: tuple[Claim, ...] = get_args(Claim)
 Entry = tuple[ast.ClassDef | None, ast.FunctionDef]
@@ -149,7 +149,7 @@ def _arguments(prover: Prover, node: ast.FunctionDef, skip: int) -> Arguments:
     def argument(parameter: ast.arg) -> Value:
         annotation = ast.unparse(parameter.annotation).rpartition(".")[2] if parameter.annotation else ""
         if annotation in ("Tensor", "Parameter"):
-            value = prover.parameter(0)
+            value = prover.parameter()
             value[0].is_parameter = annotation == "Parameter"
             value[0].since = NEVER if value[0].is_parameter else prover.unknown[0].since
             return value

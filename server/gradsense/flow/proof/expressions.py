@@ -60,7 +60,7 @@ class Expressions(Objects, ABC):
             if self.facts is not None:
                 # One tensor is as good as another in the same state: the oldest graph comes first.
                 sort = (
-                    (thing.is_certain, thing.is_scalar, thing.born < 0, thing.views_leaf)
+                    (thing.is_certain, thing.is_scalar, thing.is_inference, thing.views_leaf)
                     if thing.kind == "tensor"
                     else thing.node
                 )
@@ -75,7 +75,8 @@ class Expressions(Objects, ABC):
                 return self.found(self.variable(node.id))
             case ast.Attribute():
                 owner = self.evaluate(node.value)
-                return self.data(node, owner) if node.attr == "data" else self.attribute(owner, node.attr)
+                is_data = node.attr == "data" and [thing.name for thing in owner] != ["torch.utils"]
+                return self.data(node, owner) if is_data else self.attribute(owner, node.attr)
             case ast.Call():
                 return self._evaluate_call(node)
             case ast.Constant():

@@ -10,7 +10,7 @@ from gradsense.flow.proof.things import ANY_ATTRIBUTE, ITEMS, KEYS, Arguments, V
 
 # The first pattern that matches the whole name gives its role.
 ROLES = {
-    "exposing": r"builtins\.(eval|exec|globals|locals|vars|dir|compile|__import__|_unparsed_)|sys\.(_|set).*"
+    "exposing": r"builtins\.(eval|exec|globals|locals|compile|__import__|_unparsed_)|sys\.(_|set).*"
     r"|(inspect|traceback|gc|dis|linecache|importlib|runpy|torch\.overrides|torch\.utils\._\w+)\..*"
     r"|warnings\.(catch_warnings|simplefilter)|torch\._(?!foreach).*",
     "mode": r"torch\.(autograd\.)?(no_grad|enable_grad|set_grad_enabled|inference_mode)|torch.*\.autocast",
@@ -91,7 +91,8 @@ class Installed(Modules, ABC):
                 return self._special(name, arguments)
             case "exposing" | "unknown":
                 self.is_ordinary &= name != "getattr" or all(t.kind != "tensor" for t in arguments.get(0))
-                return self.lose(given)
+                self.is_ordinary &= name not in ("vars", "dir") or bool(given)
+                return self.plain if name == "vars" and given == self.plain else self.lose(given)
         return self._python(role, name, arguments)
 
     def show(self, value: Value) -> Value:
@@ -119,9 +120,7 @@ class Installed(Modules, ABC):
     def _array(self, arguments: Arguments) -> Value:
         """It may be anything that is made from its arguments, even a tensor."""
         self.show(arguments.everything)
-        result = self.operate("array", Arguments.of(arguments.everything), certain=False)
-        result[0].born = min(result[0].born, 0)
-        return result
+        return self.operate("array", Arguments.of(arguments.everything), certain=False)
 
     def _special(self, name: str, arguments: Arguments) -> Value:
         first = arguments.get(0, "dataset" if name == "DataLoader" else "data")

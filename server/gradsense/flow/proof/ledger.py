@@ -25,6 +25,7 @@ class Ledger(ABC):
         self.node: ast.AST | None = None
         self.sites: dict[ast.expr, Source] = {}
         self.doubts: set[tuple[ast.AST, Claim]] = set()
+        self.abroad: set[Thing] = set()  # the memory that unreadable code may hold in a graph
         self.begin(0, assuming=False)
 
     def begin(self, fuel: int, *, assuming: bool) -> None:
@@ -33,10 +34,12 @@ class Ledger(ABC):
         self.recording, self.inferring, self.casting = True, False, False
         self.plain: Value = (self.new("plain"),)
         self.unknown: Value = (self.new("unknown"),)
-        self.unknown[0].born = 0
+        self.unknown[0].made = 0
+        self.abroad.update(() if assuming else self.unknown)
         self.visited: list[ast.AST] = []
         self.in_statement: list[ast.AST] = []
         self.writes: dict[ast.AST, int] = {}  # when each `.data` was last written through
+        self.written: dict[ast.AST, set[Thing]] = {}  # and to which memory
         self.updates: set[ast.AST] = set()  # those of them that do more than fill
         self.unusual: set[ast.AST] = set()  # those that may do more than set a weight from others
         self.wrapped: list[tuple[ast.AST, Value]] = []  # each `Variable`, with its argument and result
@@ -76,7 +79,7 @@ class Ledger(ABC):
 
     def new(self, kind: Kind, name: str = "") -> Thing:
         thing = Thing(kind, self.node, self.now())
-        thing.name, thing.born = name, -1 if kind == "tensor" and self.inferring else thing.made
+        thing.name, thing.is_inference = name, self.inferring
         return thing
 
     def box(self, items: Value = (), name: str = "") -> Value:
@@ -105,7 +108,8 @@ class Ledger(ABC):
             t.kind not in ("plain", "name") for t in value
         ):
             holder.lost = True
-            self.is_ordinary &= holder.kind != "name"  # an installed package is being patched
+            is_patch = holder.kind == "name" and any(thing.kind != "unknown" for thing in value)
+            self.is_ordinary &= not is_patch
         if holder.lost:
             self.lose(value)
         elif holder.kind != "unknown":
@@ -125,10 +129,14 @@ class Ledger(ABC):
             self.doubt([site])
 
     def write(self, alias: Thing, *, fills: bool) -> None:
-        if alias.born < 0 or self.inferring or self.unordered_since < NEVER:
+        memory = alias.memory
+        is_barred = self.inferring or any(owner.is_inference or owner in self.abroad for owner in memory)
+        if is_barred or self.unordered_since < NEVER:
             self.doubt(alias.uses)
-        elif alias.born <= self.last_graph:  # else no graph has been built since the tensor was made
-            self.writes.update(dict.fromkeys(alias.uses, self.now()))
+        elif any(owner.made <= self.last_graph for owner in memory):  # else it is newer than every graph
+            for use in alias.uses:
+                self.writes[use] = self.now()
+                self.written.setdefault(use, set()).update(memory)
             self.updates.update(() if fills else alias.uses)
 
     def outlives(self, time: int) -> None:
@@ -136,10 +144,11 @@ class Ledger(ABC):
         self.doubt(use for use, written in self.writes.items() if written > time)
 
     def look(self, value: Iterable[Thing]) -> None:
-        """A view of a leaf is rebuilt, or refused, when it is next used after a write to that leaf."""
-        for thing in value:
-            if thing.bases and thing.views_leaf:
-                self.outlives(thing.made)
+        """A view that requires grad is rebuilt, or refused, when it is next used after a write."""
+        for view in value if self.writes else ():
+            if view.bases and (view.views_leaf or view.age < NEVER):
+                later = (use for use, time in self.writes.items() if time > view.made)
+                self.doubt(use for use in later if not self.written[use].isdisjoint(view.memory))
 
     def touch(self, value: Iterable[Thing]) -> None:
         for thing in value:
@@ -151,7 +160,7 @@ class Ledger(ABC):
         self.doubt(tensor.uses)
         tensor.is_root |= not tensor.may_require_grad
         for same in (tensor, *tensor.bases):
-            same.is_leaf = same.is_touched = True
+            same.is_leaf = same.is_touched = same.kind == "tensor"
 
     def differentiate(self, tensors: Iterable[Thing]) -> None:
         self.effects += 1
@@ -171,14 +180,18 @@ class Ledger(ABC):
         for thing in waiting:
             if thing.kind == "unknown" and thing.since < NEVER:
                 self.go_blind(thing.since)
-            if thing.kind in ("plain", "unknown", "name") or (thing.lost and thing.kind != "tensor"):
+            if thing.kind in ("plain", "unknown", "name") or (
+                thing.lost and thing.age >= self.blind_since and not thing.saved
+            ):
                 continue
+            self.fuel -= 1
             if not thing.lost:
                 waiting += self.exposed(thing)
             thing.lost = True
             if thing.kind == "tensor":
                 self.differentiate([thing])
-                self.go_blind(min(thing.age, thing.made if thing.views_leaf else self.clock))
+                self.go_blind(thing.age)
+                self.abroad.update(thing.memory)
                 self.mark(thing)
             elif thing.kind == "routine":
                 self.go_blind(0)

@@ -79,7 +79,7 @@ class Modules(Tensors, ABC):
         elif thing.name not in ("", "Module"):
             self.is_ordinary &= "Embedding" not in thing.name or len(arguments.positional) < 4  # sparse
             if not thing.fields.get("<own>"):
-                thing.fields["<own>"] = self.parameter(self.clock)
+                thing.fields["<own>"] = self.parameter(is_new=True)
             inside = reachable(arguments.everything, lambda t: self.values(t) if t.kind == "box" else ())
             for part in inside:
                 if part.kind in ("object", "tensor") or (part.kind == "unknown" and thing.name in CONTAINERS):
@@ -94,7 +94,7 @@ class Modules(Tensors, ABC):
 
     def _optimise(self, optimizer: Thing, arguments: Arguments) -> None:
         group, state = self.box(self.plain, "dict")[0], self.new("tensor")
-        state.born, state.is_certain = 0, False
+        state.owners, state.is_certain = self.unknown, False
         held = list(
             reachable(arguments.get(0, "params"), lambda t: self.values(t) if t.kind == "box" else ())
         )
@@ -102,7 +102,7 @@ class Modules(Tensors, ABC):
         self.doubt(use for tensor in tensors for use in tensor.uses)
         self.touch(tensors)
         if self.assuming:
-            tensors = join(*(self.parameter(0) if t.kind == "unknown" else (t,) for t in tensors))
+            tensors = join(*(self.parameter() if t.kind == "unknown" else (t,) for t in tensors))
         group.fields = {"[params]": self.box(tensors), "<options>": self.plain}
         self.store(optimizer, "param_groups", self.box((group,)))
         self.store(optimizer, "state", self.box(self.box((state,), "dict"), "dict"))
@@ -123,7 +123,7 @@ class Modules(Tensors, ABC):
         is_open = module.kind == "unknown" or any(part.lost or part.name == FOREIGN for part in parts)
         others: Value = ()
         if is_open or any(thing.kind == "unknown" for thing in held):
-            others = self.parameter(0) if self.assuming else self.unknown
+            others = self.parameter() if self.assuming else self.unknown
         return join(
             (t for t in held if t.kind == "tensor" and (t.is_parameter or not only_parameters)), others
         )
@@ -205,27 +205,58 @@ class Modules(Tensors, ABC):
                 given = self.call(part, arguments)
                 arguments = Arguments.of(given)
             return given
-        children = tuple(thing for thing in layer.held if thing.kind in ("object", "unknown"))
+        # The order of its parts is unknown, so each may be given what any other returns.
+        children = [thing for thing in layer.held if thing.kind in ("object", "unknown")]
+        simple = [thing for thing in children if _is_simple(thing)]
+        others = tuple(thing for thing in children if thing not in simple)
         results: list[Value] = []
-        if children:
-            self.repeat(lambda: results.append(self.call(children, Arguments([], {}, join(given, *results)))))
+
+        def one_pass() -> None:
+            inputs = join(given, *results)
+            results.append(join(self._compute(simple, inputs), self.call(others, Arguments([], {}, inputs))))
+
+        visited = len(self.visited)
+        one_pass()
+        if len(self.visited) > visited or any(t.kind != "tensor" or not t.is_certain for t in results[0]):
+            self.repeat(one_pass)  # else a second round would only make more tensors like these
         if layer.name in CONTAINERS:
             return join(*results) or given
-        copies = COPYING_LAYERS.search(layer.name) or (
-            layer.is_scalar and not MAY_RETURN_INPUT.search(layer.name)
-        )
+        return self._compute([layer], join(given, *results))
+
+    def _compute(self, layers: list[Thing], given: Value) -> Value:
+        """What any of these layers of torch's own may return."""
         self.effects += 1
-        weights = tuple(thing for thing in layer.held if thing.kind == "tensor")
-        operands = self.operands(join(given, *results))
+        operands = tuple(self.operands(given)) if layers else ()
         self.doubt(use for tensor in operands for use in tensor.uses)
-        if not copies:
+        weights = tuple(thing for layer in layers for thing in layer.held if thing.kind == "tensor")
+        copying = [layer for layer in layers if _copies(layer)]
+        result: Value = ()
+        if copying or weights:
+            # A recurrent layer answers a packed sequence with another.
+            packs = any(re.search("LSTM|GRU|RNN", layer.name) for layer in layers) and not all(
+                t.is_certain and t.kind == "tensor" for t in operands
+            )
+            result = self.operate("copy", Arguments.of(operands, weights), certain=not packs)
+            result[0].is_scalar = (
+                all(layer.is_scalar and "Loss" in layer.name for layer in layers) and len(layers) == 1
+            )
+        if len(copying) < len(layers):
             self.touch(operands)
-            return join(self.operate("layer", Arguments.of(tuple(operands))), self._not_tensors(given))
-        # A recurrent layer answers a packed sequence with another.
-        packs = re.search("LSTM|GRU|RNN", layer.name) and self._not_tensors(arguments.get(0, "input"))
-        result = self.operate("copy", Arguments.of(tuple(operands), weights), certain=not packs)
-        result[0].is_scalar = layer.is_scalar and "Loss" in layer.name
+            result = join(
+                result,
+                self.operate("layer", Arguments.of(operands)),
+                (t for t in given if t.kind != "tensor" or not t.is_certain),
+            )
         return result
 
-    def _not_tensors(self, value: Value) -> Value:
-        return tuple(thing for thing in value if thing.kind != "tensor" or not thing.is_certain)
+
+def _is_simple(thing: Thing) -> bool:
+    """Whether it is a layer of torch's own, with nothing inside."""
+    has_parts = thing.name in CONTAINERS or any(part.kind in ("object", "unknown") for part in thing.held)
+    return "<own>" in thing.fields and not (thing.parent or thing.lost or has_parts)
+
+
+def _copies(layer: Thing) -> bool:
+    return bool(
+        COPYING_LAYERS.search(layer.name) or (layer.is_scalar and not MAY_RETURN_INPUT.search(layer.name))
+    )

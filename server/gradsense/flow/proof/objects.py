@@ -12,7 +12,7 @@ FUNCTION = "function"  # the name of a routine that becomes a method in a class
 CALLED_BY_US = words("__init__ __post_init__ __call__ __getitem__ __iter__ __enter__ __exit__")
 # Python or torch calls these where no call is written.
 CALLED_UNSEEN = MODULE_METHODS - {"reset_parameters"} | words("__len__ __repr__ __str__ extra_repr")
-PRINTING = words("format info debug warning error write writerow join")
+PRINTING = words("format info debug warning error write writerow join add_argument")
 
 
 def is_special(name: str) -> bool:
@@ -45,8 +45,12 @@ class Objects(Installed, ABC):
         return [*cls.fields, *self.members(cls.parent)] if cls else []
 
     def exposed(self, thing: Thing) -> Value:
-        if thing.kind == "class":
+        if thing.kind == "class" and any(
+            t.kind != "plain" for t in join(*map(thing.member, self.members(thing)))
+        ):
             return self.routine(lambda arguments: self.instantiate(thing, arguments))
+        if thing.kind == "class":
+            return ()
         if thing.produce:  # an iterator does its work whenever it is asked
             return self.unordered(lambda: self.contents(thing))
         if thing.scope:
@@ -108,7 +112,7 @@ class Objects(Installed, ABC):
     def _unseen_attribute(self, name: str) -> Value:
         self.is_ordinary &= not (name.startswith("_") and EXOTIC.search(name))
         if self.assuming and name in ("weight", "bias", "grad"):
-            return self.parameter(0) if name != "grad" else self.gradient(self.parameter(0)[0])
+            return self.parameter() if name != "grad" else self.gradient(self.parameter()[0])
         return self.plain if self.assuming and name in METADATA else self.unknown
 
     def set_attribute(self, thing: Thing, name: str, value: Value) -> None:
@@ -131,7 +135,7 @@ class Objects(Installed, ABC):
             self.touch([thing])
             for same in (thing, *thing.bases):
                 same.is_scalar = False
-                same.born = min([same.born, *(0 if t.born >= 0 else -1 for t in self.operands(value))])
+                same.owners = join(same.owners, *(other.memory for other in self.operands(value)))
         elif name != "volatile":
             self.touch([thing])
             self.doubt(use for other in value for use in other.uses)

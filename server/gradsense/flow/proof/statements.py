@@ -177,7 +177,8 @@ class Statements(Expressions, ABC):
     def _augment(self, node: ast.AugAssign) -> None:
         old, value = self.evaluate(node.target), self.evaluate(node.value)
         tensors = tuple(thing for thing in old if thing.kind == "tensor")
-        self.change(tensors, "add", value)
+        if tensors:
+            self.change(tensors, "add", value)
         if isinstance(node.target, ast.Attribute) and node.target.attr == "data" and tensors == old:
             # Given an array, the operator falls back on the array's own, and the storage is swapped.
             self.doubt(

@@ -22,7 +22,8 @@ WITHOUT_GRAPH = _having("discrete") | FACTORIES - {"linspace", "logspace"} | LIK
 WITHOUT_GRAPH |= words("tensor from_numpy numpy sample compare")
 COPYING = _having("compute", "select", "step", "sample") - {"dropout", "einsum"} | WITHOUT_GRAPH
 COPYING |= words("arithmetic addmm addcmul addcdiv masked_select one_hot log_prob entropy rsample copy")
-VIEWING = _having("view", "strided-view", "reshape", "convert", "integer-cast") | {"index", "T"}
+ONE_INPUT = _having("view", "strided-view", "reshape", "convert", "integer-cast") | {"T"}
+VIEWING = ONE_INPUT | {"index"}
 TO_PLAIN = _having("describe") | words("item tolist")
 # In place, these change the values and nothing else.
 WRITING = COPYING | {name[:-1] for name in FILLS} | words("index_fill index_copy index_put remainder renorm")
@@ -57,7 +58,7 @@ class Tensors(Ledger, ABC):
     def _share(self, result: Thing, sources: list[Thing]) -> None:
         result.bases = join(result.bases, *((t, *t.bases) for t in sources if t is not result))
         result.uses = result.uses.union(*(source.uses for source in sources))
-        result.born = min([result.born, *(source.born for source in sources)])
+        result.owners = join(result.owners, *(source.memory for source in sources))
         if not result.uses:  # its base may yet be marked as a leaf
             self.last_graph = self.now()
 
@@ -78,6 +79,12 @@ class Tensors(Ledger, ABC):
         result.is_certain = certain and name != "numpy"
         if name == "new" and len(arguments.positional) > 0 and len(operands) == len(arguments.get(0)):
             name = "new_empty"
+        if name.endswith("Tensor") and (
+            arguments.size > 1 or (self.assuming and operands == [*self.unknown])
+        ):
+            name = "empty"  # they are sizes
+        if name in ONE_INPUT:  # the other arguments only describe the result
+            operands = self.operands(arguments.get(0)) or operands
         if name not in WITHOUT_GRAPH:
             self._record(result, operands)
         if name in VIEWING:
@@ -96,8 +103,7 @@ class Tensors(Ledger, ABC):
 
     def detach(self, value: Value, use: ast.AST | None = None) -> Value:
         result = self.new("tensor")
-        is_computed = any(t.kind == "tensor" and (t.age < NEVER or t.views_leaf) for t in value)
-        result.born = -1 if is_computed else min([result.born, *(tensor.born for tensor in value)])
+        result.owners = join(*(tensor.memory for tensor in value))
         result.uses = frozenset([use] if use else []).union(*(tensor.uses for tensor in value))
         result.is_scalar = all(tensor.is_scalar for tensor in value)
         return (result,)
@@ -135,16 +141,17 @@ class Tensors(Ledger, ABC):
         self.is_ordinary &= not arguments.rest
         return self.plain
 
-    def parameter(self, born: int) -> Value:
+    def parameter(self, *, is_new: bool = False) -> Value:
+        """Unless it is new, it may be any weight of the callers that we do not see."""
         tensor = self.new("tensor")
         tensor.is_leaf = tensor.is_parameter = True
-        tensor.born = min(born, tensor.born)
+        tensor.owners = () if is_new else self.unknown
         return (tensor,)
 
     def gradient(self, tensor: Thing) -> Value:
         if "<grad>" not in tensor.fields:
             gradient = self.new("tensor", "grad")
-            gradient.born, gradient.made = min(tensor.born, 0), 0
+            gradient.owners, gradient.made = tensor.memory, 0
             tensor.fields["<grad>"] = (gradient,)
         return join(
             *(same.fields.get(key, ()) for same in (tensor, *tensor.bases) for key in ("<grad>", "grad"))

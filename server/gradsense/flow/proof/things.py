@@ -32,7 +32,8 @@ class Thing:
     is_scalar = False
     is_touched = False  # the Python object was changed, or its identity was asked for
     since = NEVER  # when the oldest part of its graph was built
-    born = 0  # when its memory was allocated; -1 if a write that autograd sees could raise
+    is_inference = False
+    owners: tuple[Thing, ...] = ()  # it may share the memory of these, through views or through `detach`
     bases: tuple[Thing, ...] = ()  # it may be any of these, or a view of one
     uses: frozenset[ast.AST] = frozenset()  # it may share memory with the result of each of these `.data`
     saved: frozenset[ast.AST] = frozenset()  # its graph may hold the result of each
@@ -54,6 +55,10 @@ class Thing:
     def age(self) -> int:
         """An in-place operation gives its graph to every view of the same tensor."""
         return min(self.since, *[base.since for base in self.bases]) if self.bases else self.since
+
+    @property
+    def memory(self) -> tuple[Thing, ...]:
+        return (self, *self.owners)
 
     @property
     def views_leaf(self) -> bool:
