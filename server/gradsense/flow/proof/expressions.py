@@ -173,7 +173,8 @@ class Expressions(Objects, ABC):
         scope.history[name] = join(scope.history[name], value) if name in scope.history else value
 
     def data(self, node: ast.Attribute, owner: Value) -> Value:
-        self.visit(node, self.scope.source)
+        if owner:
+            self.visit(node, self.scope.source)
         tensors = tuple(thing for thing in owner if thing.kind == "tensor" and thing.is_certain)
         others = tuple(thing for thing in owner if thing not in tensors)
         self.look(tensors)
@@ -254,13 +255,8 @@ class Expressions(Objects, ABC):
                 (rest or positional).append(self.evaluate(node))
                 continue
             value = self.evaluate(node.value)
-            if (
-                len(value) == 1
-                and value[0].kind == "box"
-                and value[0].parts is not None
-                and not value[0].lost
-            ):
-                (rest or positional).extend(value[0].parts)
+            if len(value) == 1 and (row := value[0].row) is not None:
+                (rest or positional).extend(row)
             else:
                 rest.append(self.items(value))
         for keyword in keywords:
@@ -278,32 +274,31 @@ class Expressions(Objects, ABC):
         if isinstance(function, ast.Attribute) and not _is_super(function.value):
             owner = self.evaluate(function.value)
             packages = tuple(thing for thing in owner if thing.kind in ("name", "file"))
-            callee, owner = (
-                self.attribute(packages, function.attr),
-                tuple(t for t in owner if t not in packages),
-            )
+            callee = self.attribute(packages, function.attr)
+            owner = tuple(thing for thing in owner if thing not in packages)
+        elif isinstance(function, ast.Attribute):
+            callee, owner = self._inherited(function), ()
         else:
-            callee, owner = (
-                self._inherited(function) if isinstance(function, ast.Attribute) else self.evaluate(function),
-                (),
-            )
+            callee, owner = self.evaluate(function), ()
         started, effects = self.now(), self.effects
         arguments = self.arguments(node.args, node.keywords)
         is_pure, self.node = effects == self.effects, node
         name = callee[0].name if len(callee) == 1 and not owner and callee[0].kind == "name" else ""
         if name in ("builtins.getattr", "builtins.setattr") and (text := self.text_of(arguments.get(1))):
             return self._reflect(name, text, arguments)
+        if name == "builtins.hasattr":  # it runs a property
+            for thing in arguments.get(0):
+                self.bound(thing, thing.parent.member(self.text_of(arguments.get(1))) if thing.parent else ())
         result = self.call(callee, arguments)
         if isinstance(function, ast.Attribute):
             result = join(result, self.call_method(owner, function.attr, arguments))
         if name.startswith("torch.") and name.endswith(".Variable"):
             self._wrap(node, arguments, result, started if is_pure else NEVER)
             return result
-        self.doubt([node])
+        self.doubt([node])  # at other times it may be `Variable` that is called here
         measures = name == "builtins.len" or (name.startswith("torch.") and name[6:] in LIKE_FACTORIES)
-        measures |= name.startswith("torch.nn.init.") or (
-            not callee and all(t.kind == "tensor" for t in owner)
-        )
+        measures |= name.startswith("torch.nn.init.")
+        measures |= not callee and all(thing.kind == "tensor" for thing in owner)  # as `type_as` does
         if node.args and isinstance(node.args[0], ast.Attribute) and not measures:
             self.doubt(node.args[:1], "bare")
         return result
@@ -319,27 +314,24 @@ class Expressions(Objects, ABC):
         scope = self.scope
         while scope.owner is None and scope.parent:
             scope = scope.parent
-        base, receiver = scope.owner and scope.owner.parent, scope.receiver
+        assert isinstance(method.value, ast.Call)
+        owners = self.evaluate(method.value.args[0]) if method.value.args else [scope.owner]
+        base, receiver = owners[0].parent if owners and owners[0] else None, scope.receiver
         if base and (members := base.member(method.attr)):
             return join(*(self.bound(thing, members) for thing in receiver))
 
         def run(arguments: Arguments) -> Value:
-            results = [
-                self.inherited_method(t, method.attr, arguments) for t in receiver if t.kind == "object"
-            ]
-            known = [result for result in results if result is not None]
-            return (
-                join(*known)
-                if receiver and len(known) == len(receiver)
-                else self.lose(join(receiver, arguments.everything))
-            )
+            results = [self.inherited_method(thing, method.attr, arguments) for thing in receiver]
+            if not results or None in results:
+                return self.lose(join(receiver, arguments.everything))
+            return join(*filter(None, results))
 
         return self.routine(run)
 
     def _wrap(self, node: ast.Call, arguments: Arguments, result: Value, started: int) -> None:
         """`Variable(x)` is `x.detach()`. Plain `x` will do if nobody could tell the two objects apart."""
-        self.visit(node, self.scope.source)
-        source = arguments.get(0, "data")
+        if source := arguments.get(0, "data"):
+            self.visit(node, self.scope.source)
         accepted = ("tensor", "unknown") if self.assuming else ("tensor",)
         if any(thing.kind not in accepted or thing.name == "grad" for thing in source):  # None is accepted
             self.doubt([node])

@@ -14,7 +14,7 @@ ROLES = {
     r"|(inspect|traceback|gc|dis|linecache|importlib|runpy|torch\.overrides|torch\.utils\._\w+)\..*"
     r"|warnings\.(catch_warnings|simplefilter)|torch\._(?!foreach).*",
     "mode": r"torch\.(autograd\.)?(no_grad|enable_grad|set_grad_enabled|inference_mode)|torch.*\.autocast",
-    "calculating": r"math\.\w+|builtins\.(len|int|float|range)",
+    "calculating": r"math\.(?!(sum)?prod)\w+|builtins\.(len|int|float|range)",
     "looking": r"builtins\.(print|str|repr|format|bool|isinstance|issubclass|hasattr|callable|open|input|ord"
     r"|chr|any|all|exit)|sys\.(exit|std\w+\.\w+)|warnings\.(warn|filterwarnings)|argparse\.ArgumentParser"
     r"|(os|time|datetime|logging|json|re|pathlib|glob|shutil|csv|hashlib|io|tempfile|pprint)\..*"
@@ -94,6 +94,13 @@ class Installed(Modules, ABC):
                 self.is_ordinary &= name not in ("vars", "dir") or bool(given)
                 return self.plain if name == "vars" and given == self.plain else self.lose(given)
         return self._python(role, name, arguments)
+
+    def class_of(self, value: Value) -> Value:
+        self.effects += 1
+        return join(
+            t.parent if t.kind == "object" and t.parent else self.new("name", "builtins.type()")
+            for t in value
+        )
 
     def show(self, value: Value) -> Value:
         """Only the numbers are read."""
@@ -201,11 +208,10 @@ class Installed(Modules, ABC):
                 return self.arithmetic(join(self.items(first), arguments.get(1, "start"), self.plain))
             case "abs" | "round":
                 return self.arithmetic(given)
-            case "type" | "namedtuple" if name != "type" or arguments.size == 1:
-                self.effects += 1
-                return (
-                    self.new("name", "builtins.type()" if name == "type" else "collections.namedtuple()"),
-                )
+            case "type" if arguments.size == 1:
+                return self.class_of(first)
+            case "namedtuple":
+                return (self.new("name", "collections.namedtuple()"),)
             case "deepcopy" if not self.inferring:  # to take the copy for its original only adds doubt
                 self.effects += 1
                 self.touch(reachable(first, lambda thing: thing.held))

@@ -1,11 +1,21 @@
 """What is known of torch's modules and optimizers, and of Python's containers."""
 
 import re
-from abc import ABC
+from abc import ABC, abstractmethod
 
 from gradsense.flow.library.operations import LAYER_CONTAINERS, MODULE_MOVES, words
 from gradsense.flow.proof.tensors import Tensors
-from gradsense.flow.proof.things import ANY_ATTRIBUTE, ITEMS, KEYS, Arguments, Thing, Value, join, reachable
+from gradsense.flow.proof.things import (
+    ANY_ATTRIBUTE,
+    ITEMS,
+    KEYS,
+    OWN,
+    Arguments,
+    Thing,
+    Value,
+    join,
+    reachable,
+)
 
 OPTIMIZER, FOREIGN, NETWORK = "Optimizer", "?", "Network"  # the last stands for the models of torchvision
 CONTAINERS = LAYER_CONTAINERS | {"DataParallel"}
@@ -24,6 +34,11 @@ IDLE = words("clear reverse remove index count close set_description set_postfix
 
 
 class Modules(Tensors, ABC):
+    running_layers: Value = ()
+
+    @abstractmethod
+    def call_method(self, receiver: Value, name: str, arguments: Arguments) -> Value: ...
+
     def store(self, holder: Thing, key: str, value: Value) -> None:
         if holder.kind == "object" and holder.name in CONTAINERS:
             self.doubt(use for thing in value for use in thing.uses)
@@ -78,13 +93,15 @@ class Modules(Tensors, ABC):
             self._optimise(thing, arguments)
         elif thing.name not in ("", "Module"):
             self.is_ordinary &= "Embedding" not in thing.name or len(arguments.positional) < 4  # sparse
-            if not thing.fields.get("<own>"):
-                thing.fields["<own>"] = self.parameter(is_new=True)
+            if not thing.fields.get(OWN):
+                thing.fields[OWN] = self.parameter(is_new=True)
             inside = reachable(arguments.everything, lambda t: self.values(t) if t.kind == "box" else ())
             for part in inside:
                 if part.kind in ("object", "tensor") or (part.kind == "unknown" and thing.name in CONTAINERS):
                     self.doubt(part.uses)
                     self.store(thing, ITEMS, (part,))
+                    own = thing.fields[OWN][0]  # it may be built round this tensor
+                    own.owners += part.memory if part.kind == "tensor" else ()
                 elif part.kind in ("routine", "class"):
                     self.lose((part,))
             in_order = not arguments.rest and all(t.kind == "object" for t in arguments.everything)
@@ -136,11 +153,17 @@ class Modules(Tensors, ABC):
 
     def inherited_method(self, thing: Thing, name: str, arguments: Arguments) -> Value | None:
         """A method that an object has from torch; None if we do not know it."""
-        if name == "__init__":
+        if name == "__init__" and thing.kind == "object":
             return self.build(thing, arguments)
         if thing.name == OPTIMIZER:
             return self._optimizer_method(name, arguments)
         if thing.name == "GradScaler":
+            if name == "step":
+                return self.call_method(
+                    arguments.get(0, "optimizer"),
+                    name,
+                    arguments._replace(positional=arguments.positional[1:]),
+                )
             return self.operate("copy", arguments) if name == "scale" else self.plain
         if not thing.name and thing.kind == "object":
             return None
@@ -171,7 +194,10 @@ class Modules(Tensors, ABC):
             self.store(thing, self.text_of(arguments.get(0)) or ANY_ATTRIBUTE, value)
             return self.plain
         if name in ("forward", "__call__"):
-            return self.run_layer(thing, arguments)
+            if thing in self.running_layers:
+                return None
+            with self.setting(running_layers=(*self.running_layers, thing)):
+                return self.run_layer(thing, arguments)
         return self.box_method(thing, name, arguments) if thing.name in CONTAINERS else None
 
     def text_of(self, value: Value) -> str:
@@ -190,13 +216,12 @@ class Modules(Tensors, ABC):
         return self.plain if name in ("zero_grad", "get_last_lr", "get_lr", "state_dict") else None
 
     def layer_attribute(self, layer: Thing, name: str) -> Value:
-        if name == "training" or (SETTING.search(name) and not layer.fields.get(ITEMS)):
+        parts = [thing for thing in layer.held if thing.kind != "plain"]
+        if name == "training" or (SETTING.search(name) and len(parts) < 2):
             return self.plain
-        return (
-            layer.fields.get("<own>", ())
-            if OWN_TENSOR.search(name)
-            else join((layer,), layer.fields.get(ITEMS, ()))
-        )
+        if OWN_TENSOR.search(name):
+            return tuple(part for part in parts if part.kind == "tensor")
+        return join((layer,), (part for part in parts if part not in layer.fields[OWN]))
 
     def run_layer(self, layer: Thing, arguments: Arguments) -> Value:
         given = arguments.everything
@@ -253,7 +278,7 @@ class Modules(Tensors, ABC):
 def _is_simple(thing: Thing) -> bool:
     """Whether it is a layer of torch's own, with nothing inside."""
     has_parts = thing.name in CONTAINERS or any(part.kind in ("object", "unknown") for part in thing.held)
-    return "<own>" in thing.fields and not (thing.parent or thing.lost or has_parts)
+    return OWN in thing.fields and not (thing.parent or thing.lost or has_parts)
 
 
 def _copies(layer: Thing) -> bool:

@@ -6,7 +6,7 @@ from gradsense.flow.library.operations import words
 from gradsense.flow.proof.installed import Installed
 from gradsense.flow.proof.modules import ADDING, FOREIGN, MODULE_METHODS, OPTIMIZER
 from gradsense.flow.proof.tensors import EXOTIC, METADATA
-from gradsense.flow.proof.things import ANY_ATTRIBUTE, ITEMS, KEYS, Arguments, Thing, Value, join
+from gradsense.flow.proof.things import ANY_ATTRIBUTE, ITEMS, KEYS, OWN, Arguments, Thing, Value, join
 
 FUNCTION = "function"  # the name of a routine that becomes a method in a class
 CALLED_BY_US = words("__init__ __post_init__ __call__ __getitem__ __iter__ __enter__ __exit__")
@@ -45,12 +45,10 @@ class Objects(Installed, ABC):
         return [*cls.fields, *self.members(cls.parent)] if cls else []
 
     def exposed(self, thing: Thing) -> Value:
-        if thing.kind == "class" and any(
-            t.kind != "plain" for t in join(*map(thing.member, self.members(thing)))
-        ):
-            return self.routine(lambda arguments: self.instantiate(thing, arguments))
         if thing.kind == "class":
-            return ()
+            members = join(*map(thing.member, self.members(thing)))
+            has_code = any(member.kind != "plain" for member in members)
+            return self.routine(lambda arguments: self.instantiate(thing, arguments)) if has_code else ()
         if thing.produce:  # an iterator does its work whenever it is asked
             return self.unordered(lambda: self.contents(thing))
         if thing.scope:
@@ -62,15 +60,14 @@ class Objects(Installed, ABC):
 
     def bound(self, receiver: Thing, members: Value) -> Value:
         def bind(member: Thing) -> Value:
-            first = (
-                receiver.parent or receiver
-                if receiver.kind == "object" and member.name == "classmethod"
-                else receiver
-            )
-            if member.name == "property" and receiver.kind == "object":
+            is_instance = receiver.kind == "object"
+            if member.name == "property" and is_instance:
                 return self.call((member,), Arguments.of((receiver,)))
-            if member.name == "classmethod" or (member.name == FUNCTION and receiver.kind == "object"):
-                return self.routine(lambda arguments: self.call((member,), arguments.after(first)))
+            if member.name == "classmethod" or (member.name == FUNCTION and is_instance):
+                first = receiver.parent if is_instance and member.name == "classmethod" else receiver
+                return self.routine(
+                    lambda arguments: self.call((member,), arguments.after(first or receiver))
+                )
             return (member,)
 
         return join(*map(bind, self.found(members)))
@@ -81,7 +78,7 @@ class Objects(Installed, ABC):
     def _attribute(self, thing: Thing, name: str) -> Value:
         if name in ("__class__", "__name__"):
             self.effects += 1
-            return self.plain if name == "__name__" else (self.new("name", "builtins.type()"),)
+            return self.plain if name == "__name__" else self.class_of((thing,))
         if thing.kind == "tensor":
             return self.tensor_attribute(thing, name)
         if thing.kind == "name":
@@ -97,12 +94,12 @@ class Objects(Installed, ABC):
         cls = thing if thing.kind == "class" else thing.parent
         own = join(self.found(own), self.bound(thing, cls.member(name)) if cls else ())
         if name in thing.fields or (cls and cls.member(name)):
-            return join(own, thing.fields.get("<own>", ()) if name in ("weight", "bias") else ())
+            return join(own, thing.fields.get(OWN, ()) if name in ("weight", "bias") else ())
         if thing.name == "DataLoader" and name in ("dataset", "batch_size"):
             return self.stream(lambda: self.items((thing,))) if name == "dataset" else self.plain
         is_method = name.startswith(("_", "register_")) or name in MODULE_METHODS or name in ADDING
         if thing.kind == "object" and thing.name != OPTIMIZER and not is_method:
-            if name == "training" or "<own>" in thing.fields:
+            if name == "training" or OWN in thing.fields:
                 return join(own, self.layer_attribute(thing, name))
             return join(own, self._unseen_attribute(name) if self.assuming else ())  # or it raises
         if thing.kind == "box" and ANY_ATTRIBUTE in thing.fields and not is_method:
@@ -152,10 +149,10 @@ class Objects(Installed, ABC):
             return join(self.plain, self.unknown if self.plain[0].lost else ())
         if thing.kind not in ("box", "object"):
             return self.unknown if thing.kind == "unknown" else self.lose((thing,))
-        if thing.parent and thing.parent.member("__iter__"):
+        if thing.defines("__iter__"):
             inner = self.unordered(lambda: self.call_method((thing,), "__iter__", Arguments.of()))
             return self.lose(inner) if thing in inner else self.items(inner)
-        if thing.parent and thing.parent.member("__getitem__"):
+        if thing.defines("__getitem__"):
             return self.unordered(lambda: self.index((thing,), self.plain))
         if thing.is_mapping:
             return join(self.plain, thing.fields.get(KEYS, ()), self.unknown if thing.lost else ())
@@ -165,7 +162,7 @@ class Objects(Installed, ABC):
         def one(thing: Thing) -> Value:
             if thing.kind == "tensor":
                 return self.operate("index", Arguments.of((thing,), key), certain=thing.is_certain)
-            if thing.parent and thing.parent.member("__getitem__"):
+            if thing.defines("__getitem__"):
                 return self.call_method((thing,), "__getitem__", Arguments.of(key))
             if thing.kind == "unknown":
                 return self.lose(key) if any(part.uses for part in key) else self.unknown
@@ -183,9 +180,7 @@ class Objects(Installed, ABC):
                 return join(fields.get(f"[{text}]") or fields.get("<options>", ()), fields.get(ITEMS, ()))
             values = self.values(thing)
             if thing.kind == "object" and thing.name:
-                values = tuple(
-                    t for t in values if t not in thing.fields.get("<own>", ()) and t.kind != "plain"
-                )
+                values = tuple(t for t in values if t not in thing.fields.get(OWN, ()) and t.kind != "plain")
                 values += (thing,) if thing.name != FOREIGN and not values else ()
             return join(values, self.unknown if thing.name == FOREIGN or self.unknown[0] in key else ())
 
@@ -212,14 +207,20 @@ class Objects(Installed, ABC):
         if thing.kind == "class":
             return self.instantiate(thing, arguments)
         if thing.kind == "object":
-            has_own = thing.parent and thing.parent.member("__call__")
-            result = self.call_method((thing,), "__call__" if has_own else "forward", arguments)
+            result = self.call_method(
+                (thing,), "__call__" if thing.defines("__call__") else "forward", arguments
+            )
             return join(result, self.lose(join(result, arguments.everything)) if thing.lost else ())
         if thing.kind == "tensor" and not thing.is_certain:
             return self.call_installed("numpy.call", arguments.after(thing))
         return self.lose((thing, *arguments.everything))
 
     def call_method(self, receiver: Value, name: str, arguments: Arguments) -> Value:
+        is_tracked = any(
+            thing.kind not in ("plain", "tensor") or thing.may_require_grad for thing in receiver
+        )
+        if name == "backward" and receiver and self.recording and not is_tracked:
+            self.go_blind(0)  # in a working program it has a graph, so we have missed something
         return join(*(self._call_method(thing, name, arguments) for thing in receiver))
 
     def _call_method(self, thing: Thing, name: str, arguments: Arguments) -> Value:
@@ -241,22 +242,15 @@ class Objects(Installed, ABC):
         elif thing.kind == "box":
             result = self.box_method(thing, name, arguments)
         elif thing.kind == "unknown":
-            result = (
-                self.inherited_method(thing, name, arguments)
-                if self.assuming and name in MODULE_METHODS
-                else None
-            )
-        elif thing.kind != "object" or name in thing.fields or (thing.parent and thing.parent.member(name)):
+            if self.assuming and name in MODULE_METHODS:
+                result = self.inherited_method(thing, name, arguments)
+        elif thing.kind != "object" or name in thing.fields or thing.defines(name):
             return self.call(self._attribute(thing, name), arguments)
         else:
             result = self.inherited_method(thing, name, arguments)
-            if result is None and (
-                ANY_ATTRIBUTE in thing.fields or (self.assuming and thing.name != OPTIMIZER)
-            ):
-                return self.call(
-                    join(thing.fields.get(ANY_ATTRIBUTE, ()), self.unknown if self.assuming else ()),
-                    arguments,
-                )
+            unseen = join(thing.fields.get(ANY_ATTRIBUTE, ()), self.unknown if self.assuming else ())
+            if result is None and unseen:
+                result = self.call(unseen, arguments)
         return self.lose((thing, *arguments.everything)) if result is None else result
 
     def instantiate(self, cls: Thing, arguments: Arguments) -> Value:

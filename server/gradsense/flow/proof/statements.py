@@ -167,10 +167,8 @@ class Statements(Expressions, ABC):
                 self.assign(target.value, self.box(value))
             case ast.Tuple() | ast.List():
                 in_order = not any(isinstance(part, ast.Starred) for part in target.elts)
-                rows = [
-                    t.parts for t in value if in_order and t.parts is not None and not t.lost and not t.parent
-                ]
-                others = self.items(tuple(t for t in value if not any(t.parts is row for row in rows)))
+                rows = [thing.row for thing in value if in_order and thing.row is not None]
+                others = self.items(tuple(thing for thing in value if not in_order or thing.row is None))
                 for index, part in enumerate(target.elts):
                     self.assign(part, join(others, *(row[index] for row in rows if index < len(row))))
 

@@ -6,7 +6,7 @@ from abc import ABC
 
 from gradsense.flow.library.operations import FACTORIES, FILLS, LIKE_FACTORIES, LOSSES, OPERATIONS, words
 from gradsense.flow.proof.ledger import Ledger
-from gradsense.flow.proof.things import NEVER, Arguments, Thing, Value, join, reachable
+from gradsense.flow.proof.things import Arguments, Thing, Value, join, reachable
 
 
 def _having(*effects: str) -> frozenset[str]:
@@ -77,7 +77,7 @@ class Tensors(Ledger, ABC):
             return self.detach(tuple(operands))
         result = self.new("tensor")
         result.is_certain = certain and name != "numpy"
-        if name == "new" and len(arguments.positional) > 0 and len(operands) == len(arguments.get(0)):
+        if name == "new" and not self.operands(join(*arguments.positional[1:], arguments.rest)):
             name = "new_empty"
         if name.endswith("Tensor") and (
             arguments.size > 1 or (self.assuming and operands == [*self.unknown])
@@ -89,7 +89,7 @@ class Tensors(Ledger, ABC):
             self._record(result, operands)
         if name in VIEWING:
             self._share(result, self.operands(arguments.get(0)) or operands)
-        elif name not in COPYING or (name in OPTIONALLY_IN_PLACE and arguments.size > 1):
+        elif name not in COPYING or arguments.rest or (name in OPTIONALLY_IN_PLACE and arguments.size > 1):
             self.effects += 1
             self.doubt(use for tensor in operands for use in tensor.uses)
             self._share(result, operands if name not in COPYING else self.operands(arguments.get(0)))
@@ -97,7 +97,9 @@ class Tensors(Ledger, ABC):
         result.is_scalar = arguments.size == (1 if name in REDUCING else 2 if name in LOSSES else -1) or (
             name == "arithmetic" and all(tensor.is_scalar for tensor in operands)
         )
-        if "requires_grad" in arguments.keywords or (arguments.rest and name in WITHOUT_GRAPH):
+        if "requires_grad" in arguments.keywords or (
+            arguments.rest and (name in WITHOUT_GRAPH or not operands)
+        ):
             self.mark(result)
         return (result,)
 

@@ -13,6 +13,7 @@ from gradsense.source.text import Source
 NEVER = sys.maxsize
 # Beside attributes and constant keys, a thing has these fields.
 ITEMS, KEYS, ANY_ATTRIBUTE = "[]", "{}", "."
+OWN = "<own>"  # one tensor that stands for all the weights of a layer of torch
 
 # plain: a number, a string, a file. box: a container or an iterator. object: an instance, such as a module.
 # name: something installed. routine: it runs code of ours or of the user's. lookup: found when first used.
@@ -73,8 +74,17 @@ class Thing:
         return self.name.endswith(("dict", "Dict"))
 
     @property
+    def row(self) -> list[Value] | None:
+        """The items of a tuple, in order."""
+        return self.parts if self.kind == "box" and not self.lost else None
+
+    @property
     def held(self) -> Value:
         return join(*(value for key, value in self.fields.items() if key != KEYS))
+
+    def defines(self, name: str) -> bool:
+        """Whether an object has a method or the like from a class of the user's."""
+        return bool(self.parent and self.parent.member(name))
 
     def member(self, name: str) -> Value:
         """What a class defines or inherits."""
