@@ -111,10 +111,9 @@ class Prover(Statements):
                 if isinstance(node, ast.Lambda):
                     return self.evaluate(node.body)
                 self.block(lambda: self.execute(node.body))
-            falls_through = not isinstance(node.body[-1], ast.Return | ast.Raise | ast.With | ast.If)
             return (
                 scope.result
-                if is_generator or (scope.result and not falls_through)
+                if is_generator or (scope.result and not _falls_through(node.body))
                 else join(scope.result, self.plain)
             )
 
@@ -231,6 +230,16 @@ class Prover(Statements):
             scope.stars = stars
             return value
         return self.unknown
+
+
+def _falls_through(body: list[ast.stmt]) -> bool:
+    match body[-1] if body else None:
+        case ast.If(body=yes, orelse=no):
+            return _falls_through(yes) or _falls_through(no)
+        case ast.With(body=inner):
+            return _falls_through(inner)
+        case last:
+            return not isinstance(last, ast.Return | ast.Raise)
 
 
 def _is_generator(node: Function, source: Source) -> bool:

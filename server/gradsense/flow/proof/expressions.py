@@ -333,7 +333,10 @@ class Expressions(Objects, ABC):
         if source := arguments.get(0, "data"):
             self.visit(node, self.scope.source)
         accepted = ("tensor", "unknown") if self.assuming else ("tensor",)
-        if any(thing.kind not in accepted or thing.name == "grad" for thing in source):  # None is accepted
+        is_optional = any(
+            t.may_be_none or t.name == "grad" for thing in source for t in (thing, *thing.bases)
+        )
+        if is_optional or any(thing.kind not in accepted for thing in source):  # `Variable(None)` is a tensor
             self.doubt([node])
         if any(t.made < started or t.may_require_grad for thing in source for t in (thing, *thing.bases)):
             self.wrapped.append((node, join(source, result)))

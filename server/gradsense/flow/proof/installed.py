@@ -136,7 +136,9 @@ class Installed(Modules, ABC):
         if name == "grad":
             self.backward(Arguments.of(arguments.everything))
             with self.setting(recording=True):
-                return self.operate("copy", arguments)
+                gradients = self.operate("copy", arguments)
+            gradients[0].may_be_none = True
+            return gradients
         if name == "GradScaler":
             return (self.new("object", name),)
         if name == "DataLoader":

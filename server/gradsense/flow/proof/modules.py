@@ -62,7 +62,7 @@ class Modules(Tensors, ABC):
             )
             return join(box.held, (box,)) if name == "setdefault" or box.kind == "object" else self.plain
         if name in ("get", "pop", "popleft"):
-            return join(self.values(box), arguments.get(1))
+            return join(self.values(box), arguments.get(1) or (self.plain if name == "get" else ()))
         if name == "values":
             return self.stream(lambda: self.values(box))
         if name == "keys":
@@ -95,6 +95,7 @@ class Modules(Tensors, ABC):
             self.is_ordinary &= "Embedding" not in thing.name or len(arguments.positional) < 4  # sparse
             if not thing.fields.get(OWN):
                 thing.fields[OWN] = self.parameter(is_new=True)
+                thing.fields[OWN][0].may_be_none = True
             inside = reachable(arguments.everything, lambda t: self.values(t) if t.kind == "box" else ())
             for part in inside:
                 if part.kind in ("object", "tensor") or (part.kind == "unknown" and thing.name in CONTAINERS):
@@ -262,6 +263,7 @@ class Modules(Tensors, ABC):
                 t.is_certain and t.kind == "tensor" for t in operands
             )
             result = self.operate("copy", Arguments.of(operands, weights), certain=not packs)
+            result[0].may_be_none = any(layer.name == "MultiheadAttention" for layer in layers)
             result[0].is_scalar = (
                 all(layer.is_scalar and "Loss" in layer.name for layer in layers) and len(layers) == 1
             )

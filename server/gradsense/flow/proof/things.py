@@ -31,6 +31,7 @@ class Thing:
     is_root = False  # it was marked when it had no graph, so it is a leaf even if it is a view
     is_parameter = False
     is_scalar = False
+    may_be_none = False  # it, or an item of it, as an absent bias or an unused input's gradient is
     is_touched = False  # the Python object was changed, or its identity was asked for
     since = NEVER  # when the oldest part of its graph was built
     is_inference = False
