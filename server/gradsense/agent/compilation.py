@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import sys
-from types import ModuleType
+from typing import Any
 
 from .hooks import when_imported
 
@@ -22,11 +23,16 @@ class EagerExecution:
         self._is_wanted = False
         self._undo.close()
 
-    def _switch_off(self, dynamo: ModuleType) -> None:
-        if not self._is_wanted:
-            return
-        compiler = sys.modules["torch"].compiler
-        if hasattr(compiler, "set_stance"):  # from torch 2.6
-            self._undo.enter_context(compiler.set_stance("force_eager"))
-        else:
-            self._undo.enter_context(dynamo.config.patch(disable=True))
+    def _switch_off(self, dynamo: object) -> None:
+        if self._is_wanted:
+            self._undo.enter_context(compiling(False))
+
+
+def compiling(is_on: bool = True) -> contextlib.AbstractContextManager[object]:
+    torch: Any = sys.modules["torch"]
+    manager: contextlib.AbstractContextManager[object]
+    if hasattr(torch.compiler, "set_stance"):  # from torch 2.6
+        manager = torch.compiler.set_stance("default" if is_on else "force_eager")
+    else:
+        manager = importlib.import_module("torch._dynamo").config.patch(disable=not is_on)
+    return manager

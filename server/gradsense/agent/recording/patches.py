@@ -5,10 +5,20 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import ClassMethodDescriptorType
+from types import BuiltinFunctionType, ClassMethodDescriptorType, ModuleType
 from typing import Any
 
 _ABSENT = object()
+
+
+class _Builtin(functools.partial):  # type: ignore[type-arg]
+    """Like the function of a module that it replaces, it is pickled by name and never becomes a method."""
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self
+
+    def __reduce__(self) -> Any:
+        return vars(self)["__name__"]
 
 
 class Patches:
@@ -23,6 +33,8 @@ class Patches:
         if isinstance(own, (classmethod, ClassMethodDescriptorType)):  # the latter is written in C
             unbound: Any = getattr(own, "__func__", own)
             patched: Any = classmethod(functools.wraps(unbound)(around(unbound)))
+        elif isinstance(owner, ModuleType) and isinstance(own, BuiltinFunctionType):
+            patched = functools.wraps(own)(_Builtin(around(own)))
         else:
             original = getattr(owner, name)
             patched = functools.wraps(original)(around(original))

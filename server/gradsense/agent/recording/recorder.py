@@ -11,6 +11,7 @@ from typing import Optional
 from . import errors, flow_table, stalled, unoptimized
 from .absences import Absences
 from .backward import Backward, Inspectors
+from .captures import Captures
 from .checkpoints import Checkpoints
 from .collectives import Collectives
 from .contexts import Contexts
@@ -91,6 +92,7 @@ class Recorder:
         patching = (
             origins, modes, modules, shared, checkpoints, optimizers, steps, derivatives, absences, gradients,
             functions, returns, backward, Scaling(run, optimizers), Transparency(run), Collectives(run, cuts),
+            Captures(run),
         )  # fmt: skip
         self._installers = [observer.install for observer in patching]
         self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences
@@ -117,9 +119,9 @@ class Recorder:
     def install(self) -> None:
         if self._run.active:
             return
+        self._run.active = True
         for install in self._installers:
             install()
-        self._run.active = True
         self._run.enter_mode()
         _installed.add(self)
 

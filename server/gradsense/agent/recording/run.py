@@ -129,11 +129,21 @@ class Run:
 
     def leave_mode(self) -> None:
         """Take our mode off this thread's stack, wherever in it others have left it."""
-        modes = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+        modes = _pop_modes()
         if self.mode in modes:
             modes.remove(self.mode)
-        for mode in reversed(modes):
-            _C._push_on_torch_function_stack(mode)
+        _push_modes(modes)
+
+    @contextmanager
+    def without_mode(self) -> Iterator[bool]:
+        """Unlike a pause, takes our mode from under others too. Yields whether it was on."""
+        modes = _pop_modes()
+        _push_modes([mode for mode in modes if mode is not self.mode])
+        try:
+            yield self.mode in modes
+        finally:
+            _pop_modes()
+            _push_modes(modes)
 
     @contextmanager
     def recording(self, wanted: bool = True) -> Iterator[None]:
@@ -184,6 +194,15 @@ class Run:
             return result
 
         self.around(owner, name, observe)
+
+
+def _pop_modes() -> list[Any]:
+    return [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+
+
+def _push_modes(modes: list[Any]) -> None:
+    for mode in reversed(modes):
+        _C._push_on_torch_function_stack(mode)
 
 
 class Schedule:

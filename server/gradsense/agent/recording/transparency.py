@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 import threading
 import warnings
 from types import FrameType
@@ -43,8 +44,10 @@ class Transparency:
         with self._run.notes.released(*args, *kwargs.values()), self._run.pause():
             original(*args, **kwargs)
 
-    def _script(self, original: Any, _: FrameType, /, *args: Any, **kwargs: Any) -> Any:
+    def _script(self, original: Any, frame: FrameType, /, *args: Any, **kwargs: Any) -> Any:
         """TorchScript compiles the source of `no_grad` and the like, so it must find torch's own."""
+        if "_frames_up" in kwargs:  # it counts frames to find the names that a class uses
+            kwargs["_frames_up"] += list(outwards(sys._getframe())).index(frame)
         with self._run.patches.lifted(), self._run.pause():
             return original(*args, **kwargs)
 
