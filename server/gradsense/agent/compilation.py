@@ -28,11 +28,9 @@ class EagerExecution:
             self._undo.enter_context(compiling(False))
 
 
-def compiling(is_on: bool = True) -> contextlib.AbstractContextManager[object]:
-    torch: Any = sys.modules["torch"]
-    manager: contextlib.AbstractContextManager[object]
-    if hasattr(torch.compiler, "set_stance"):  # from torch 2.6
-        manager = torch.compiler.set_stance("default" if is_on else "force_eager")
-    else:
-        manager = importlib.import_module("torch._dynamo").config.patch(disable=not is_on)
-    return manager
+def compiling(is_on: bool = True) -> Any:
+    """A context manager."""
+    compiler = sys.modules["torch"].compiler
+    if hasattr(compiler, "set_stance"):  # from torch 2.6
+        return compiler.set_stance("default" if is_on else "force_eager")
+    return importlib.import_module("torch._dynamo").config.patch(disable=not is_on)

@@ -23,6 +23,8 @@ def prepare_first_process(request: Request, scratch: Scratch) -> None:
     if request.landlock and not request.allow_network:
         with contextlib.suppress(OSError):  # then only Python's sockets are guarded
             kernel.confine(scratch)
+    if "--rdzv-conf=store_type=file" in request.args:  # without libuv, rank 0 must make the ranks' store
+        os.environ.update(TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1", USE_LIBUV="0")
     if request.device == "cpu":
         os.environ[_GPUS] = "-1"
     # If memory runs out, the probe should be the one to go, and not the editor or a real training run.

@@ -49,7 +49,13 @@ def _run(argv: list[str]) -> int:
         hint = "; the program's own arguments go after `--`" if name == "probe" else ""
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     args.program_args = argv[split + 1 :]
+    if _prints_diff(args) and isinstance(sys.stdout, io.TextIOWrapper):
+        import_module("gradsense.cli.output.diff").prepare(sys.stdout)
     return int(command.run(args))
+
+
+def _prints_diff(args: argparse.Namespace) -> bool:
+    return getattr(args, "diff", False) and not args.output_file and args.output_format in ("full", "concise")
 
 
 def _run_without_command(argv: list[str]) -> int:

@@ -1,6 +1,7 @@
 """Connects each message of the protocol to the code that answers it."""
 
 import shlex
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -110,7 +111,7 @@ class Features:
         target = self._target(self.session.documents.path_of(request["uri"]), str(request.get("model") or ""))
         if "arguments" in request:
             try:
-                target = target._replace(args=tuple(shlex.split(str(request["arguments"]))))
+                target = target._replace(args=split_arguments(str(request["arguments"])))
             except ValueError as error:
                 raise JsonRpcInvalidParams(f"The arguments cannot be read: {error}.") from error
         self.probes.start(target)
@@ -158,3 +159,12 @@ class Features:
 def _in_sequence(mirror: Callable[[Any], None], react: Callable[[], None], params: object) -> None:
     mirror(params)
     react()
+
+
+def split_arguments(text: str, platform: str = sys.platform) -> tuple[str, ...]:
+    """As a shell would. On Windows a backslash is part of a path, and escapes nothing."""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if platform == "win32":
+        words.escape = ""
+    return tuple(words)

@@ -1,28 +1,14 @@
-import glob
 import os
 import shutil
 import subprocess
 
 import pytest
 
-from probing import wait_until
 from servers import Greeter, Web, serving
 
 
-@pytest.fixture
-def no_threads_left(unprivileged):
-    """The C library aborts if a thread from this time cannot follow the return to root."""
-
-    def threads():
-        return set(glob.glob("/proc/self/task/*"))
-
-    before = threads()
-    yield
-    wait_until(lambda: threads() <= before, 30)
-
-
 @pytest.fixture(autouse=True)
-def only_loopback(no_threads_left, monkeypatch, web):
+def only_loopback(unprivileged, monkeypatch, web):
     """Nothing here may find a real proxy, Hub or login."""
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith(("HF_", "MLFLOW_", "WANDB_")):

@@ -92,6 +92,23 @@ PROGRAMS = {
         traced = torch.jit.trace(Net(), X)
         RESULT = train(net, lambda: net(X).sum(), steps=1) + [n.kind() for n in traced.graph.nodes()]
     """,
+    "scripted classes": """
+        import torch.distributed.optim
+        def outer():
+            double = torch.add
+            @torch.jit.script
+            class Box:
+                def __init__(self, t: torch.Tensor): self.t = double(t, t)
+            return Box
+        net, Box = mlp(), outer()
+        RESULT = train(net, lambda: Box(net(X)).t.sum(), steps=1)
+    """,
+    "functions kept as attributes": """
+        import pickle
+        class Loader:
+            convert = torch.from_numpy
+        RESULT = digest(Loader().convert(np.ones(2)), pickle.loads(pickle.dumps(Loader.convert))(np.ones(3)))
+    """,
     "saved and loaded": """
         import io
         net, file = mlp(), io.BytesIO()

@@ -1,6 +1,7 @@
 """From a job and the configuration to a launch."""
 
 import os
+import sys
 
 from gradsense.agent.protocol import Request
 from gradsense.probe import interpreter
@@ -71,7 +72,9 @@ def entry_files(job: Job) -> list[str]:
 def _under_torchrun(request: Request, ranks: int) -> Request:
     if request.kind not in ("script", "module"):
         raise ProbeError("Only a script or a module can be run in several ranks.")
-    launcher = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    # torchrun's TCP store needs libuv, which torch is built without on Windows.
+    store = "--rdzv-conf=store_type=file" if sys.platform == "win32" else "--rdzv-endpoint=127.0.0.1:0"
+    launcher = ["--rdzv-backend=c10d", store, "--local-addr=127.0.0.1"]
     program = ["--module", request.target] if request.kind == "module" else [request.target]
     args = [*launcher, f"--nproc-per-node={ranks}", *program, *request.args]
     return request._replace(kind="module", target=TORCHRUN, args=args)
