@@ -73,7 +73,8 @@ def test_a_fix_is_verified_in_a_spawned_process(project):
 
 def test_ranks_meet_without_libuv(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(WITHOUT_LIBUV)
-    code = "import torch.distributed as dist\ndist.init_process_group('gloo')\ndist.barrier()\nprint('met')"
+    code = "from torch.distributed import *\ninit_process_group('gloo'), barrier(), destroy_process_group()\n"
+    code += "print('met')"
     (tmp_path / "train.py").write_text(code)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(planning, "sys", types.SimpleNamespace(platform="win32"))

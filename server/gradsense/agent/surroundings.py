@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from .guard import landlock
 from .hooks import intercept
 from .network import hub, kernel, trackers
 from .network.listeners import Listeners
@@ -21,8 +22,7 @@ def prepare_first_process(request: Request, scratch: Scratch) -> None:
     """What the program's own processes inherit."""
     os.environ.update(trackers.variables(scratch))
     if request.landlock and not request.allow_network:
-        with contextlib.suppress(OSError):  # then only Python's sockets are guarded
-            kernel.confine(scratch)
+        _confine_network(scratch)
     if "--rdzv-conf=store_type=file" in request.args:  # without libuv, rank 0 must make the ranks' store
         os.environ.update(TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1", USE_LIBUV="0")
     if request.device == "cpu":
@@ -44,6 +44,14 @@ def prepare(request: Request, scratch: Scratch) -> None:
         hub.install(refusals)
     if request.device == "cpu":
         intercept("os", "_Environ.__setitem__", _keep_gpus_hidden)
+
+
+def _confine_network(scratch: Scratch) -> None:
+    try:
+        kernel.confine(scratch)
+    except OSError as error:
+        if landlock.version():  # or the report says already that there is no kernel guard
+            scratch.send("note", text=f"The connections of native code were not guarded ({error}).")
 
 
 def _keep_gpus_hidden(original: Callable[..., None], environment: object, key: Any, value: Any) -> None:

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not kernel.machine(), reason="needs seccomp's no
 
 # PyDLL holds the interpreter's lock during the call, as some extensions do.
 NATIVE = """\
-import ctypes, errno, os, socket, struct, subprocess, sys
+import ctypes, errno, os, socket, struct, subprocess
 libc, URL = ctypes.PyDLL(None, use_errno=True), os.environ["URL"]
 def internet(port):
     return struct.pack("=H", socket.AF_INET) + struct.pack(">H4B8x", int(port), 127, 0, 0, 1)
@@ -67,12 +67,11 @@ def test_other_programs_download_and_do_not_upload(tmp_path, web):
     code = """
         print(len(shell("curl -fsSL $URL/moved").stdout), shell("git ls-remote $URL/read").returncode)
         shell("curl -d loss=1 $URL/log; git push $URL/write HEAD:main")
-        shell(f"{sys.executable} -ISc \\"import urllib.request as u; u.urlopen('$URL/isolated', b'')\\"")
     """
     words, notes = run(tmp_path, code)
     assert words == [str(len(PAYLOAD)), "0"]
     assert changes(web) == [] and "/write" not in str(web.seen)
-    assert [note.split("`")[1][:4] for note in notes] == ["curl", "git-", "pyth"]
+    assert [note.split("`")[1][:4] for note in notes] == ["curl", "git-"]
 
 
 def test_signals_do_not_break_pythons_connections(tmp_path):

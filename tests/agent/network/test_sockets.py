@@ -85,6 +85,25 @@ def test_reads_pass_and_other_requests_do_not(tmp_path, web, secure, client):
     assert "s3cret" not in str(notes)
 
 
+def test_a_socks_proxy_is_no_way_round(tmp_path, web, secure):
+    code = f"""
+        import http.client
+        class Proxied(socket.socket):  # as PySocks does it
+            def getpeername(self): pass
+        def request(method):
+            tunnel = Proxied()
+            tunnel.connect(("127.0.0.1", {web.port}))
+            for message in (bytes([5, 1, 0]), bytes([5, 1, 0, 1, 127, 0, 0, 1, *divmod({secure.port}, 256)])):
+                tunnel.sendall(message), tunnel.recv(10)
+            client = http.client.HTTPConnection("hub")
+            client.sock = ssl.create_default_context().wrap_socket(tunnel, server_hostname="127.0.0.1")
+            client.request(method, "/")
+            return client.getresponse().status
+        print(request("GET"), attempt(request, "POST"))
+    """
+    assert (run(tmp_path, code)[0], secure.seen) == (["200 refused"], ["GET /"])
+
+
 def test_a_client_that_offers_http2_is_kept_to_what_can_be_judged(tmp_path, secure):
     code = f"""
         context = ssl.create_default_context()
@@ -117,7 +136,7 @@ OTHER_PROTOCOLS = """
     print(attempt(socket.socket(type=socket.SOCK_DGRAM).sendto, b"loss:1|g", datagrams))
     print(attempt(connected(datagrams, socket.AF_INET, socket.SOCK_DGRAM).send, b"loss:2|g"))
     child = f"import socket; c = socket.create_connection({server}); c.recv(99); c.send(b'child')"
-    said = subprocess.run([sys.executable, "-c", child], capture_output=True).stderr
+    said = subprocess.run([sys.executable, "-Ic", child], capture_output=True).stderr
     print("refused" * (b"gradsense refused" in said))
 """
 

@@ -89,7 +89,7 @@ def _was_never_begun(sock: socket.socket) -> bool:
     if sock.family in (socket.AF_INET, socket.AF_INET6):
         return not sock.getsockname()[1]
     try:
-        sock.getpeername()
+        socket.SocketType.getpeername(sock)
     except OSError as error:
         return error.errno == errno.ENOTCONN and sock.family == socket.AF_UNIX
     return False

@@ -61,7 +61,8 @@ class SocketGuard:
                 "socket.sendfile": self._bypass,
                 "socket.recv": self._receive,
                 "socket.recv_into": self._receive,
-                "socket.detach": self._detach,
+                "socket.detach": self._hand_over,
+                "socket.dup": self._hand_over,
             },
             "ssl": {
                 "SSLContext.set_alpn_protocols": _without_http2,
@@ -189,8 +190,8 @@ class SocketGuard:
             raise self._refusals.refuse(f"a connection to {shown(stream.peer)}")
         return function(sock, *args, **kwargs)
 
-    def _detach(self, detach: Original, sock: socket.socket) -> Any:
-        return self._bypass(detach, sock) if sock.type == socket.SOCK_STREAM else detach(sock)
+    def _hand_over(self, function: Original, sock: socket.socket) -> Any:
+        return self._bypass(function, sock) if sock.type == socket.SOCK_STREAM else function(sock)
 
     def _wrap_socket(self, wrap: Original, context: Any, sock: Any, *args: Any, **kwargs: Any) -> Any:
         stream = self._streams.pop(sock, None)
@@ -225,7 +226,7 @@ def _address(sock: socket.socket, name: Any) -> Address | None:
 
 def _peer(sock: socket.socket) -> Address | None:
     try:
-        return _address(sock, sock.getpeername())
+        return _address(sock, socket.SocketType.getpeername(sock))  # a SOCKS client's own names the far end
     except OSError:
         return None
 
