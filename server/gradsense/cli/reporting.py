@@ -128,7 +128,7 @@ def _rendered(outcome: Outcome, args: argparse.Namespace) -> str:
 
 def _emit(text: str, args: argparse.Namespace, out: TextIO) -> None:
     if args.output_file:
-        with open(args.output_file, "w", encoding="utf-8", errors="backslashreplace") as file:
+        with open(args.output_file, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.write(text)
     else:
         out.write(text)

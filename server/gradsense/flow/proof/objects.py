@@ -68,6 +68,11 @@ class Objects(Installed, ABC):
                 return self.routine(
                     lambda arguments: self.call((member,), arguments.after(first or receiver))
                 )
+            if (
+                member.kind == "unknown" and is_instance
+            ):  # it may be a descriptor, which runs and keeps anything
+                self.effects += 1
+                return join((member,), () if self.assuming else self.lose((receiver,)))
             return (member,)
 
         return join(*map(bind, self.found(members)))

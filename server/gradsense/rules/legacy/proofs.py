@@ -9,6 +9,7 @@ from gradsense.facts.modes import Claim, Proof
 from gradsense.findings import Span
 from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
+from gradsense.rules.editing.syntax import last_name
 
 
 def proven(context: Context, *sites: Span) -> frozenset[Claim]:
@@ -21,4 +22,6 @@ def is_echoed(code: Code, node: ast.expr) -> bool:
     """Whether its text is output, as in `f"{x.data=}"`."""
     strings = [above for above in code.ancestors(node) if isinstance(above, ast.JoinedStr)]
     texts = (part.value for above in strings for part in above.values if isinstance(part, ast.Constant))
-    return any(re.search(r"(data|Variable|saved_variables)\b.*=\s*$", str(text), re.DOTALL) for text in texts)
+    name = last_name(getattr(node, "func", node))  # `data`, or `Variable` under whatever alias
+    echoes = (text for text in map(str, texts) if text.rstrip().endswith("="))
+    return any(name in re.findall(r"\w+", text) for text in echoes)
