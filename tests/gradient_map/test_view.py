@@ -78,7 +78,7 @@ def test_text(world):
         "  encoder (not stepped)  0.41   stopped [1]  .",
         "  reward                 .      1.3          .",
         "",
-        "  [1] stopped at train.py:17, by detach",
+        "  [1] a route is stopped at train.py:17, by detach",
         "",
         "No loss is seen to depend on:",
         "",
@@ -103,7 +103,7 @@ def test_blocks_fold_unless_they_differ():
     looks = {f"blocks.{b}.experts.{e}": (b, e) == (7, 2) for b in range(32) for e in range(4)}
     assert list(folded(looks)) == [
         "blocks.{0-6,8-31}.experts.{0-3}",
-        "blocks.7.experts.{0-1,3}",
+        "blocks.7.experts.{0,1,3}",
         "blocks.7.experts.2",
     ]
 

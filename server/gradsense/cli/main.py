@@ -10,6 +10,7 @@ from gradsense.cli.output.escaping import complain
 
 _COMMANDS = {
     "check": "find autograd misuse by reading the code",
+    "map": "show which loss trains which module, by reading the code",
     "probe": "run a program for a few steps, and report where its gradients are lost",
     "rule": "list the rules, or explain one",
     "server": "run the language server on standard input and output",

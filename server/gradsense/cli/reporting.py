@@ -97,7 +97,7 @@ def conclude(
     )
     if args.diff and fixed:
         return _show_diff(fixed, outcome, args, out)
-    _emit(_rendered(outcome, args), args, out)
+    emit(_rendered(outcome, args), args, out)
     tell_problems(report)
     return 2 if report.problems else int(any(_fails(finding, workspace) for finding in report.findings))
 
@@ -112,9 +112,9 @@ def _show_diff(fixed: "Fixed", outcome: Outcome, args: argparse.Namespace, out: 
     from gradsense.cli.output import diff
 
     if _FORMATS[args.output_format] == "terminal":
-        _emit(diff.render(fixed.changes), args, out)
+        emit(diff.render(fixed.changes), args, out)
     else:  # a program reads standard output, and expects the report
-        _emit(_rendered(outcome, args), args, out)
+        emit(_rendered(outcome, args), args, out)
         print(diff.render(fixed.changes), end="", file=sys.stderr)
     print(diff.summary(fixed, outcome.unsafe_tried), file=sys.stderr)
     tell_problems(fixed.report)
@@ -126,7 +126,7 @@ def _rendered(outcome: Outcome, args: argparse.Namespace) -> str:
     return str(import_module(f"gradsense.cli.output.{_FORMATS[args.output_format]}").render(outcome))
 
 
-def _emit(text: str, args: argparse.Namespace, out: TextIO) -> None:
+def emit(text: str, args: argparse.Namespace, out: TextIO) -> None:
     if args.output_file:
         with open(args.output_file, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.write(text)

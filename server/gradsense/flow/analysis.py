@@ -72,7 +72,7 @@ def analyse(
     covered: set[int] = set()
     leading: set[int] = set()  # the lines of this file from which a `.data` is reached
     is_program = False
-    if any(sign in source.text for sign in SIGNS) or "__main__" in source.text:
+    if is_about_autograd(source):
         for root in roots(run, covered):
             run.begin(root.kind, root.fuel)
             known = len(run.facts)
@@ -94,6 +94,10 @@ def analyse(
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
     return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops))
+
+
+def is_about_autograd(source: Source) -> bool:
+    return any(sign in source.text for sign in SIGNS) or "__main__" in source.text
 
 
 def _conclude(run: Run) -> list[Timeline]:

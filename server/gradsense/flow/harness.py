@@ -112,10 +112,10 @@ def _assume_penalty_is_trained(run: Run, result: Value, place: ast.expr) -> None
     is_marked = any(cut.hidden_by for cut in run.cuts_in(value.node.cuts & run.gradient_cuts))
     terms = tensors.inputs_of(run, value.node.operands) if value.node.op == "add" else [value] * is_marked
     if any(term.scalar and term.node.cuts & run.gradient_cuts for term in terms):
-        _assume_backward(run, [value], exit_site(run, place))
+        assume_backward(run, [value], exit_site(run, place))
 
 
-def _assume_backward(run: Run, outputs: list[Data], site: Site) -> None:
+def assume_backward(run: Run, outputs: list[Data], site: Site) -> None:
     nodes = [tensors.node_of(run, data) for data in outputs]
     root = Node("outputs", nodes, union(n.live for n in nodes), union(n.cuts for n in nodes), False)
     site = Site(site.frame, site.node, run.guard, run.loops, run.fresh_condition())
@@ -148,7 +148,7 @@ def _train_repeatedly(run: Run, module: Instance, forward: Function) -> None:
             first.kind = "likely" if first.kind == "unknown" else first.kind
         outputs = tensors_in(run.call(forward, call.after(module)))
         live = [data for data in outputs if data.node.live]
-        _assume_backward(run, live or [data for data in outputs if data.is_tensor], exit_site(run, call.node))
+        assume_backward(run, live or [data for data in outputs if data.is_tensor], exit_site(run, call.node))
         persists = any(
             s.how in ("attribute", "write") and _outlives(s.holder, s.data) for s in run.trace.stores[built:]
         )

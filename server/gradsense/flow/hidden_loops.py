@@ -6,10 +6,10 @@ from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import CONSTANT
 from gradsense.flow.harness import call_for, exit_site, forget_state, new_instance, place_of
 from gradsense.flow.language.definitions import find_member
-from gradsense.flow.library import autograd, optimizers
-from gradsense.flow.reach import parameter_mask
+from gradsense.flow.library import autograd, frameworks, optimizers
+from gradsense.flow.reach import flatten, parameter_mask
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Call, Class, Data, Function, Instance, Map, Seq, Value
+from gradsense.flow.values import NONE, Call, Class, Const, Data, Function, Instance, Map, Seq, Value
 
 SETUP_HOOKS = ("setup", "configure_model", "configure_optimizers")
 STEP_HOOKS = ("on_after_backward", "on_train_batch_end", "on_train_batch_start")
@@ -20,10 +20,13 @@ def _batch(run: Run, hook: Function) -> Call:
     return call_for(run, hook, 1, CONSTANT)
 
 
-def _run_hooks(run: Run, cls: Class, module: Instance, names: tuple[str, ...]) -> None:
+def _run_hooks(run: Run, cls: Class, module: Instance, names: tuple[str, ...]) -> Value:
+    """What the last of them returns."""
+    result: Value = NONE
     for name in names:
         if type(hook := find_member(run, cls, name)) is Function:
-            run.call(hook, _batch(run, hook).after(module))
+            result = run.call(hook, _batch(run, hook).after(module))
+    return result
 
 
 def _train_on(run: Run, result: Value, hook: Function, stepping: list[Instance]) -> None:
@@ -31,6 +34,8 @@ def _train_on(run: Run, result: Value, hook: Function, stepping: list[Instance])
     loss = settle(run, result)
     if type(loss) is Map:
         loss = settle(run, loss.entries.get("loss") or NONE)
+    elif type(loss) is Instance:
+        loss = settle(run, loss.attributes.get("loss") or NONE)
     elif type(loss) is Seq and loss.items:
         loss = settle(run, loss.items[0])
     if type(loss) is not Data:
@@ -49,13 +54,21 @@ def _train_on(run: Run, result: Value, hook: Function, stepping: list[Instance])
 
 
 def run_training_step(run: Run, cls: Class) -> None:
-    module, step = new_instance(run, cls), cls.members["training_step"]
+    fit(run, cls, new_instance(run, cls))
+
+
+def fit(run: Run, cls: Class, module: Value) -> None:
+    step = find_member(run, cls, "training_step")
     if type(module) is not Instance or type(step) is not Function:
         return
-    _run_hooks(run, cls, module, SETUP_HOOKS)
+    configured = _run_hooks(run, cls, module, SETUP_HOOKS)
     option = "automatic_optimization"
     is_set = option in module.attributes or find_member(run, cls, option)
     automatic = flag(run, run.attribute(module, option, place_of(step.node))) if is_set else True
+    listed = [o for o in flatten(configured) if type(o) is Instance and o.role == "optimizer"]
+    if run.notes and automatic and len(listed) > 1 and len(step.node.args.args) > 3:
+        _take_turns(run, module, step, listed)
+        return
     # Several take turns, each with the parameters of the others frozen, which we do not follow.
     stepping = (
         [o for o in run.trace.optimizers if o.builtin != "LBFGS"] if len(run.trace.optimizers) == 1 else []
@@ -69,12 +82,33 @@ def run_training_step(run: Run, cls: Class) -> None:
         _run_hooks(run, cls, module, STEP_HOOKS)
 
 
+def _take_turns(run: Run, module: Instance, step: Function, listed: list[Instance]) -> None:
+    """Lightning 1 calls the step with each optimizer's index, and the parameters of the others frozen."""
+    for index, optimizer in enumerate(listed):
+        call = _batch(run, step)
+        call.args[2] = Const(index)
+        frameworks.module_method(run, module, "toggle_optimizer", call.having(optimizer))
+        _train_on(run, run.call(step, call.after(module)), step, [optimizer])
+        frameworks.module_method(run, module, "untoggle_optimizer", call.having(optimizer))
+
+
 def run_compute_loss(run: Run, cls: Class) -> None:
     trainer, hook = new_instance(run, cls), cls.members["compute_loss"]
-    if type(hook) is not Function:
-        return
-    forget_state(run, trainer, only_flags=False)
+    if type(hook) is Function:
+        forget_state(run, trainer, only_flags=False)
+        train_with(run, trainer, hook)
+
+
+def train_with(run: Run, trainer: Value, hook: Function, model: Value | None = None) -> None:
+    """The Trainer's loop, around a `compute_loss` of the user's."""
     for _ in run.two_passes():
         call = _batch(run, hook)
         call.args, call.open = call.args[:2], False  # the defaults ask for the loss alone
+        call.args[:1] = [model] if model else call.args[:1]
         _train_on(run, run.call(hook, call.after(trainer)), hook, [])
+
+
+def train_model(run: Run, model: Instance, forward: Function) -> None:
+    """The Trainer's loop, around a model that returns its loss."""
+    for _ in run.two_passes():
+        _train_on(run, run.call(model, _batch(run, forward)), forward, [])

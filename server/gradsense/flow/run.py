@@ -17,6 +17,7 @@ from gradsense.source.text import Located, Source
 
 if TYPE_CHECKING:
     from gradsense.flow.analysis import Project
+    from gradsense.flow.mapping.notes import Notes
 
 Signal = Literal["continue", "break", "return", "raise"] | None
 
@@ -31,6 +32,9 @@ class Autocast:
 
 class Run(ABC):
     """The abstract methods let the model of torch call back into Python without importing it."""
+
+    most_unrolled = 6  # a longer range or list of constants is not unrolled
+    notes: Notes | None = None  # for the gradient map, which also has each model read in more detail
 
     def __init__(self, source: Source, project: Project) -> None:
         self.source = source
@@ -102,6 +106,10 @@ class Run(ABC):
         sequence.items.append(item)
         if self.guard is not sequence.born and self.since(sequence.born):
             sequence.exact, sequence.partial = False, True
+
+    def counts_layers(self) -> bool:
+        """Whether a range that is made now is likely to."""
+        return self.trace.kind == "program" and (self.frame.in_forward or self.frame.is_initialiser)
 
     def two_passes(self) -> Iterator[int]:
         """A loop that is not in the text."""

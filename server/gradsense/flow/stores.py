@@ -23,6 +23,8 @@ def spelling(target: ast.expr) -> str:
 
 def remember(run: Run, how: StoreKind, target: ast.expr, holder: object, value: Value) -> None:
     kind = type(value)
+    if run.notes and how != "write":
+        run.notes.stored(target, holder, value)
     if not value.name and how != "container" and kind in NAMEABLE:
         value.name = spelling(target)
     if type(value) is Data:

@@ -198,6 +198,7 @@ class Instance(Value):
     content: Seq | Map | None = None  # of a Sequential, ModuleDict and the like
     parent: Instance | None = None
     hooks: tuple[Value, ...] = ()
+    given: tuple[Node, ...] = ()  # to methods that we cannot read, which may keep it; only for the map
     dynamic: tuple[Value, ...] = ()  # attributes set under names that we cannot read
     incomplete = False  # it has attributes that we have not seen
     pretrained = False  # loaded, copied or put in eval mode: being left untrained may be the intent

@@ -1,6 +1,7 @@
 """Groups a trace's parameters into rows, and its arrivals into cells."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, get_args
 
@@ -8,6 +9,7 @@ from gradsense.findings import Span
 from gradsense.trace import Arrival, Backward, Basis, Disuse, Parameter, Sample, State, Stop, Term, Trace
 
 _STATES = get_args(State)  # a module is in the first of these that any of its parameters is in
+_IN_TORCH_LAYER = re.compile(r"(in_proj_)?(weight|bias)(_[ih]h\w*)?")  # the names of their parameters
 
 
 class Cell(NamedTuple):
@@ -28,6 +30,7 @@ class Column(NamedTuple):
 class Row(NamedTuple):
     name: str
     stepped: bool | None  # on this backward's gradients; None if no optimizer is known to step on them
+    is_target: bool  # it follows another model, as a target network does
 
 
 class Table(NamedTuple):
@@ -51,6 +54,8 @@ class Unused(NamedTuple):
 class GradientMap(NamedTuple):
     tables: tuple[Table, ...] = ()
     unused: tuple[Unused, ...] = ()
+    model: str = ""  # if there is only one, whose name the rows then leave out
+    program: str = ""  # the file whose text was read, which may import those that call backward
 
 
 def map_of(trace: Trace) -> GradientMap:
@@ -61,7 +66,12 @@ def map_of(trace: Trace) -> GradientMap:
     for name, parameter in zip(names, trace.parameters, strict=True):
         if name not in shown:
             unused.setdefault(name, Unused(name, parameter.disuse or "unknown", parameter.disuse_site))
-    return GradientMap(tables, tuple(unused.values()))
+    return GradientMap(tables, tuple(unused.values()), _sole_model(trace.parameters))
+
+
+def _sole_model(parameters: Sequence[Parameter]) -> str:
+    models = {parameter.model for parameter in parameters} - {""}
+    return models.pop() if len(models) == 1 else ""
 
 
 def row_names(parameters: Sequence[Parameter]) -> list[str]:
@@ -69,7 +79,7 @@ def row_names(parameters: Sequence[Parameter]) -> list[str]:
 
     A bare parameter is in no module, directly in a model, or in a module that also has layers.
     """
-    has_one_model = len({parameter.model for parameter in parameters} - {""}) == 1
+    has_one_model = bool(_sole_model(parameters))
     containers = {(parameter.model, "") for parameter in parameters if parameter.module}
     for model, module in {parameter[:2] for parameter in parameters}:
         containers.update((model, module[:end]) for end, char in enumerate(module) if char == ".")
@@ -77,7 +87,7 @@ def row_names(parameters: Sequence[Parameter]) -> list[str]:
 
     def row(parameter: Parameter) -> str:
         model, module, name = parameter[:3]
-        is_layer = name in ("weight", "bias") or (module and (model, module) not in containers)
+        is_layer = _IN_TORCH_LAYER.fullmatch(name) or (module and (model, module) not in containers)
         path = _dotted(module, "" if model and is_layer else name)
         return path if has_one_model and path and path not in loose else _dotted(model, path)
 
@@ -92,9 +102,10 @@ def _table(trace: Trace, backward: Backward, names: Sequence[str]) -> Table:
     columns = tuple(_column(trace, term, names) for term in backward.terms)
     optimizers = [trace.optimizers[index] for index in backward.optimizers]
     stepped = {names[index] for optimizer in optimizers for index in optimizer.parameters}
+    targets = {name for name, p in zip(names, trace.parameters, strict=True) if p.disuse == "target"}
     is_known = bool(optimizers) and all(optimizer.basis.kind != "assumed" for optimizer in optimizers)
     rows = tuple(
-        Row(name, name in stepped if is_known else None)
+        Row(name, name in stepped if is_known else None, name in targets)
         for name in dict.fromkeys(names)
         if any(name in column.cells for column in columns)
     )

@@ -25,12 +25,12 @@ OBSERVED, DERIVED = Basis("observed"), Basis("derived")
 
 
 class Parameter(NamedTuple):
-    """A leaf that can be trained. Read from text, all the weights of one torch layer are one item."""
+    """A leaf that can be trained. In a module whose class cannot be read, one item stands for them all."""
 
     model: str  # the user's name for the outermost module, unique in the trace; "" if there is none
     module: str  # the dotted path from the model to the module that owns it; "" for the model itself
-    name: str  # in that module, or the variable's if it has none; "" for all of a layer's weights
-    disuse: Disuse | None = None  # read only if no term has an arrival for it
+    name: str  # in that module, or the variable's if it has none; "" for all of a module's
+    disuse: Disuse | None = None  # where a term has an arrival for it, only "target" is read
     disuse_site: Span | None = None  # the call whose output is unused, the write, or the freeze
     basis: Basis = OBSERVED
 
@@ -45,7 +45,7 @@ class Stop(NamedTuple):
     """An operation that passes a value on and no gradient back, whether or not that is meant."""
 
     site: Span
-    how: str  # a `facts.graph.CutKind`, or "no-grad"
+    how: str  # a `facts.graph.CutKind`, "no-grad", or another key that cli/map/text.py has words for
     behind: tuple[int, ...] = ()  # the parameters that its input depends on
     basis: Basis = OBSERVED
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gradsense.cli.output.places import place_of
+from gradsense.cli.output.places import place_of, shown_path
 from gradsense.findings import Span
-from gradsense.gradient_map.view import Cell, Column, GradientMap, Table
+from gradsense.gradient_map.view import Cell, Column, GradientMap, Row, Table
 from gradsense.source.text import Source
 from gradsense.trace import Basis
 
@@ -16,37 +16,44 @@ def as_json(maps: Sequence[GradientMap], source_of: Callable[[str], Source]) -> 
         place = place_of(span, source_of)._asdict() if span else {}
         return {key: place[key] for key in ("path", "cell", "line") if place.get(key)}
 
-    def term(table: Table, column: Column) -> dict[str, Any]:
-        term, stepped = column.term, dict(table.rows)
+    def term(program: str, table: Table, column: Column) -> dict[str, Any]:
+        term, rows = column.term, {row.name: row for row in table.rows}
         return {
             "name": term.name,
             **located(term.site),
             "backward": {**located(table.site), "optimizers": table.optimizers, **_basis(table.basis)},
+            **({"program": shown_path(program)} if program else {}),
             "weight": _finite(term.weight),
             **({"weight_text": term.weight_text} if term.weight_text else {}),
             "constant": term.constant,
             **_basis(term.basis),
-            "modules": {name: module(cell, stepped[name]) for name, cell in column.cells.items()},
+            "modules": {name: module(cell, rows[name]) for name, cell in column.cells.items()},
         }
 
-    def module(cell: Cell, stepped: bool | None) -> dict[str, Any]:
+    def module(cell: Cell, row: Row) -> dict[str, Any]:
         details = {
             "frozen_at": located(cell.frozen_at),
             "history": [{"step": step, "norm": _finite(norm)} for step, norm in cell.history],
             "parameters": dict(cell.exceptions),
+            "target": row.is_target,
         }
         stops = [located(stop.site) for stop in cell.stops]
         return {
             "state": cell.state,
             "norm": _finite(cell.norm),
             "stops": list({tuple(stop.values()): stop for stop in stops}.values()),
-            "stepped": stepped,
+            "stepped": row.stepped,
             **_basis(cell.basis),
             **{key: value for key, value in details.items() if value},
         }
 
     return {
-        "terms": [term(table, column) for one in maps for table in one.tables for column in table.columns],
+        "terms": [
+            term(one.program, table, column)
+            for one in maps
+            for table in one.tables
+            for column in table.columns
+        ],
         "unused": [
             {"module": name, "reason": reason, **located(site)}
             for one in maps

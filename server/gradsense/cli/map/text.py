@@ -2,20 +2,22 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from statistics import median
 
 from gradsense.cli.output.escaping import line_start, printable
 from gradsense.cli.output.places import Place, place_of, shown_path
 from gradsense.findings import Span
-from gradsense.gradient_map.folding import folded
-from gradsense.gradient_map.view import Cell, Column, GradientMap, Table, Unused
+from gradsense.gradient_map.folding import abridged, collapsed, folded
+from gradsense.gradient_map.view import Cell, Column, GradientMap, Row, Table
 from gradsense.source.text import Source
 from gradsense.trace import Term
 
 WIDTH = 80
 _HEADING_WIDTH = 18  # a longer name of a term is wrapped
-_LABEL_WIDTH = 48  # a longer name of a module has a line to itself
+_LABEL_WIDTH = 44  # a longer name of a module has a line to itself
+_MOST_ROWS = 20  # in a longer table, a module whose layers are all alike has one row
 _OUTLIER = 100  # a norm so many times off its siblings' is not folded with them
 _STATES = {"reaches": "yes", "unknown": "?"}
 _STOPS = {
@@ -34,6 +36,10 @@ _STOPS = {
     "no-grad": "no_grad",
     "no-grad-write": "a write under no_grad",
     "collective": "a collective",
+    "constant-gradient": "a gradient without create_graph",
+    "hidden-input": "a Function or checkpoint that does not track it",
+    "none-returned": "a backward that returns None",
+    "inputs": "`inputs=`, which leaves it out",
 }
 _DISUSES = {"never-called": "never called", "output-unused": "output unused", "target": "a target network"}
 
@@ -47,33 +53,33 @@ def render(gradient_map: GradientMap, source_of: Callable[[str], Source] | None 
         place = place_of(span, source_of) if source_of else Place(shown_path(span.path), *span[1:])
         return place.label(with_column=False)
 
-    parts = [list(_table(table, label)) for table in gradient_map.tables]
+    parts = [list(_table(table, gradient_map, label)) for table in gradient_map.tables]
     if gradient_map.unused:
-        parts.append(list(_unused(gradient_map.unused, label)))
+        parts.append(list(_unused(gradient_map, label)))
     return "\n".join("".join(f"{line_start(line.rstrip())}\n" for line in lines) for lines in parts)
 
 
-def _table(table: Table, label: Label) -> Iterator[str]:
-    stepped = f", stepped by {' and '.join(table.optimizers)}" if table.optimizers else ""
-    yield from _wrapped(f"{label(table.site)}: backward{stepped}")
+def _table(table: Table, whole: GradientMap, label: Label) -> Iterator[str]:
+    stepped = f", stepped by {' and '.join(dict.fromkeys(table.optimizers))}" if table.optimizers else ""
+    origin = f" from {shown_path(whole.program)}" if whole.program not in ("", table.site.path) else ""
+    yield from _wrapped(f"{label(table.site)}: backward{origin}{stepped}")
     if table.basis.reason:
         yield from _wrapped(f"  assumed: {table.basis.reason}")
     notes: dict[str, int] = {}
 
     def noted(text: str, remarks: Sequence[str]) -> str:
-        numbers = sorted({notes.setdefault(remark, len(notes) + 1) for remark in remarks})
-        return f"{text} [{','.join(map(str, numbers))}]" if numbers else text
+        numbers = [notes.setdefault(remark, len(notes) + 1) for remark in remarks]
+        return f"{text} [{abridged(numbers)}]" if numbers else text
 
-    rows = _rows(table, label)
-    unstepped = {row.name for row in table.rows if row.stepped is False}
-    labels = [
-        printable(row) + (" (not stepped)" if _is_reached(table, names[0]) and names[0] in unstepped else "")
-        for row, names in rows.items()
-    ]
+    rows = _rows(table, whole, label)
+    marks = {row.name: _mark(table, row) for row in table.rows}
+    labels = [_row_label(row, whole) + marks[names[0]] for row, names in rows.items()]
+    homonyms = Counter(column.term.name for column in table.columns)
     columns = []
     for column in table.columns:
-        heading = _heading(column.term)
-        heading[-1] = noted(heading[-1], [column.term.basis.reason] if column.term.basis.reason else [])
+        term, heading = column.term, _heading(column.term)
+        remarks = [f"computed at {label(term.site)}" * (homonyms[term.name] > 1), term.basis.reason]
+        heading[-1:] = _narrowed(noted(heading[-1], list(filter(None, remarks))))
         cells = [[column.cells[name] for name in names if name in column.cells] for names in rows.values()]
         texts = [noted(_text(same), _remarks(same[0], label)) if same else "." for same in cells]
         columns.append((heading, texts))
@@ -84,24 +90,40 @@ def _table(table: Table, label: Label) -> Iterator[str]:
         yield from _wrapped(f"  [{number}] {remark}")
 
 
-def _is_reached(table: Table, name: str) -> bool:
-    return any(name in column.cells and column.cells[name].state == "reaches" for column in table.columns)
+def _row_label(row: str, whole: GradientMap) -> str:
+    """An index alone would say little."""
+    return printable(f"{whole.model}.{row}" if whole.model and row[0] in "{*0123456789" else row)
 
 
-def _rows(table: Table, label: Label) -> dict[str, list[str]]:
+def _mark(table: Table, row: Row) -> str:
+    states = {column.cells[row.name].state for column in table.columns if row.name in column.cells}
+    is_wasted = row.stepped is False and "reaches" in states
+    return " (target)" if row.is_target else " (not stepped)" if is_wasted else ""
+
+
+def _rows(table: Table, whole: GradientMap, label: Label) -> dict[str, list[str]]:
     def look(cell: Cell | None) -> Hashable:
         return cell and (cell.state, *_remarks(cell, label), cell.norm is None)
 
     looks: dict[str, Hashable] = {
-        name: (stepped, *(look(column.cells.get(name)) for column in table.columns))
-        for name, stepped in table.rows
+        row.name: (_mark(table, row), *(look(column.cells.get(row.name)) for column in table.columns))
+        for row in table.rows
     }
-    if all(cell.norm is None for column in table.columns for cell in column.cells.values()):
-        return folded(looks)
-    for names in folded(looks).values():
+    has_norms = any(cell.norm is not None for column in table.columns for cell in column.cells.values())
+    for names in folded(looks).values() if has_norms else ():
         for column in table.columns:
             looks.update((name, (looks[name], side)) for name, side in _sides(column, names))
-    return folded(looks, least=4)  # the sizes of a few layers are worth a row each
+    return _shortened(looks, whole, least=4 if has_norms else 2)  # the sizes of a few layers get a row each
+
+
+def _shortened(looks: Mapping[str, Hashable], whole: GradientMap, least: int) -> dict[str, list[str]]:
+    rows = folded(looks, least)
+    if len(rows) <= _MOST_ROWS and all(len(row) <= _LABEL_WIDTH for row in rows):
+        return rows
+    everything = {row.name for table in whole.tables for row in table.rows} | {u.name for u in whole.unused}
+    groups = collapsed(looks, everything - looks.keys())
+    rows = folded({group: looks[names[0]] for group, names in groups.items()}, least)
+    return {row: [name for group in members for name in groups[group]] for row, members in rows.items()}
 
 
 def _sides(column: Column, names: Sequence[str]) -> Iterator[tuple[str, Hashable]]:
@@ -114,10 +136,13 @@ def _sides(column: Column, names: Sequence[str]) -> Iterator[tuple[str, Hashable
 
 
 def _heading(term: Term) -> list[str]:
-    weight = term.weight_text or ("?" if term.weight is None else f"{term.weight:.3g}")
+    weight = term.weight_text or ("?" if term.weight is None else f"{term.weight:.4g}")
     parts = [term.name, "" if weight == "1" else f"x {weight}", "(constant)" if term.constant else ""]
-    wrap = textwrap.TextWrapper(_HEADING_WIDTH, break_long_words=False, break_on_hyphens=False).wrap
-    return [line for part in parts for line in wrap(printable(part))] or [""]
+    return [line for part in filter(None, parts) for line in _narrowed(printable(part))] or [""]
+
+
+def _narrowed(text: str) -> list[str]:
+    return textwrap.wrap(text, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False) or [""]
 
 
 def _text(cells: Sequence[Cell]) -> str:
@@ -129,13 +154,15 @@ def _text(cells: Sequence[Cell]) -> str:
 
 
 def _remarks(cell: Cell, label: Label) -> list[str]:
-    verb = "stopped" if cell.state == "stopped" else "one route is stopped"
-    remarks = [f"{verb} at {label(stop.site)}, by {_STOPS.get(stop.how, stop.how)}" for stop in cell.stops]
+    remarks = [
+        f"a route is stopped at {label(stop.site)}, by {_STOPS.get(stop.how, stop.how)}"
+        for stop in cell.stops
+    ]
     if cell.frozen_at:
         remarks.append(f"frozen at {label(cell.frozen_at)}")
     if cell.basis.reason:
         remarks.append(cell.basis.reason)
-    return remarks + [f"its {name}: {state}" for name, state in cell.exceptions]
+    return remarks + [f"its {name or 'other parameters'}: {state}" for name, state in cell.exceptions]
 
 
 def _grid(labels: Sequence[str], columns: Sequence[tuple[list[str], list[str]]]) -> Iterator[str]:
@@ -164,12 +191,15 @@ def _grid(labels: Sequence[str], columns: Sequence[tuple[list[str], list[str]]])
             yield "  ".join(["", name.ljust(margin), *cells])
 
 
-def _unused(unused: Sequence[Unused], label: Label) -> Iterator[str]:
+def _unused(whole: GradientMap, label: Label) -> Iterator[str]:
     reasons = {
         name: _DISUSES.get(reason, reason) + (f", at {label(site)}" if site else "")
-        for name, reason, site in unused
+        for name, reason, site in whole.unused
     }
-    rows = {printable(row): reasons[names[0]] for row, names in folded(reasons).items()}
+    rows = {
+        _row_label(row, whole): reasons[names[0]]
+        for row, names in _shortened(reasons, whole, least=2).items()
+    }
     margin = min(max(map(len, rows)), _LABEL_WIDTH)
     yield "No loss is seen to depend on:"
     yield ""

@@ -8,7 +8,17 @@ from gradsense.flow.language.attributes import get_attribute
 from gradsense.flow.language.definitions import decorator_names, find_member, lineage
 from gradsense.flow.language.expressions import spread
 from gradsense.flow.language.functions import call_function
-from gradsense.flow.library import custom, layers, methods, modes, modules, optimizers, unreadable
+from gradsense.flow.library import (
+    custom,
+    distributions,
+    layers,
+    methods,
+    modes,
+    modules,
+    optimizers,
+    unreadable,
+)
+from gradsense.flow.paths import UNNAMED
 from gradsense.flow.run import Run
 from gradsense.flow.values import (
     NONE,
@@ -117,6 +127,9 @@ def _call_builtin_method(run: Run, receiver: Value, name: str, call: Call) -> Va
         if type(receiver.content) is Seq and name in ("append", "extend", "insert", "add_module", "pop"):
             layers.adopt(receiver, call.args)
             containers.sequence_method(run, receiver.content, name, call)
+            if run.notes and name == "add_module" and len(call.args) == 2:
+                key = constant(run, call.args[0])
+                receiver.attributes[key if isinstance(key, str) else UNNAMED] = call.args[1]
             return receiver
         if type(receiver.content) is Map and name in ("keys", "values", "items", "update", "get", "pop"):
             return containers.mapping_method(run, receiver.content, name, call)
@@ -172,6 +185,7 @@ def instantiate(run: Run, cls: Class, call: Call) -> Value:
         record.fields = tuple(values)
         return record
     role: Role = "module" if modules.is_module_class(run, cls) else "object"
+    role = "distribution" if run.notes and distributions.base_of(cls) else role
     instance = Instance(cls, "optimizer" if optimizers.is_optimizer_class(cls) else role, run.here(call.node))
     instance.incomplete = any(not base.startswith("torch.") for base in cls.foreign)
     if role == "module" and run.frame.function and run.trace.kind in ("forward", "function"):

@@ -12,7 +12,7 @@ from gradsense.flow.choices import (
 )
 from gradsense.flow.language import containers
 from gradsense.flow.language.expressions import arithmetic
-from gradsense.flow.language.loops import MOST_CONSTANTS, twice
+from gradsense.flow.language.loops import twice
 from gradsense.flow.library import unreadable
 from gradsense.flow.run import Run
 from gradsense.flow.values import (
@@ -41,9 +41,8 @@ def _range(run: Run, call: Call) -> Value:
     bounds = [bound for argument in call.args if type(bound := constant(run, argument)) is int]
     if 0 < len(bounds) == len(call.args) <= 3 and 0 not in bounds[2:]:
         # In a model, a short range counts layers, which differ; elsewhere its passes are alike.
-        in_model = run.trace.kind == "program" and (run.frame.in_forward or run.frame.is_initialiser)
-        numbers = range(*bounds)[: MOST_CONSTANTS + 1]
-        if len(numbers) <= (MOST_CONSTANTS if in_model else 2):
+        numbers = range(*bounds)[: run.most_unrolled + 1]
+        if len(numbers) <= (run.most_unrolled if run.counts_layers() else 2):
             return run.sequence([Const(number) for number in numbers])
     outermost = not run.loops
     return Stream(lambda consume: twice(run, lambda: _counter(run, outermost), consume))
@@ -198,6 +197,8 @@ def _extreme(run: Run, call: Call) -> Value:
 
 def _len(run: Run, call: Call) -> Value:
     source = first_argument(run, call)
+    if run.notes and type(source) is Instance and source.content and not source.cls:
+        source = source.content
     return Const(len(source.items)) if type(source) is Seq and source.exact else run.plain()
 
 

@@ -16,8 +16,6 @@ from gradsense.flow.reach import flatten, reach
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Seq, Stream, Value
 
-MOST_CONSTANTS = 6  # a longer list of constants is not unrolled
-
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
@@ -67,7 +65,7 @@ def _each_item(run: Run, sequence: Seq, node: ast.expr, consume: Callable[[Value
         turns = iter((first, copy.copy(first) if is_vague else first))
         twice(run, turns.__next__, consume)
         return False
-    if len(items) > MOST_CONSTANTS and all(type(item) is Const for item in items):
+    if len(items) > run.most_unrolled and all(type(item) is Const for item in items):
         twice(run, run.plain, consume)
         return False
     for position, item in enumerate(items):
@@ -126,7 +124,7 @@ class _Passes:
 def _is_unrolled(run: Run, iterable: Value) -> bool:
     value = settle(run, iterable)
     value = value.content or value if type(value) is Instance and not value.cls else value
-    return type(value) is Seq and value.exact and len(value.items) <= MOST_CONSTANTS and run.fuel > 0
+    return type(value) is Seq and value.exact and len(value.items) <= run.most_unrolled and run.fuel > 0
 
 
 def _for(run: Run, node: ast.For | ast.AsyncFor) -> Signal:

@@ -1,6 +1,7 @@
 """torch.utils.checkpoint."""
 
 import ast
+from functools import reduce
 
 from gradsense.facts.modes import BadCheckpoint
 from gradsense.flow.choices import constant, flag, resolve, settle
@@ -9,7 +10,19 @@ from gradsense.flow.library import cuts, tensors
 from gradsense.flow.places import Site
 from gradsense.flow.run import Run
 from gradsense.flow.trace import Backward, Mode
-from gradsense.flow.values import NONE, Call, Data, Function, Handler, Instance, Map, Method, Seq, Value
+from gradsense.flow.values import (
+    NONE,
+    Call,
+    Data,
+    Function,
+    Handler,
+    Instance,
+    Map,
+    Method,
+    Native,
+    Seq,
+    Value,
+)
 
 
 def _checkpoint(run: Run, call: Call) -> Value:
@@ -78,16 +91,21 @@ def _same(now: Value, then: Value) -> bool:
 
 
 def _checkpoint_sequential(run: Run, call: Call) -> Value:
-    """Every segment but the last is checkpointed; we take the first layer for the first segment."""
-    functions = run.collect(call.get(0, "functions") or NONE, call.node).items
+    """Every segment but the last is checkpointed. Where we cannot count, the first has one layer."""
+    listed = run.collect(call.get(0, "functions") or NONE, call.node)
+    functions, segments = listed.items, constant(run, call.get(1, "segments"))
+    size = len(functions) // segments if listed.exact and type(segments) is int and segments > 0 else 1
+    size = size if len(functions) > 1 and segments != 1 else 0
+
+    def through(layers: list[Value], value: Value) -> Value:
+        return reduce(lambda value, layer: run.call(layer, call.having(value)), layers, value)
+
     value = call.get(2, "input") or run.unknown()
-    for position, function in enumerate(functions):
-        if position == 0 and len(functions) > 1 and constant(run, call.get(1, "segments")) != 1:
-            options = {"use_reentrant": call.get(3, "use_reentrant") or NONE}
-            value = _checkpoint(run, Call([function, value], options, call.node, call.open))
-        else:
-            value = run.call(function, call.having(value))
-    return value
+    if size:
+        first = Native(lambda run, inner: through(functions[:size], inner.args[0]))
+        options = {"use_reentrant": call.get(3, "use_reentrant") or NONE}
+        value = _checkpoint(run, Call([first, value], options, call.node, call.open))
+    return through(functions[size:], value)
 
 
 HANDLERS: dict[str, Handler] = {

@@ -3,11 +3,23 @@
 from gradsense.flow.library import cuts, tensors
 from gradsense.flow.library.operations import REPARAMETERISABLE
 from gradsense.flow.run import Run
-from gradsense.flow.values import Call, Instance, Value
+from gradsense.flow.values import NONE, Call, Class, Instance, Value
+
+LOCATION_AND_SCALE = ("Normal", "Laplace")  # the entropy of these depends on the scale alone
 
 
 def construct(run: Run, name: str, call: Call) -> Instance:
     distribution = Instance(None, "distribution", run.here(call.node))
+    _initialise(run, distribution, name, call)
+    return distribution
+
+
+def base_of(cls: Class) -> str:
+    """The torch distribution that a class of the user's extends."""
+    return next((b.rpartition(".")[2] for b in cls.foreign if b.startswith("torch.distributions.")), "")
+
+
+def _initialise(run: Run, distribution: Instance, name: str, call: Call) -> None:
     inner = next((a for a in call.everything if type(a) is Instance and a.role == "distribution"), None)
     distribution.builtin = inner.builtin if type(inner) is Instance else name
     arguments = call.everything[:]
@@ -18,7 +30,13 @@ def construct(run: Run, name: str, call: Call) -> Instance:
             tensors.save(run, derived.node, [])
         arguments = [derived]
     distribution.attributes["*arguments"] = run.sequence(arguments)
-    return distribution
+    if run.notes and name in LOCATION_AND_SCALE:
+        distribution.attributes["loc"] = distribution.attributes["mean"] = call.get(0, "loc") or run.unknown()
+        distribution.attributes["scale"] = distribution.attributes["stddev"] = (
+            call.get(1, "scale") or run.unknown()
+        )
+    elif run.notes and name == "Independent" and type(inner) is Instance:
+        distribution.attributes.update(inner.attributes)
 
 
 def _derives_its_parameters(name: str, call: Call) -> bool:
@@ -36,6 +54,13 @@ def method(run: Run, distribution: Instance, name: str, call: Call) -> Value:
         if sample.node.cut:
             sample.node.cut.reparameterisable = distribution.builtin in REPARAMETERISABLE
         return sample
+    if name == "__init__" and distribution.cls:
+        _initialise(run, distribution, base_of(distribution.cls), call)
+        return NONE
+    if name == "entropy" and distribution.builtin in LOCATION_AND_SCALE and run.notes:
+        return tensors.compute(
+            run, "log", [distribution.attributes.get("scale") or distribution], call.node, "tensor"
+        )
     if name == "expand":
         return distribution
     parents = [data.node for data in tensors.inputs_of(run, [distribution, *call.everything])]

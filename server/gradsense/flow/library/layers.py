@@ -3,10 +3,10 @@
 from gradsense.facts.modes import StaleAutocast
 from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import CONSTANT
-from gradsense.flow.library import leaves, numerics, tensors, unreadable, writes
+from gradsense.flow.library import layer_parts, leaves, numerics, tensors, unreadable, writes
 from gradsense.flow.library.operations import LAYER_CONTAINERS, LAYERS, LOSSES, RECURRENT_LAYERS, Layer
 from gradsense.flow.places import span_of
-from gradsense.flow.reach import children, parameter_mask, tensors_in
+from gradsense.flow.reach import children, parameter_mask, parameters, tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Seq, Value
 
@@ -36,7 +36,8 @@ def initialise(run: Run, layer: Instance, name: str, call: Call) -> None:
         return
     known = describe(name)
     affine = flag(run, call.keywords.get("affine") or call.keywords.get("elementwise_affine"), default=True)
-    if known is None or (known.trainable and affine is not False):
+    has_weights = known is None or (known.trainable and affine is not False)
+    if has_weights and not (run.notes and affine and layer_parts.assemble(run, layer, call)):
         certain = known is not None and affine
         add_weight(run, layer, leaves.new_parameter(run, call.node, "parameter" if certain else "presumed"))
         for position, argument in enumerate(call.args):
@@ -144,6 +145,8 @@ def _unknown_layer(run: Run, layer: Instance, call: Call) -> Value:
 
 def _apply(run: Run, layer: Instance, known: Layer, call: Call, first: Value) -> Value:
     weights = [value for name in ("weight", "bias") if (value := layer.attributes.get(name))]
+    if run.notes and known.operation == "layer":
+        weights = [leaf.data for leaf in parameters(layer)]
     operands = [*call.args[:1], *weights, *call.everything[1:]]
     result = tensors.compute(run, known.operation, operands, call.node, "tensor")
     node = numerics.check_distinct(run, result, call).node
@@ -158,6 +161,9 @@ def _apply(run: Run, layer: Instance, known: Layer, call: Call, first: Value) ->
     region = run.autocast
     if region and known.operation.startswith(AUTOCAST_CACHED) and parameter_mask(layer) & region.stepped:
         run.facts.append(StaleAutocast(region.site.span, span_of(region.step)))
+    if run.notes and layer.builtin == "MultiheadAttention":  # its scores come before its projection
+        scores = [*call.args[:2], *call.keywords.values(), layer.attributes.get("in_proj_weight") or NONE]
+        return run.sequence([result, tensors.compute(run, "layer", scores, call.node, "tensor")], "tuple")
     return _shaped(run, layer.builtin, result, first, call)
 
 

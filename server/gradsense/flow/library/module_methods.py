@@ -6,6 +6,7 @@ from gradsense.flow.library import layers, leaves, tensors, unreadable, weights
 from gradsense.flow.library.attachments import any_attribute, attach, set_unnamed
 from gradsense.flow.library.modules import call_module, inherited_forward, torch_base
 from gradsense.flow.library.operations import MODULE_MOVES
+from gradsense.flow.paths import exact_paths
 from gradsense.flow.reach import parameter_mask, parameters, registered, submodules
 from gradsense.flow.run import Run
 from gradsense.flow.values import (
@@ -53,6 +54,8 @@ def _listing(run: Run, module: Instance | Data, what: str, call: Call, named: bo
         parts = registered(module) if what == "children" else submodules(module)
         found = [part for part in parts if type(part) is Instance and part.role == "module"]
     names = _child_names(module) if what == "children" and type(module) is Instance else {}
+    if run.notes and named:
+        names = {part: Const(path) for path, part in exact_paths(module)}
     items = [run.sequence([names.get(v) or run.plain(), v], "tuple") if named else v for v in found]
     listing = run.sequence(items, exact=False)
     listing.generator = run.here(call.node) if what == "parameters" else None

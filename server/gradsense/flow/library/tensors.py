@@ -127,6 +127,8 @@ def compute(run: Run, op: str, operands: Sequence[Value], where: Located, kind: 
             parents[1:] = [aside(parent) for parent in parents[1:]]
     node = derive(run, op, parents, where)
     result = make(run, kind or kind_of(inputs), node)
+    if run.notes:
+        run.notes.computed(result, node, op, operands, where)
     if node is CONSTANT:
         return result
     node.operands = operands

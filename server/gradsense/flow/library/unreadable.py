@@ -40,11 +40,15 @@ def lose_sight_of(run: Run, values: Sequence[Value]) -> None:
 
 def spread_argument(run: Run, call: Call) -> Data:
     """An argument that may have come through an unreadable * or **."""
-    return run.unknown(blend(reach(run, call.everything).nodes, OPAQUE))
+    given = call.everything
+    if run.notes and given and type(given[0]) is Instance:
+        given = given[1:]  # `model(**batch)` does not hand the model its own weights
+    return run.unknown(blend(reach(run, given).nodes, OPAQUE))
 
 
 def unseen_attribute(run: Run, owner: Instance, name: str) -> Data:
-    data = Data("likely" if name in ("weight", "bias") else "unknown", blend((), OPAQUE), owner.born)
+    node = blend(owner.given, OPAQUE)
+    data = Data("likely" if name in ("weight", "bias") else "unknown", node, owner.born)
     data.of_instance = owner
     return data
 
@@ -73,6 +77,8 @@ def call(
     found = reach(run, arguments)
     weights = own_parameters(callee) if callee else []
     nodes = found.nodes + weights + ([callee.node] if type(callee) is Data else [])
+    if run.notes and type(callee) is Instance and callee.role == "object":
+        callee.given += tuple(found.nodes)
     if follow and found.functions and run.fuel > 0:
         nodes += _call_back(run, found.functions, call)
     _surrender(run, call, found, weights, callee)

@@ -60,7 +60,7 @@ def write(
     elif unseen or run.mode.enabled is False:
         _write_unrecorded(run, target, inputs, site)
     else:
-        _write_recorded(run, target, op, inputs, site, how, blamed or site)
+        _write_recorded(run, target, op, operands, site, how, blamed or site)
 
 
 def _is_idempotent(op: str, inputs: list[Data]) -> bool:
@@ -86,8 +86,9 @@ def _check_allowed(run: Run, target: Data, inputs: list[Data], site: Site, blame
 
 
 def _write_recorded(
-    run: Run, target: Data, op: str, inputs: list[Data], site: Site, how: WriteKind, blamed: Site
+    run: Run, target: Data, op: str, operands: Sequence[Value], site: Site, how: WriteKind, blamed: Site
 ) -> None:
+    inputs = tensors.inputs_of(run, operands)
     if not _check_allowed(run, target, inputs, site, blamed):
         if union(data.node.cuts for data in inputs) & run.gradient_cuts:
             run.event("update", site.statement, leaves.mask_of(target.base or target))
@@ -96,6 +97,8 @@ def _write_recorded(
         return
     before = tensors.node_of(run, target)
     node = tensors.derive(run, op, [before, *(data.node for data in inputs)], site.node)
+    if run.notes:
+        run.notes.computed(target, node, op, [target, *operands], site.node)
     if not node.live and not node.cuts:
         return
     node.operands, node.in_place = [target, *inputs], True

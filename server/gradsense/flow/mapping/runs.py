@@ -1,0 +1,62 @@
+"""The entry point of the static map: runs a file's roots, and exports those that lead to a backward."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from gradsense.flow import harness
+from gradsense.flow.analysis import STACK_DEPTH, Project, is_about_autograd
+from gradsense.flow.graph import CONSTANT
+from gradsense.flow.mapping.export import Export
+from gradsense.flow.mapping.reading import FUEL, Reading
+from gradsense.flow.reach import tensors_in
+from gradsense.flow.roots import Root, roots
+from gradsense.flow.values import Class, Function
+from gradsense.source.text import Source
+from gradsense.trace import Trace
+
+
+def traces_of(source: Source, project: Project) -> list[Trace]:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), STACK_DEPTH))
+    run = Reading(source, project)
+    traces = []
+    for root in roots(run, set()) if is_about_autograd(source) else ():
+        if start := _start_of(run, root):
+            run.begin("program" if root.kind == "program" else "training", FUEL)
+            run.callees = []
+            start()
+            if run.trace.backwards:
+                traces.append(Export(run, _assumption(root)).trace())
+    return [trace for trace in traces if trace.backwards]
+
+
+def _assumption(root: Root) -> str:
+    if root.subject is None:
+        return ""
+    if root.kind == "forward":
+        return f"the scalars that `{root.subject.name}` returns are losses; no caller is in sight"
+    return f"`{root.subject.name}` is run with unknown arguments; no caller is in sight"
+
+
+def _start_of(run: Reading, root: Root) -> Callable[[], None] | None:
+    subject = root.subject
+    if type(subject) is Class:
+        hooks = [subject.members.get(name) for name in ("training_step", "compute_loss", "forward")]
+        hook = next((hook for hook in hooks if type(hook) is Function), None)
+        if hook is None or hook.node in run.entered:
+            return None
+        if root.kind == "forward":
+            return partial(_assume_training, run, subject, hook)
+    return root.start if root.kind in ("program", "training") else None
+
+
+def _assume_training(run: Reading, cls: Class, forward: Function) -> None:
+    """The scalars that a model returns are taken for its losses."""
+    model = harness.new_instance(run, cls)
+    harness.forget_state(run, model, only_flags=True)
+    call = harness.call_for(run, forward, 1, CONSTANT)
+    run.call_method(model, "parameters", call.having())
+    result = run.call(forward, call.after(model))
+    losses = [data for data in tensors_in(result) if data.scalar and (data.node.live or data.node.cuts)]
+    if losses:
+        harness.assume_backward(run, losses, harness.exit_site(run, call.node))
