@@ -8,6 +8,7 @@ from pkgutil import iter_modules
 import pytest
 
 from gradsense import facts
+from gradsense.facts.modes import Proof
 from gradsense.rules import pages
 from gradsense.rules.catalogue import FAMILY_OF, RULES, rules_for
 from repairing import assert_is_cured, findings, fixed, fixed_live, goes_wrong, observed, run, trains_like
@@ -85,7 +86,7 @@ def test_every_fact_has_a_rule():
     modules = (import_module(f"{facts.__name__}.{found.name}") for found in iter_modules(facts.__path__))
     kinds = {kind for module in modules for kind in vars(module).values() if _is_fact(kind)}
     assert kinds
-    assert [kind for kind in kinds if not rules_for(kind)] == []
+    assert [kind for kind in kinds if not rules_for(kind)] == [Proof]  # it only backs other facts
 
 
 def _is_fact(kind):

@@ -64,6 +64,27 @@ def test_the_reason_for_a_refusal(text, replacements, reason):
     assert bool(found) == bool(reason)
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "exported = features(x).numpy()",
+        "import numpy as np\nexported = np.mean(features(x))",
+        "import matplotlib.pyplot as plt\nplt.plot(features(x))",
+        "import copy\nhead.seen = features(x)\nbest = copy.deepcopy(head)",
+    ],
+)
+def test_a_value_with_a_history_must_not_reach_code_that_refuses_it(ending):
+    text = PROGRAM.replace("body(x).data", "features(x)") + ending
+    text = text.replace("for x in", "def features(x):\n    return body(x).data\nfor x in")
+    assert "would be given a tensor that it cannot take" in refusal(text, {".data": ""})
+
+
+def test_a_number_that_becomes_a_tensor_must_not_reach_json():
+    text = TERM.replace("hidden.abs().mean().item()", "(size := hidden.abs().mean().item())")
+    text += "import json\njson.dumps({'size': size})\n"
+    assert "line 13 would be given a tensor" in refusal(text, {".item()": ""})
+
+
 def test_one_wrong_fix_does_not_cost_the_others():
     text = PROGRAM.replace("    optimizer.zero_grad()\n", "    optimizer.zero_grad\n")
     workspace = Workspace()

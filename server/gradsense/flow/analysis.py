@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from gradsense.facts import Evidence, Observation
@@ -56,6 +56,7 @@ class Analysis(NamedTuple):
     training_entries: Sequence[Span]  # top-level statements that lead to a backward
     tensor_at: Callable[[int, int], TensorInfo | None]  # by line and column; needs `for_hover`
     stops: Sequence[Stop]  # needs `with_stops`
+    exits: Collection[Span]  # so does this: calls that are given a tensor which they may refuse
 
 
 def analyse(
@@ -69,6 +70,7 @@ def analyse(
     timelines: list[Timeline] = []
     entries: list[Span] = []
     stops: dict[Stop, None] = {}
+    exits: set[Span] = set()
     covered: set[int] = set()
     leading: set[int] = set()  # the lines of this file from which a `.data` is reached
     is_program = False
@@ -83,6 +85,7 @@ def analyse(
             else:
                 timelines += exported
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
+                exits.update(file.span(call) for file, call in run.trace.exits if with_stops)
             covered.update(r.site.node.lineno for r in run.trace.data_reads if r.site.frame.source is source)
             leading.update(old_forms.lines_leading_to_data(run))
             if root.kind == "program":
@@ -93,7 +96,7 @@ def analyse(
     run.facts += old_forms.proofs(run, leading, is_program=is_program)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
-    return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops))
+    return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops), exits)
 
 
 def is_about_autograd(source: Source) -> bool:

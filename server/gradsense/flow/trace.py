@@ -9,6 +9,7 @@ from gradsense.facts.timeline import EventKind
 from gradsense.flow.graph import CutPoint, Leaf, Node
 from gradsense.flow.places import Site
 from gradsense.flow.values import Class, Data, Function, FunctionNode, Instance, Value
+from gradsense.source.text import Source
 
 # program: a file's top level. forward: a module, called as if it were trained.
 # training: a function that calls backward, or a framework's hook. function: any other function.
@@ -120,6 +121,7 @@ class Trace:
         self.data_reads: list[DataRead] = []
         self.idle_detaches: list[tuple[Node, Site]] = []  # whose result was thrown away
         self.attachments: list[Attachment] = []
+        self.exits: set[tuple[Source, ast.expr]] = set()  # calls given a tensor that they may refuse
         self.optimizers: list[Instance] = []
         self.evaluations: list[tuple[Site, Node]] = []  # calls of a model in eval mode, with grad on
         self.outputs: list[tuple[Class, Node]] = []  # what the user's modules returned

@@ -1,6 +1,6 @@
 """Makes fixes in memory and reads the result, to find what speaks against them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from gradsense.findings import Finding, Span
@@ -24,9 +24,9 @@ class Reading:
         self.workspace, self.path = workspace, path
 
     @cached_property
-    def _analysed(self) -> tuple[Inspection, Sequence[Stop]]:
+    def _analysed(self) -> tuple[Inspection, Sequence[Stop], Collection[Span]]:
         inspection, analysis = inspect(self.workspace, self.path, with_stops=True)
-        return inspection, analysis.stops if analysis else ()
+        return (inspection, analysis.stops, analysis.exits) if analysis else (inspection, (), ())
 
     @cached_property
     def faults(self) -> list[Finding]:
@@ -36,6 +36,10 @@ class Reading:
     @property
     def stops(self) -> Sequence[Stop]:
         return self._analysed[1]
+
+    @property
+    def exits(self) -> Collection[Span]:
+        return self._analysed[2]
 
 
 class Rehearsal:
@@ -49,7 +53,7 @@ class Rehearsal:
 
     def objection(self) -> str:
         """The harm that the fixes would do; empty if none is known."""
-        for check in (self._unsound, self._new_faults, self._hidden_cuts, self._untrained):
+        for check in (self._unsound, self._new_faults, self._new_exits, self._hidden_cuts, self._untrained):
             if reason := next(check(), ""):
                 return reason
         return ""
@@ -75,6 +79,13 @@ class Rehearsal:
             is_written = any(touch(new.span, span) for span in written)
             if is_written or (new.severity == "error" and new.rule not in in_series):
                 yield f"the fix brings out another fault: {new.message}"
+
+    def _new_exits(self) -> Iterator[str]:
+        """A value that gets its history back may also go to NumPy, a plot, a JSON file or a deep copy."""
+        if self._after.exits:
+            known = {moved(site, self._revisions)[:2] for site in self._before.exits}
+            for _, line in sorted({site[:2] for site in self._after.exits} - known):
+                yield f"line {line} would be given a tensor that it cannot take"
 
     def _hidden_cuts(self) -> Iterator[str]:
         """A cut is no longer reported, while the gradient that it stopped is stopped by an unreported one."""

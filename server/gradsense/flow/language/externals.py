@@ -12,6 +12,7 @@ from gradsense.flow.library import (
     cuts,
     derivatives,
     distributions,
+    exits,
     factories,
     frameworks,
     layers,
@@ -26,6 +27,7 @@ from gradsense.flow.library import (
     weights,
     writes,
 )
+from gradsense.flow.reach import reach
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Data, Handler, Instance, Kind, Value
 
@@ -110,9 +112,17 @@ def _foreign_handler(dotted: str) -> Handler:
         return lambda run, call: cuts.leave_torch(run, call, "numpy", "array")
     if package == "einops" and rest.islower():
         return lambda run, call: tensors.generic(run, "rearrange", call, "likely")
+    if package in exits.TAKE_ARRAYS or package in exits.TAKE_NUMBERS:
+        return lambda run, call: _hand_out(run, call, dotted)
     if package in HARMLESS_PACKAGES and not dotted.startswith(RUN_THEIR_ARGUMENTS):
         return lambda run, call: unreadable.harmless(run, call, "unknown", dotted)
     return lambda run, call: unreadable.call(run, call, origin=dotted)
+
+
+def _hand_out(run: Run, call: Call, dotted: str) -> Value:
+    takes_numbers = dotted.partition(".")[0] in exits.TAKE_NUMBERS
+    exits.note(run, reach(run, call.everything).tensors, call.node, any_tensor=takes_numbers)
+    return unreadable.harmless(run, call, "unknown", dotted)
 
 
 def _call_unbound(run: Run, name: str, call: Call) -> Value:

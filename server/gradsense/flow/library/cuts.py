@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Loss, Node, blend
-from gradsense.flow.library import tensors
+from gradsense.flow.library import exits, tensors
 from gradsense.flow.places import Site, callee_name
 from gradsense.flow.run import Run
 from gradsense.flow.values import Call, Data, Kind, Value
@@ -64,6 +64,8 @@ def detach(run: Run, data: Data, where: ast.expr, how: Loss = "detach") -> Data:
 
 def leave_torch(run: Run, call: Call, how: Loss, kind: Kind) -> Data:
     inputs = tensors.inputs_of(run, call.everything)
+    if how == "numpy":
+        exits.note(run, inputs, call.node)
     if any(data.is_tensor or data.node.live for data in inputs):
         node = sever(run, how, inputs, call.node)
     else:

@@ -5,7 +5,7 @@ import copy
 
 from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import CONSTANT, Leaf, Node, blend
-from gradsense.flow.library import cuts, leaves, tensors, unreadable, writes
+from gradsense.flow.library import cuts, exits, leaves, tensors, unreadable, writes
 from gradsense.flow.reach import parameters, reach, submodules
 from gradsense.flow.run import Run
 from gradsense.flow.trace import Attachment
@@ -86,6 +86,8 @@ class _Copier:
         if type(value) is Method:
             return Method(self.copy(value.receiver), value.method)
         if type(value) is Data:
+            if not value.leaf and not value.conversion and value.node.parents:  # only a leaf can be copied
+                exits.note(self.run, [value], self.where)
             self.done[value] = self._data(value)
             return self.done[value]
         if type(value) not in (Instance, Seq, Map):

@@ -97,7 +97,10 @@ def _is_reduced(term: Node, before_the_cut: bool = True) -> bool:
 def _judge_term(run: Run, backward: Backward, term: Node, averaged: bool, useful: int) -> None:
     lost = useful & (backward.reached | ~OPAQUE)
     found = [s for s in suspects(term, lost) if s.rank != FROZEN and s.aside != "target"]
-    if any(suspect.cut.explained for suspect in found):
+    if any(
+        s.cut.explained or (s.rank == ACCIDENT and s.cut.lost & run.trace.explained & ~backward.reached)
+        for s in found
+    ):
         return  # with that cut mended the term trains, and its other factors may well be constants
     if run.trace.kind == "program" and backward.reached > OPAQUE:
         found = [s for s in found if s.cut.lost > OPAQUE]  # beside known weights, the unknown is data

@@ -9,7 +9,7 @@ from gradsense.rules.cut.retrace import Retracer
 from gradsense.rules.cut.sampling import reparameterise
 from gradsense.rules.editing.bystanders import protect_bystanders
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import carries_history, users
+from gradsense.rules.editing.dataflow import carries_history, serves_several_routes, users
 from gradsense.rules.editing.functional import run_with_weights, use_directly
 from gradsense.rules.editing.passes import reduces
 from gradsense.rules.editing.patch import Patch, as_choice, optional
@@ -65,6 +65,7 @@ def repairs(code: Code, cut: Cut, siblings: Sequence[Cut]) -> list[Fix | None]:
     fix = _retrace(code, cut, node, siblings)
     # People also write these on purpose, and only a starved parameter shows that they did not.
     is_in_doubt = (cut.how, cut.cost) in (("detach", "term"), ("detach", "path"), ("data-read", "path"))
+    is_in_doubt |= cut.how in ("detach", "data-read") and serves_several_routes(code, node)
     return [as_choice(fix) if is_in_doubt else fix]
 
 

@@ -144,6 +144,12 @@ def backwards_reached(code: Code, value: ast.expr) -> set[ast.stmt]:
     return {code.statement(user) for user in final_users(code, value) if last_name(user) == "backward"}
 
 
+def serves_several_routes(code: Code, node: ast.AST) -> bool:
+    """Whether the function around a node is called twice for a loss, perhaps once for a fixed target."""
+    runs = callers(code, code.scope(node))
+    return len(runs) > 1 and sum(bool(backwards_reached(code, call)) for call in runs) > 1
+
+
 def final_users(code: Code, value: ast.expr) -> set[ast.AST]:
     """The users of all that is computed from a value, also through the sums and lists that collect it."""
     found: set[ast.AST] = set()

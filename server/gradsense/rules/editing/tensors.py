@@ -79,6 +79,21 @@ def is_parameter(code: Code, target: ast.expr) -> bool:
     return bool(_LAYER_WEIGHT.fullmatch(target.attr))
 
 
+def is_assigned_again(code: Code, store: ast.stmt) -> bool:
+    """Whether another function assigns to this attribute. A module refuses that once it is registered."""
+    target, _ = assignment(store) or (None, None)
+    if not isinstance(target, ast.Attribute):
+        return False
+    owner = code.enclosing(store, ast.ClassDef)
+    return any(
+        other.attr == target.attr
+        and isinstance(other.ctx, ast.Store)
+        and code.scope(other) is not code.scope(store)
+        and (path(other.value) != "self" or code.enclosing(other, ast.ClassDef) is owner)
+        for other in code.near(rf"\.{target.attr}\b", ast.Attribute)
+    )
+
+
 def builds_optimizer(code: Code, call: ast.Call) -> bool:
     parts = code.qualified(call).split(".")
     return "optim" in parts and "lr_scheduler" not in parts

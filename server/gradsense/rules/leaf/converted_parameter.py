@@ -6,6 +6,7 @@ from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import assignment, callee, calls, need
+from gradsense.rules.editing.tensors import is_assigned_again
 from gradsense.rules.rule import Rule
 
 
@@ -24,7 +25,9 @@ def check(fact: ConvertedParameter, context: Context) -> Iterator[Finding]:
 @optional
 def _wrap_last(code: Code, site: Span) -> Fix:
     patch = Patch(code)
-    _, value = need(assignment(code.statement_at(site)))
+    statement = code.statement_at(site)
+    _, value = need(assignment(statement))
+    need(not is_assigned_again(code, statement))
     wrappers = calls(value, "Parameter")
     if wrappers:
         need(len(wrappers) == 1 and wrappers[0].args)

@@ -6,7 +6,7 @@ from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import assignment, callee, calls, is_container, need
-from gradsense.rules.editing.tensors import drop_requires_grad, markings
+from gradsense.rules.editing.tensors import drop_requires_grad, is_assigned_again, markings
 from gradsense.rules.rule import Rule
 
 
@@ -28,7 +28,7 @@ def _register(code: Code, site: Span) -> Fix:
         need(len(buffers[0].args) == 2 and not buffers[0].keywords)
         patch.rename(buffers[0].func, "register_parameter")
     value = buffers[0].args[1] if buffers else need(assignment(statement))[1]
-    need(not is_container(value))
+    need(not is_container(value) and not is_assigned_again(code, statement))
     for mark in markings(value):
         drop_requires_grad(patch, mark)
     if callee(value) == "Variable" and not markings(value):

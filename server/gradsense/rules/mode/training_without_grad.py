@@ -7,9 +7,9 @@ from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, listing
 from gradsense.rules.editing.bystanders import protect_bystanders
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import callers
+from gradsense.rules.editing.dataflow import callers, serves_several_routes
 from gradsense.rules.editing.passes import computing, runs_a_model
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
     Function,
     callee,
@@ -43,6 +43,10 @@ def check(fact: TrainingWithoutGrad, context: Context) -> Iterator[Finding]:
         "yield": _decorate_generator,
     }[fact.how]
     code = context.code(fact.site)
+    fix = _let_it_escape(code, fact) or _enable_in_helper(code, fact)
+    if not fix and (fix := repair(code, fact)) and fact.how in ("block", "decorator"):
+        inside = code.find(fact.site, ast.With) or code.find(fact.site, ast.expr)
+        fix = as_choice(fix) if inside and serves_several_routes(code, inside) else fix
     yield RULE.finding(
         fact.site,
         f"the loss cannot train {listing(fact.starved, 'the model')}: {_CAUSES[fact.how]}",
@@ -50,7 +54,7 @@ def check(fact: TrainingWithoutGrad, context: Context) -> Iterator[Finding]:
             (fact.computed_at, "this is computed without a history"),
             (fact.backward, "and differentiated here"),
         ],
-        fixes=[_let_it_escape(code, fact) or _enable_in_helper(code, fact) or repair(code, fact)],
+        fixes=[fix],
         advice="keep `torch.no_grad()` to a `with` block around what needs no gradient",
     )
 

@@ -5,20 +5,25 @@ from gradsense.facts.parameters import UnregisteredLayers
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code, defined_in
+from gradsense.rules.editing.dataflow import sources
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     assignment,
-    callee,
     calls,
     need,
-    number,
     path,
     receiver,
     shaped,
     walk,
 )
+from gradsense.rules.editing.tensors import is_assigned_again
 from gradsense.rules.rule import Rule
 
+# Short names of the methods and fields that a ModuleDict has itself.
+_TAKEN = """
+    apply clear cpu cuda double eval float forward half items keys modules pop to train training
+    type update values
+""".split()  # noqa: SIM905
 _LISTS = (ast.List, ast.Tuple, ast.ListComp, ast.GeneratorExp)
 
 
@@ -44,6 +49,7 @@ def _register(code: Code, site: Span, container: str) -> Fix:
     patch = Patch(code)
     statement = code.statement_at(site)
     target, value = need(assignment(statement))
+    need(not is_assigned_again(code, statement))
     later = [*code.following(statement), *([] if code.origin(value) is value else code.before(statement))]
     names = {path(target), path(value)} - {""}
     added = [call.args[-1] for call in calls(later, "append") if path(receiver(call)) in names and call.args]
@@ -53,13 +59,10 @@ def _register(code: Code, site: Span, container: str) -> Fix:
     ]
     if container.endswith("Dict"):
         origin = code.origin(value)
-        keys = [*getattr(origin, "keys", ()), getattr(origin, "key", None)]
-        need(
-            not any(
-                _is_integer(code, key)
-                for key in [*keys, *(shaped(s, ast.Subscript).slice for s, _ in stores)]
-            )
-        )
+        keys = [*getattr(origin, "keys", ()), *([origin.key] if isinstance(origin, ast.DictComp) else [])]
+        keys += [shaped(slot, ast.Subscript).slice for slot, _ in stores]
+        need(isinstance(origin, ast.Dict | ast.DictComp) or not getattr(origin, "args", True))
+        need(all(_is_a_name(code, key) for key in keys))
     nested = [_wrap(patch, item, container) for item in (*added, *(item for _, item in stores))]
     nested += [_wrap(patch, item, container) for item in _items(code.origin(value))]
     outer = container.replace("Parameter", "Module") if any(nested) else container
@@ -100,18 +103,24 @@ def _is_function(code: Code, item: ast.expr) -> bool:
     )
 
 
-def _is_integer(code: Code, key: ast.expr | None) -> bool:
-    if not isinstance(key, ast.Name):
-        return number(key) is not None or isinstance(key, ast.Tuple)
-    loops: list[ast.For | ast.comprehension] = list(walk(code.scope(key), (ast.For, ast.comprehension)))
-    sources = [
-        code.origin(loop.iter)
-        for loop in loops
-        if path(getattr(loop.target, "elts", [loop.target])[0]) == key.id
-    ]
-    return any(
-        callee(source) in ("range", "enumerate") or any(map(number, _items(source))) for source in sources
-    )
+def _is_a_name(code: Code, key: ast.expr | None) -> bool:
+    """Whether a key is evidently a string that a module takes as the name of an attribute."""
+    match key:
+        case ast.Constant(str(text)):
+            return bool(text) and "." not in text and text not in _TAKEN
+        case ast.JoinedStr(parts):
+            return not any("." in str(part.value) for part in parts if isinstance(part, ast.Constant))
+        case ast.Call(ast.Name("str")):
+            return True
+        case ast.Name(name):
+            loops: list[ast.For | ast.comprehension] = list(
+                walk(code.scope(key), (ast.For, ast.comprehension))
+            )
+            given = [loop.iter for loop in loops if path(loop.target) == name]
+            lists = [source for items in given for source in sources(code, items)]
+            names = [item for source in lists for item in getattr(source, "elts", [None])]
+            return bool(names) and all(_is_a_name(code, item) for item in names)
+    return False
 
 
 RULE = Rule(
