@@ -20,13 +20,17 @@ from gradsense.source.editing import Revision
 from gradsense.source.text import Source
 from gradsense.workspace.fixing import applicable, fix
 from gradsense.workspace.gate import vetted
-from gradsense.workspace.workspace import Workspace
+from gradsense.workspace.workspace import Options, Workspace
 
 PATH = "/project/train.py"
 
 
+def with_preview():
+    return Workspace(Options(overrides={"preview": True}))
+
+
 def _opened(text):
-    workspace = Workspace()
+    workspace = with_preview()
     workspace.open(Source(PATH, text))
     report = workspace.check([PATH])
     assert not report.problems

@@ -49,6 +49,7 @@ class Finding(NamedTuple):
     advice: str = ""  # what to write by hand
     evidence: tuple[Witness, ...] = ("static",)
     observed: str = ""  # what a probe measured
+    preview: bool = False  # shown only to those who ask for it
 
     @property
     def help(self) -> str:

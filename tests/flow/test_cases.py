@@ -9,7 +9,7 @@ import pytest
 from casebook import programs
 from command import notebook
 from flow import rewrites
-from gradsense.workspace.workspace import Workspace
+from repairing import with_preview
 
 PROGRAMS = programs()
 each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
@@ -19,7 +19,7 @@ def alarms(folder, files):
     folder.mkdir()
     for name, text in files.items():
         (folder / name).write_text(text)
-    report = Workspace().check([str(folder / name) for name in files])
+    report = with_preview().check([str(folder / name) for name in files])
     assert not report.problems
     findings = [finding for finding in report.findings if finding.severity != "info"]
     return {

@@ -16,8 +16,7 @@ import torch
 import torch._dynamo  # optimizers import it, which takes a second
 
 from gradsense.workspace.fixing import fix
-from gradsense.workspace.workspace import Workspace
-from repairing import observed
+from repairing import observed, with_preview
 
 # cured: the oracle passes. partial: it fails, and a fault is still reported. hidden: it fails, and none is.
 # broken: a correct program no longer passes.
@@ -44,7 +43,7 @@ def score(program):
         for file, content in {"train.py": text, **program.modules}.items():
             (folder / file).write_text(content)
         seen = forked(folder, lambda: observed(text, folder)) or []
-        workspace = Workspace()
+        workspace = with_preview()
         report = workspace.check([str(folder / file) for file in ("train.py", *program.modules)])
         repair = _repair(program, folder, fix(workspace, report, unsafe=True))
         return {"check": _judged(program, report.findings, repair), "run": _judged(program, seen)}

@@ -11,7 +11,7 @@ from gradsense.cli.output.places import shown_path
 from gradsense.cli.progress import progress_bar
 from gradsense.source import files
 from gradsense.source.discovery import discover
-from gradsense.source.settings import ConfigError, as_pattern, matches
+from gradsense.source.settings import ConfigError, Settings, as_pattern, matches
 from gradsense.source.text import Source
 from gradsense.workspace.report import Problem, Report
 from gradsense.workspace.workspace import Workspace
@@ -116,9 +116,10 @@ def _write_baseline(workspace: Workspace, report: Report, args: argparse.Namespa
         complain("the baseline was not written")
         return 2
     configured = Workspace(reporting.options_from(args)).configuration
-    by_baseline: dict[str | None, set[str]] = {}
+    by_baseline: dict[str | None, dict[str, Settings]] = {}
     for path in report.files:
-        by_baseline.setdefault(configured.for_folder(os.path.dirname(path)).baseline, set()).add(path)
+        settings = configured.for_folder(os.path.dirname(path))
+        by_baseline.setdefault(settings.baseline, {})[path] = settings
     for target, paths in by_baseline.items():
         baseline = Baseline(target or os.path.abspath(_DEFAULT_BASELINE), workspace.source)
         if os.path.exists(baseline.path):

@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("rules").add_argument
     add("--select", type=_rules, action="extend", metavar="RULES", help="report only these rules or families")
     add("--ignore", type=_rules, action="extend", metavar="RULES", help="leave these rules or families out")
+    add("--preview", action="store_true", help="also report the rules that are in preview")
     add("--config", metavar="FILE", help="use this configuration file in place of the nearest")
     add("--baseline", metavar="FILE", help="leave out the findings that this file accepts")
     add = parser.add_argument_group("output").add_argument
@@ -47,6 +48,7 @@ def options_from(args: argparse.Namespace) -> Options:
     overrides = {
         "select": args.select and tuple(args.select),
         "ignore": args.ignore and tuple(args.ignore),
+        "preview": args.preview,
         "baseline": args.baseline and os.path.abspath(args.baseline),
         "fail_on": args.fail_on,
     }

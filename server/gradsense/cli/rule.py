@@ -4,7 +4,7 @@ import argparse
 
 from gradsense.cli.output.escaping import complain
 from gradsense.rules.catalogue import RULES
-from gradsense.rules.pages import page
+from gradsense.rules.pages import PREVIEW, headline, page
 from gradsense.source.settings import unknown
 from gradsense.workspace.policy import rule_names
 
@@ -26,5 +26,7 @@ def run(args: argparse.Namespace) -> int:
         print(family)
         for rule in rules:
             if rule.family == family:
-                print(f"  {rule.name:{width}}  {rule.severity:7}  {rule.summary}")
+                print(f"  {rule.name:{width}}  {rule.severity:7}  {headline(rule)}")
+    if any(rule.preview for rule in rules):
+        print(f"\nA rule in preview is {PREVIEW}.")
     return 0

@@ -52,7 +52,7 @@ def _without_symptoms(findings: list[Finding]) -> list[Finding]:
     explained = {
         span[:2]
         for finding in findings
-        if finding.rule != "autograd-error" and finding.severity != "info"
+        if finding.rule != "autograd-error" and finding.severity != "info" and not finding.preview
         for span in (finding.span, *(related.span for related in finding.related))
     }
     return [item for item in findings if item.rule != "autograd-error" or item.span[:2] not in explained]
@@ -62,7 +62,11 @@ def _has_order(timeline: Timeline) -> bool:
     return any(event.kind in ("backward", "step") for event in timeline.events)
 
 
-def _rank(finding: Finding) -> tuple[bool, int, int, bool]:
-    """One site gets one diagnostic: the gravest, then the one nearest to the cause, then one with a fix."""
+def _rank(finding: Finding) -> tuple[bool, bool, int, int, bool]:
+    """One site gets one diagnostic: the gravest, then the one nearest to the cause, then one with a fix.
+
+    One in preview comes last, since it may not be shown.
+    """
     is_bare = finding.rule == "autograd-error"
-    return is_bare, _SEVERITIES.index(finding.severity), list(RULES).index(finding.rule), not finding.fixes
+    gravity = _SEVERITIES.index(finding.severity)
+    return finding.preview, is_bare, gravity, list(RULES).index(finding.rule), not finding.fixes

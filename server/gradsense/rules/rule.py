@@ -17,6 +17,7 @@ class Rule(NamedTuple):
     # Takes a fact of the kind that the catalogue lists for this rule, and a Context.
     check: Callable[[Any, Any], Iterable[Finding]] | None = None
     probe_only: bool = False
+    preview: bool = False  # its precision on real code is unmeasured or low, so it is off by default
 
     @property
     def good(self) -> str:
@@ -34,8 +35,9 @@ class Rule(NamedTuple):
         fixes: Iterable[Fix | None] = (),
         advice: str = "",
         severity: Severity | None = None,
+        preview: bool = False,
     ) -> Finding:
-        """Unknown places and impossible fixes are left out."""
+        """Unknown places and impossible fixes are left out. `preview` is for one kind of a stable rule."""
         ends = {place: Related(place, note) for place, note in related if place and place != span}
         return Finding(
             self.name,
@@ -45,4 +47,5 @@ class Rule(NamedTuple):
             tuple(ends.values()),
             alternatives(fixes),
             advice,
+            preview=preview or self.preview,
         )

@@ -55,6 +55,7 @@ class _Schema:
             select=rules,
             extend_select=rules,
             ignore=rules,
+            preview=_flag,
             severity=_table_of(self._rule, _one_of(SEVERITIES)),
             per_file_ignores=_table_of(_pattern, rules),
             exclude=_list_of(_pattern),

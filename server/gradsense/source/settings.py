@@ -43,6 +43,7 @@ class Settings(NamedTuple):
     root: str = ""  # the folder of the configuration file; empty if there is none
     select: tuple[str, ...] = ("ALL",)
     ignore: tuple[str, ...] = ()
+    preview: bool = False
     severity: Mapping[str, Severity] = MappingProxyType({})
     per_file_ignores: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     exclude: tuple[str, ...] = ()
@@ -52,8 +53,10 @@ class Settings(NamedTuple):
     src: tuple[str, ...] = ()
     probe: ProbeSettings = ProbeSettings()
 
-    def reports(self, rule: str, family: str, path: str) -> bool:
+    def reports(self, rule: str, family: str, path: str, *, in_preview: bool) -> bool:
         """The most specific mention decides; between equals, `ignore` does."""
+        if in_preview and not self.preview and rule not in self.select:
+            return False
         for pattern, names in self.per_file_ignores.items():
             if not {rule, family, "ALL"}.isdisjoint(names) and matches((pattern,), self.root, path):
                 return False

@@ -3,12 +3,13 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from gradsense.findings import Finding
 from gradsense.source import files
-from gradsense.source.settings import ConfigError
+from gradsense.source.settings import ConfigError, Settings
 from gradsense.source.text import Source
+from gradsense.workspace.policy import is_off
 
 _Key = tuple[str, str, str]  # path, rule, code
 
@@ -43,15 +44,19 @@ class Baseline:
                 new.append(finding)
         return new
 
-    def save(self, findings: Iterable[Finding], checked: Iterable[str]) -> None:
-        """Replaces the entries of the checked files, and keeps those of others that still exist."""
-        replaced = set(map(self._relative, checked))
-        folder = os.path.dirname(self.path)
-        kept = [
-            key
-            for key in self._accepted.elements()
-            if key[0] not in replaced and os.path.exists(os.path.join(folder, key[0]))
-        ]
+    def save(self, findings: Iterable[Finding], checked: Mapping[str, Settings]) -> None:
+        """Replaces the entries that the check of these files could have found, and keeps the others.
+
+        Those of a file that no longer exists are dropped.
+        """
+        paths = {self._relative(path): path for path in checked}
+
+        def is_kept(name: str, rule: str) -> bool:
+            if name in paths:
+                return is_off(rule, paths[name], checked[paths[name]])
+            return os.path.exists(os.path.join(os.path.dirname(self.path), name))
+
+        kept = [key for key in self._accepted.elements() if is_kept(*key[:2])]
         rows = ",\n".join(
             "  " + json.dumps({"path": path, "rule": rule, "code": code})
             for path, rule, code in sorted([*kept, *map(self._key, findings)])

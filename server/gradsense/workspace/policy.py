@@ -22,9 +22,16 @@ def selected(findings: Iterable[Finding], settings: Settings) -> Iterator[Findin
     """The findings that the settings ask for, with the severities that they give."""
     for finding in findings:
         rule, family = finding.rule, FAMILY_OF[finding.rule]
-        if settings.reports(rule, family, finding.span.path):
+        if settings.reports(rule, family, finding.span.path, in_preview=finding.preview):
             chosen = (settings.severity.get(name) for name in (rule, family, "ALL"))
             yield finding._replace(severity=next(filter(None, chosen), finding.severity))
+
+
+def is_off(rule: str, path: str, settings: Settings) -> bool:
+    """Whether the settings keep a rule from reporting in a file."""
+    if rule not in RULES:
+        return False
+    return not settings.reports(rule, FAMILY_OF[rule], path, in_preview=RULES[rule].preview)
 
 
 def unused(suppressions: Sequence[Suppression], findings: Sequence[Finding]) -> Iterator[Finding]:

@@ -52,6 +52,7 @@ def check(fact: FreezeUndone, context: Context) -> Iterator[Finding]:
         related=[(fact.frozen_at, "they are frozen here")],
         fixes=[repair(context.code(fact.site), fact.site)],
         advice=advice,
+        preview=fact.why == "eval",
     )
 
 
@@ -112,7 +113,8 @@ RULE = Rule(
     explanation="""
 `requires_grad = False` is a flag on one tensor, and it only stops new gradients. A later
 `model.requires_grad_(True)` sets it back, and a layer that is replaced comes with new, trainable parameters.
-`eval()` does not touch the flag at all.
+`eval()` does not touch the flag at all. Taking it for a freeze is a guess, so that finding is in preview: it
+is off unless this rule is selected by name, or with `--preview`.
 
 An optimizer does not look at the flag. It steps every parameter that has a `.grad`, so one that is frozen in
 the middle of training, and whose gradient is zeroed instead of dropped, is still moved by momentum and weight

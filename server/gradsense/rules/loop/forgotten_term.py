@@ -50,4 +50,5 @@ for batch in torch.randn(3, 8, 4):
 """,
     corrections={"loss.backward": "(loss + auxiliary).backward"},
     check=check,
+    preview=True,
 )

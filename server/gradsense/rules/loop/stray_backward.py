@@ -60,5 +60,6 @@ for batch in torch.randn(3, 8, 4):
 """,
     corrections={"sum().backward()": "sum().backward(inputs=[probe])"},
     check=check,
+    preview=True,
     probe_only=True,
 )

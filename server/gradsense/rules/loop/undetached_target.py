@@ -87,4 +87,5 @@ for states in torch.randn(3, 8, 4):
 """,
     corrections={"* advantage)": "* advantage.detach())"},
     check=check,
+    preview=True,
 )

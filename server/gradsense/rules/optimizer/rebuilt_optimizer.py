@@ -40,4 +40,5 @@ for batch in torch.randn(3, 8, 4):
         "for batch": "optimizer = torch.optim.Adam(model.parameters(), lr=0.1)\nfor batch",
     },
     check=check,
+    preview=True,
 )

@@ -20,7 +20,7 @@ def merge(static: Iterable[Finding], live: Iterable[Finding]) -> list[Finding]:
                 merged.append(_combined(twin, finding))
                 unconfirmed.remove(twin)
                 seen.remove(finding)
-    faults = [finding for finding in (*merged, *seen) if finding.severity != "info"]
+    faults = [finding for finding in (*merged, *seen) if finding.severity != "info" and not finding.preview]
     # A modern spelling of a line is beside the point once that line is known to lose a gradient.
     remaining = [
         finding
@@ -43,8 +43,8 @@ def _is_on_same_lines(one: Finding, other: Finding) -> bool:
 
 
 def _is_described_otherwise(one: Finding, other: Finding) -> bool:
-    same_family = RULES[one.rule].family == RULES[other.rule].family
-    return same_family and touch(one.span, other.span) and "info" not in (one.severity, other.severity)
+    is_akin = RULES[one.rule].family == RULES[other.rule].family and one.preview == other.preview
+    return is_akin and touch(one.span, other.span) and "info" not in (one.severity, other.severity)
 
 
 def _combined(static: Finding, live: Finding) -> Finding:
