@@ -3,12 +3,18 @@
 import ast
 import builtins
 import copy
+import io
+import tokenize
 
 FUNCTIONS = (ast.FunctionDef, ast.Lambda)
 DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 IMPORTS = (ast.Import, ast.ImportFrom)
 # Names that Python or torch looks up by their spelling.
 PROTOCOL = {"forward", "backward", "weight", "bias", "training", "grad", "data", "requires_grad", "step"}
+# What a verdict might be tempted to read in a name or a comment.
+WORDS = ("eps", "rng", "seed", "grad", "loss", "model", "target", "frozen", "surrogate", "approx")
+BEGINNINGS = ("eval", "valid", "grad", "d", "_n", "N")
+CALLS = "opt.zero_grad(); x.backward(g); nn.Linear(1, 1); torch.set_rng_state(s); x.data; m.training"
 
 
 def statements(text, at):
@@ -26,7 +32,7 @@ def imported_names(tree):
     return {(alias.asname or alias.name).partition(".")[0] for alias in nodes(tree, ast.alias)}
 
 
-def rename(tree, chance, others):
+def rename(tree, chance, others, spell=lambda number: f"n{number}_"):
     texts = others + " ".join(str(node.value) for node in nodes(tree, ast.Constant))
     members = {n for cls in nodes(tree, ast.ClassDef) for s in cls.body for n in _bound_in_class(s)}
     fixed = imported_names(tree) | {keyword.arg for keyword in nodes(tree, ast.keyword)} | PROTOCOL | members
@@ -41,7 +47,7 @@ def rename(tree, chance, others):
     def new_names(names):
         free = sorted(name for name in names - fixed if name not in texts and not hasattr(builtins, name))
         return {
-            name: f"n{number}_"
+            name: spell(number)
             for name, number in zip(free, chance.sample(range(9999), len(free)), strict=True)
         }
 
@@ -54,6 +60,24 @@ def rename(tree, chance, others):
             node.names = [for_variables.get(name, name) for name in node.names]
         if isinstance(node, ast.Attribute):
             node.attr = for_attributes.get(node.attr, node.attr)
+
+
+def rename_suggestively(tree, chance, others):
+    """Every name gets all the words, and a beginning and an end that a convention may go by."""
+
+    def spell(number):
+        return f"{chance.choice(BEGINNINGS)}_{'_'.join(WORDS)}{number}{chance.choice(['', '_', '_grad'])}"
+
+    rename(tree, chance, others, spell)
+
+
+def commented(text):
+    """Each statement gets a comment with all the words, and with itself as if commented out."""
+    lines = text.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        if token.type == tokenize.NEWLINE:
+            lines[token.end[0] - 1] += f"  # {' '.join(WORDS)}: {CALLS}; was: {lines[token.end[0] - 1]}"
+    return "\n".join(lines)
 
 
 def _bound_in_class(statement):
@@ -154,4 +178,11 @@ def _free_names(definition):
     return ({name.id for name in names} - own - {node.arg for node in nodes(definition, ast.arg)}) | shared
 
 
-IN_PLACE = (rename, change_aliases, wrap_in_main, extract_helpers, route_through_containers)
+IN_PLACE = (
+    rename,
+    rename_suggestively,
+    change_aliases,
+    wrap_in_main,
+    extract_helpers,
+    route_through_containers,
+)

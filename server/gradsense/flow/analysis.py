@@ -1,6 +1,7 @@
 """The entry point of static analysis."""
 
 import ast
+import re
 import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
@@ -135,7 +136,7 @@ def _note_unused_import(run: Run, entries: list[Span]) -> None:
     """A file that trains when it is imported lends its names to no other."""
     source = run.source
     branches = {source.span(statement) for statement in source.tree.body if type(statement) is ast.If}
-    if source.text.count("Variable") > 1 or branches.issuperset(entries):
+    if len(re.findall(r"\bVariable\b", source.bare_text)) > 1 or branches.issuperset(entries):
         return
     for statement in old_forms.imports_of_variable(source):
         run.facts.append(LegacyUse(source.span(statement), "import"))

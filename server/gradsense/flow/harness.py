@@ -8,6 +8,7 @@ from gradsense.flow.graph import CONSTANT, UNREADABLE, Node, union
 from gradsense.flow.language.calls import instantiate
 from gradsense.flow.language.definitions import decorator_names, find_member
 from gradsense.flow.library import custom, leaves, tensors
+from gradsense.flow.library.tensors import SMALL
 from gradsense.flow.places import Site
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
@@ -43,6 +44,11 @@ def call_for(run: Run, function: Function, skip: int, node: Node = UNREADABLE) -
     positional = [*arguments.posonlyargs, *arguments.args][skip:]
     args: list[Value] = [_argument(run, parameter, node) for parameter in positional]
     keywords: dict[str, Value] = {p.arg: _argument(run, p, node) for p in arguments.kwonlyargs}
+    defaults = [*reversed(arguments.defaults)][: len(args)]
+    given = [*reversed(args)][: len(defaults)]
+    for value, default in zip([*given, *keywords.values()], [*defaults, *arguments.kw_defaults], strict=True):
+        if type(value) is Data and type(default) is ast.Constant and type(default.value) is float:
+            value.small = default.value <= SMALL
     return Call(args, keywords, place_of(function.node), open=bool(arguments.vararg or arguments.kwarg))
 
 

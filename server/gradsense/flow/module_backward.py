@@ -1,6 +1,7 @@
 """A `backward` method on an nn.Module, which autograd never calls."""
 
 import re
+from typing import Literal
 
 from gradsense.facts.functions import BackwardOnModule
 from gradsense.flow.choices import settle
@@ -10,7 +11,11 @@ from gradsense.flow.library import leaves, modules
 from gradsense.flow.run import Run
 from gradsense.flow.values import Call, Class, Data, Function
 
-UPSTREAM_NAME = re.compile(r"grad|upstream|(g|dy|dout|d_out\w*)$")
+Effect = Literal["keeps", "changes", "steps"]
+
+IDENTITIES = ("leaf", "clone", "view_as", "contiguous")
+# What `forward` and `backward` do. Only an identity undoes an identity; nothing undoes a step.
+NO_INVERSES = {("keeps", "changes"), ("changes", "keeps"), ("steps", "keeps"), ("steps", "changes")}
 CALLED_BY_HAND = re.compile(r"\.backward\b(?!\(\s*(\)|\w+\s*=))")
 
 
@@ -19,24 +24,29 @@ def is_suspect(run: Run, cls: Class) -> bool:
     if type(backward) is not Function or "forward" not in cls.members or backward.node in run.entered:
         return False
     is_plain = modules.is_module_class(run, cls) and all(base.startswith("torch.nn.") for base in cls.foreign)
-    return is_plain and not CALLED_BY_HAND.search(run.source.text)
+    return is_plain and not CALLED_BY_HAND.search(run.source.bare_text)
 
 
 def check(run: Run, cls: Class) -> None:
-    """`backward` also names the inverse of a flow; but the inverse of an identity is an identity."""
+    """`backward` also names the inverse of a flow, so it is reported only where it can be none."""
     backward = cls.members["backward"]
     assert type(backward) is Function
-    takes_gradient = any(UPSTREAM_NAME.match(argument.arg) for argument in backward.node.args.args[1:2])
-    if takes_gradient or (_changes(run, cls, "forward") is False and _changes(run, cls, "backward")):
+    effects = _effect(run, cls, "forward"), _effect(run, cls, "backward")
+    if effects in NO_INVERSES or any(backward.nodes_near("saved_tensors")):
         run.facts.append(BackwardOnModule(run.source.span(backward.node), cls.name))
 
 
-def _changes(run: Run, cls: Class, method: str) -> bool | None:
-    """Whether it returns its argument changed, or as it is; None if it returns something else."""
+def _effect(run: Run, cls: Class, method: str) -> Effect | None:
+    """What it does to its argument; None if it returns something else."""
     place = place_of(cls.node)
     given = leaves.new_parameter(run, place, "input")
     result = settle(run, run.call_method(new_instance(run, cls), method, Call([given], {}, place)))
-    if type(result) is not Data or not result.node.sure or not result.node.live & given.node.live:
+    if type(result) is not Data:
+        return None
+    if not result.node.live & given.node.live:
+        cuts = run.cuts_in(result.node.cuts)
+        return "steps" if any(cut.how == "discrete" and cut.lost & given.node.live for cut in cuts) else None
+    if not result.node.sure:
         return None
     steps = ancestors(result.node, lambda _, parent: parent.live)
-    return any(node.op not in ("leaf", "clone", "view_as", "contiguous") for node in steps)
+    return "keeps" if all(node.op in IDENTITIES for node in steps) else "changes"

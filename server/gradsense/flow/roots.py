@@ -55,7 +55,7 @@ TRAINING = re.compile(
 )
 OTHER = re.compile(
     r"\.data\b|\.grad\b|requires?d?_grad\w*\s*=[^=]|\bVariable\(|\bvolatile\b|zero_grad\s*$"
-    r"|^\s*[\w.]*(?:_grad|inference_mode)\(\)\s*(?:#|$)|_(?:grad|mode)\(\)\s+and\b"
+    r"|^\s*[\w.]*(?:_grad|inference_mode)\(\)\s*$|_(?:grad|mode)\(\)\s+and\b"
 )
 
 
@@ -63,7 +63,7 @@ class Mentions:
     """The lines of a file that are worth running a function for."""
 
     def __init__(self, run: Run) -> None:
-        text, lines = run.source.text, run.source.lines
+        text, lines = run.source.bare_text, run.source.bare_lines
         words = [word for word in WORDS if word in text]
         found = {n: line for word in words for n, line in enumerate(lines, 1) if word in line}
         self.data = sorted(n for n, line in found.items() if DATA.search(line))
@@ -141,5 +141,5 @@ def _makes_layers(run: Run, cls: Class) -> bool:
     if type(initialiser) is not Function:
         return False
     return any(
-        "nn." in line for line in run.source.lines[initialiser.node.lineno : initialiser.node.end_lineno]
+        "nn." in line for line in run.source.bare_lines[initialiser.node.lineno : initialiser.node.end_lineno]
     )

@@ -127,6 +127,7 @@ class Trace:
         self.outputs: list[tuple[Class, Node]] = []  # what the user's modules returned
         self.scores: list[Node] = []  # log_prob results
         self.rebindings: list[tuple[Leaf, Data, Site, ast.stmt | None]] = []
+        self.reseeded = 0  # the last time at which a call may have set the state of a random generator
         self.escaped = 0  # leaves that unreadable code may differentiate
         self.surrendered = 0  # leaves that unreadable code may step, freeze or clear
         self.asked = 0  # leaves whose gradient is read, or requested from autograd.grad

@@ -78,6 +78,7 @@ class Data(Value):
     inference: Mode | None = None
     parts: tuple[Data, ...] = ()  # it is one of these, depending on a branch
     replaces: tuple[Leaf, Site] | None = None  # it took a leaf's name in an update
+    small = False  # a number that is near zero, by its default, by a factor, or as a float type's precision
     tested: Data | None = None  # it is a comparison of this tensor with a number
     tests_for_zero = False  # which is small
 
@@ -167,7 +168,7 @@ class Function(Value):
 
     def nodes_near(self, word: str) -> Iterator[ast.AST]:
         """Its nodes, leaving out the statements whose text lacks a word: most of them, which saves time."""
-        lines = self.scope.source.lines
+        lines = self.scope.source.bare_lines
         stack: list[ast.AST] = [*self.node.body] if isinstance(self.node.body, list) else [self.node.body]
         while stack:
             node = stack.pop()
@@ -206,6 +207,7 @@ class Instance(Value):
     reduces = True
     saved_at: Site | None = None  # for a Function context: its save_for_backward call
     assigned_at: dict[str, Site]  # for a Function context: where each attribute was set
+    has_state = False  # an optimizer that carries running averages from step to step
     held = 0  # the leaves of an optimizer
     perhaps_held = 0  # those of them that a filter which we cannot read may have left out
 

@@ -6,15 +6,18 @@
 import re
 from typing import NamedTuple
 
+_STRING = r"""\"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\" | '''(?:[^'\\]++|\\.|'(?!''))*+'''
+            | "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+' """
 _TOKEN = re.compile(
-    r"""(?P<comment>\#[^\n]*)
-      | (?P<string>\"\"\"(?:[^"\\]++|\\.|"(?!""))*+\"\"\" | '''(?:[^'\\]++|\\.|'(?!''))*+'''
-                 | "(?:[^"\\\n]++|\\.)*+" | '(?:[^'\\\n]++|\\.)*+' | \\\n)
-      | (?P<open>[(\[{])
-      | (?P<close>[)\]}])
+    rf"""(?P<comment>\#[^\n]*)
+      | (?P<string>{_STRING} | \\\n)
+      | (?P<open>[(\[{{])
+      | (?P<close>[)\]}}])
       | (?P<keyword>\n[ \t]*+(?:def|class|return|import|while|try|except|with|elif|raise|del)\b)""",
     re.VERBOSE | re.DOTALL,
 )
+
+_COMMENT_OR_STRING = re.compile(rf"\#[^\n]*|{_STRING}", re.VERBOSE | re.DOTALL)
 
 
 class LogicalLine(NamedTuple):
@@ -56,6 +59,17 @@ def scan(text: str) -> Scan:
         else:
             opened.clear()
     return Scan(_logical_lines(text.split("\n"), reach), comments)
+
+
+def without_prose(text: str) -> str:
+    """The text without comments and plain triple-quoted strings. Lines keep their numbers."""
+
+    def kept(token: re.Match[str]) -> str:
+        prefix = text[max(token.start() - 2, 0) : token.start()].lower()
+        is_prose = token[0][0] == "#" or (token[0].startswith(('"""', "'''")) and "f" not in prefix)
+        return "\n" * token[0].count("\n") if is_prose else token[0]
+
+    return _COMMENT_OR_STRING.sub(kept, text)
 
 
 def indentation(line: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gradsense.findings import Span
 from gradsense.source.parsing import Parsed, parse
+from gradsense.source.scanning import without_prose
 
 Located = ast.expr | ast.stmt | ast.keyword | ast.arg | ast.alias
 
@@ -47,6 +48,15 @@ class Source:
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
+
+    @cached_property
+    def bare_text(self) -> str:
+        """Without comments and docstrings, which no verdict may read."""
+        return without_prose(self.text)
+
+    @cached_property
+    def bare_lines(self) -> list[str]:
+        return self.bare_text.split("\n")
 
     @cached_property
     def parsed(self) -> Parsed:

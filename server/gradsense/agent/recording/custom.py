@@ -89,17 +89,6 @@ class Custom:
         return [call for call in calls if syntax.called(call) == "save_for_backward"]
 
     @property
-    def text(self) -> str:
-        """Its name, and what its docstrings and comments say."""
-        comments = (line.partition("#")[2] for line in syntax.lines_of(self._class))
-        described = (
-            self.function.__name__,
-            vars(self.function).get("__doc__"),
-            ast.get_docstring(self.backward),
-        )
-        return " ".join(filter(None, [*described, *comments]))
-
-    @property
     def _class(self) -> ast.AST:
         return syntax.enclosing(self.forward, ast.ClassDef) or self.forward
 

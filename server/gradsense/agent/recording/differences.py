@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 import contextlib
 import math
-import re
 import statistics
 import time
 import warnings
@@ -30,17 +29,6 @@ _AT_LEAST = 6  # however slow the Function, or busy the machine
 _STEP = 1e-4
 _TOLERANCE = 0.03
 _SECONDS = 2.0
-_DELIBERATE = (
-    "surrogate",
-    "straight",
-    "approx",
-    "pseudo",
-    "guided",
-    "revers",
-    "on purpose",
-    "deliberat",
-    "intention",
-)
 
 
 class Trial:
@@ -169,8 +157,6 @@ def _withheld(custom: Custom, trial: Trial, claimed: list[Any]) -> Fact | None:
     if all(gradient is None for gradient in claimed) or _is_meant(custom):
         return None
     for index in (index for index, gradient in zip(trial.indices, claimed) if gradient is None):
-        if custom.input(index) in re.findall(r"\w+", custom.text):
-            continue  # a comment explains it
         given = trial.arguments[index]
         slopes = [true for true, _ in trial.slopes(trial.value, index, torch.zeros_like(given))]
         is_target = all(output.numel() == 1 for output in trial.outputs) and index > trial.indices[0]
@@ -235,8 +221,8 @@ def _copies(tensor: Tensor, others: list[Tensor]) -> bool:
 
 
 def _is_meant(custom: Custom) -> bool:
-    """It says so, or `forward` rounds, or takes an argument that only `backward` computes with."""
-    if custom.quantises or any(word in custom.text.lower() for word in _DELIBERATE):
+    """`forward` rounds, or takes an argument that only `backward` computes with."""
+    if custom.quantises:
         return True
     uses = (valueflow.mentions(custom.forward, a.arg) for a in custom.forward.args.args[1:])
     return any(found and all(map(_only_stores, found)) for found in uses)

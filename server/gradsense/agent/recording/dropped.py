@@ -87,7 +87,7 @@ def _is_unread(site: Site) -> bool:
     if isinstance(store, ast.Expr):
         return site.function == "forward"
     places = syntax.targets(store)
-    is_named = len(places) == 1 and isinstance(places[0], ast.Name) and not places[0].id.startswith("_")
+    is_named = len(places) == 1 and isinstance(places[0], ast.Name)
     return isinstance(store, ast.Assign) and is_named and not valueflow.reads_of(places[0])
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from . import syntax, valueflow
+from . import syntax
 from .leaves import Holder, Leaf
 from .report import Fact, counted
 from .run import Run
@@ -69,9 +70,7 @@ class Freezes:
         run, layer = self._run, self._run.ledger.layer(module)
         if layer.eval_at is None or layer.training or not layer.root.training:
             return None
-        if valueflow.mentions_anywhere(run.locator.user_files, ".training") or any(
-            _depends_on_mode(part, run.locator) for part in module.modules()
-        ):
+        if any(_depends_on_mode(part, run.locator) for part in module.modules()):
             return None
         moved = [leaf for leaf in run.leaves(module.parameters()) if leaf.nonzero and leaf.last_step]
         if not moved or run.steps < _SETTLED:
@@ -132,6 +131,7 @@ def _depends_on_mode(module: nn.Module, locator: Locator) -> bool:
         hasattr(module, "dropout")
         or hasattr(module, "track_running_stats")
         or "parametrizations" in module._modules
+        or _reads_its_mode(module, locator)
     )
     return (
         not is_known
@@ -139,6 +139,12 @@ def _depends_on_mode(module: nn.Module, locator: Locator) -> bool:
         or type(module).__module__.endswith("dropout")
         or isinstance(module, nn.RReLU)
     )
+
+
+def _reads_its_mode(module: nn.Module, locator: Locator) -> bool:
+    members = (member for kind in type(module).__mro__ for member in vars(kind).values())
+    codes = (getattr(inspect.unwrap(m), "__code__", None) for m in members if inspect.isfunction(m))
+    return any(code and locator.is_user(code) and "training" in code.co_names for code in codes)
 
 
 def _always_runs(thaw: Site) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,8 @@ from .sites import Locator
 _SEQUENCES = (list, tuple, deque)
 _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
+# What Python binds for itself, and what IPython keeps of each cell.
+_PYTHONS_OWN = re.compile(r"__\w+__|\.\d+|_{1,3}|_i*\d*|_[iod]h")
 _BUDGET = 20000
 _WIDTH = 256  # items looked at in one container
 
@@ -43,11 +46,11 @@ def held(frames: Iterable[FrameType], locator: Locator) -> Iterator[tuple[str, A
     for frame in frames:
         queue.extend(local_variables(frame).items())
     for namespace in {id(frame.f_globals): frame.f_globals for frame in frames}.values():
-        queue.extend(item for item in list(namespace.items()) if not item[0].startswith("_"))
+        queue.extend(list(namespace.items()))
     seen: set[int] = set()
     while queue and len(seen) < _BUDGET:
         name, value = queue.popleft()
-        if id(value) in seen or name.startswith(("__", ".")):
+        if id(value) in seen or _PYTHONS_OWN.fullmatch(name):
             continue
         seen.add(id(value))
         if is_a(value, (Tensor, nn.Module, dict, *_SEQUENCES)):

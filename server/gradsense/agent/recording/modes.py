@@ -70,7 +70,6 @@ class Modes:
         run.after(nn.Module, "eval", self._evaluate)
 
     def _evaluate(self, frame: FrameType, _: Any, module: nn.Module) -> None:
-        self._run.locator.evaluating = True
         layer = self._run.ledger.layer(module)
         layer.eval_at = layer.eval_at or self._run.locator.direct(frame, "eval")
 

@@ -114,8 +114,7 @@ class Results:
         if call.site not in self._run.values.settled and (call.direct or call.entry):
             self._run.values.add(stamp, outputs)
             self._dropped.computed(stamp, outputs[0])
-        if self._run.locator.evaluating:
-            self._retention.graph_built(call)
+        self._retention.graph_built(call)
         return len(outputs) == 1
 
     def _new_stamp(self, call: Call, output: Tensor, in_place: bool) -> Stamp:

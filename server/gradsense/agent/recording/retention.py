@@ -38,6 +38,8 @@ class Retention:
         self._scans: Counter[object] = Counter()
         self._runs: Counter[object] = Counter()  # of each operation, since the last backward
         self._suspects: dict[object, tuple[Fact, list[Stamp]]] = {}
+        # For a suspect in training mode, the step until which its backward may yet come.
+        self._due: dict[object, int] = {}
 
     def finished(self, current: Pass, frame: FrameType) -> None:
         self._runs.clear()
@@ -74,29 +76,32 @@ class Retention:
                 self._suspects.setdefault(fact.site, (fact, own))
 
     def graph_built(self, call: Call) -> None:
-        """An operation has made a node, in a program that evaluates."""
+        """An operation has made a node. If it keeps doing so with no backward, see what holds the graphs."""
         self._runs[call.stack] += 1
-        runs, key = self._runs[call.stack], call.stack[-2:]
-        if runs < _ENOUGH or runs & (runs - 1) or self._scans[key, runs] >= 2 or key in self._suspects:
+        runs, place = self._runs[call.stack], call.stack[-2:]
+        if runs < _ENOUGH or runs & (runs - 1):
             return
         frames = list(outwards(call.frame))
         inside = [index for index, frame in enumerate(frames) if frame.f_code.co_name == "_call_impl"]
-        if not inside:
-            return
-        model = holders.local_variables(frames[inside[-1]]).get("self")
-        self._scans[key, runs] += 1
+        model = holders.local_variables(frames[inside[-1]]).get("self") if inside else None
         if not is_a(model, nn.Module):
             return
-        if vars(model).get("training", True) and not any(site.evaluates for site in call.stack):
+        is_training = vars(model).get("training", True)
+        key = place, is_training
+        if self._scans[key, runs] >= 2 or key in self._suspects:
             return
-
+        self._scans[key, runs] += 1
         for fact, graph in self._search(frames[inside[-1] :], _forward_passes, _ENOUGH - 1)[:1]:
             fact.fields["evaluation"] = True
             self._suspects[key] = fact, list(set(graph.stamps.values()))
+            if is_training:
+                self._due[key] = self._run.steps + _ENOUGH
 
-    def facts(self, _: bool) -> Iterator[Fact]:
+    def facts(self, complete: bool) -> Iterator[Fact]:
         """These graphs were retained for nothing if no backward ever came."""
-        for fact, stamps in self._suspects.values():
+        for key, (fact, stamps) in self._suspects.items():
+            if not complete and self._run.steps < self._due.get(key, 0):
+                continue
             if not any(s.differentiated for s in stamps) and "IneffectiveMode" not in self._run.report.kinds:
                 yield fact
         for site, leaves in self._differentiable.items():
@@ -144,7 +149,7 @@ class Retention:
                 store, name = stamp.stack[0].statement, syntax.name_of(syntax.receiver(stamp.stack[0].node))
             how = "sum" if _is_sum(tensor) and _adds_to_itself(store, name) else "state"
         for inner, caller in zip(stamp.stack, stamp.stack[1:2]):
-            if inner.function in valueflow.STORING_METHODS and syntax.called(caller.node) == inner.function:
+            if _feeds_a_meter(caller, inner):
                 # A meter is for numbers: the mistake is in what it was fed.
                 store, name, how = caller.statement, syntax.name_of(syntax.receiver(caller.node)), "sum"
         value = _stored_value(store, name)
@@ -176,6 +181,23 @@ class Retention:
 def _with_graphs(value: Any) -> list[Tensor]:
     members = [value] if is_a(value, Tensor) else holders.contents(value, Tensor)
     return [member for member in members if graphs.node_of(member) is not None]
+
+
+def _feeds_a_meter(caller: Site, inner: Site) -> bool:
+    """It calls a method, for no result, that does arithmetic on what it is given and on nothing else."""
+    method, call = syntax.scope(inner.node), caller.node
+    if not isinstance(method, ast.FunctionDef) or not isinstance(call, ast.Call):
+        return False
+    if not isinstance(call.func, ast.Attribute) or call.func.attr != method.name:
+        return False
+    own, *given = [argument.arg for argument in method.args.args] or [""]
+    computed = {name.id for name in syntax.within(method, ast.Name) if isinstance(name.ctx, ast.Store)}
+    read = {name.id for name in syntax.within(inner.statement, ast.Name)}
+    runs_a_part = any(
+        syntax.name_of(syntax.receiver(made)) == own for made in syntax.within(inner.statement, ast.Call)
+    )
+    is_fed = bool(given) and computed.isdisjoint(read) and not runs_a_part
+    return is_fed and isinstance(syntax.parent(call), ast.Expr)
 
 
 def _is_sum(tensor: Tensor) -> bool:

@@ -26,7 +26,6 @@ class Site:
     def __init__(self, position: Position, function: str) -> None:
         self.position = position
         self.function = function
-        self.evaluates = function.lstrip("_").startswith(("eval", "valid"))
 
     @cached_property
     def node(self) -> ast.AST:
@@ -52,7 +51,6 @@ Stack = tuple[Site, ...]  # innermost first
 class Locator:
     def __init__(self, is_user_file: Callable[[str], bool]) -> None:
         self._is_user_file = is_user_file
-        self.evaluating = False  # a module has been put in eval mode, or a function for evaluation has run
         self._files: dict[str, bool] = {}
         self._by_instruction: dict[tuple[int, int], tuple[Site, CodeType]] = {}
         self._by_position: dict[tuple[Position, int], Site] = {}
@@ -78,7 +76,6 @@ class Locator:
             first, *rest = next(islice(code.co_positions(), max(offset, 0) // 2, None))
             position, tiebreak = Position(code.co_filename, first or line, *rest), 0
         site = self._by_position.setdefault((position, tiebreak), Site(position, code.co_name))
-        self.evaluating = self.evaluating or site.evaluates
         self._by_instruction[id(code), offset] = site, code  # the code is kept so that its id stays its own
         return site
 

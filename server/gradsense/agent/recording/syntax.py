@@ -192,11 +192,6 @@ def name_of(node: ast.AST | None) -> str:
     return ast.unparse(node) if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)) else ""
 
 
-def lines_of(node: ast.AST) -> list[str]:
-    file: _File = vars(module(node))["file"]
-    return file.lines[start(node)[0] - 1 : end(node)[0]]
-
-
 def span(node: ast.AST) -> Json:
     file: _File = vars(module(node))["file"]
     (line, column), (end_line, end_column) = start(node), end(node)

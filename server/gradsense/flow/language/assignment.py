@@ -15,10 +15,10 @@ from gradsense.flow.places import Guard
 from gradsense.flow.reach import parameter_mask
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.stores import remember
-from gradsense.flow.values import Call, Choice, Const, Data, Instance, Map, Seq, Value
+from gradsense.flow.values import Call, Choice, Const, Data, External, Instance, Map, Seq, Value
 
 TABLE_LINES = 20
-ABOUT_TORCH = re.compile(r"(?<![\w/'\"-])(?:torch|nn|optim)\.|\bmodel\b[,)]|lambda")
+NAME = re.compile(r"(?<![\w./'\"-])[^\W\d]\w*+(?!=)")
 
 
 def assign(run: Run, target: ast.expr, value: Value, named: bool = True) -> None:
@@ -110,7 +110,14 @@ def _is_table(run: Run, node: ast.Assign) -> bool:
     """A long table of settings at the top of a file costs time and holds no fault."""
     if (node.end_lineno or 0) - node.lineno < TABLE_LINES or run.frame.function or run.loops:
         return False
-    return not ABOUT_TORCH.search("".join(run.frame.source.lines[node.lineno - 1 : node.end_lineno]))
+    names = set(NAME.findall("\n".join(run.frame.source.bare_lines[node.lineno - 1 : node.end_lineno])))
+    return "lambda" not in names and not any(_may_hold_weights(run.frame.variables.get(n)) for n in names)
+
+
+def _may_hold_weights(value: Value | None) -> bool:
+    if type(value) is External:
+        return value.dotted.partition(".")[0] == "torch"
+    return type(value) in (Instance, Data, Choice)
 
 
 def _assign(run: Run, node: ast.Assign) -> Signal:

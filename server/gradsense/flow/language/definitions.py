@@ -57,7 +57,7 @@ def _register(run: Run, decorators: list[ast.expr], value: Value) -> None:
         # Where nothing trains, running one would only load more files.
         if (
             type(run.frame.variables.get(callee_name(decorator))) is Function
-            and "backward" in run.source.text
+            and "backward" in run.source.bare_text
         ):
             run.call(run.evaluate(decorator), Call([value], {}, decorator))
 

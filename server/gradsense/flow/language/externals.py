@@ -53,6 +53,10 @@ HARMLESS_PACKAGES = frozenset(
     | {"loguru", "tensorboardX", "gym", "gymnasium", "torchinfo", "torchsummary", "torch"}
     | sys.stdlib_module_names
 ) - {"pickle", "importlib", "threading", "multiprocessing", "concurrent", "queue", "operator", "asyncio"}
+RESEEDING = (
+    *(".set_rng_state", ".set_rng_state_all", ".set_device_states", ".fork_rng"),
+    *(".manual_seed", ".manual_seed_all", ".default_generator.set_state"),
+)
 RUN_THEIR_ARGUMENTS = (
     "torch.multiprocessing",
     "torch.load",
@@ -64,6 +68,8 @@ RUN_THEIR_ARGUMENTS = (
 
 
 def call(run: Run, dotted: str, call: Call) -> Value:
+    if dotted.endswith(RESEEDING):
+        run.trace.reseeded = run.fresh_condition()
     return handler(dotted)(run, call)
 
 

@@ -1,7 +1,6 @@
 """The gradients that a custom Function's `backward` must take and return."""
 
 import ast
-import re
 
 from gradsense.facts.functions import (
     GradientCount,
@@ -12,9 +11,11 @@ from gradsense.flow.choices import settle
 from gradsense.flow.graph import Node
 from gradsense.flow.library import cuts, tensors
 from gradsense.flow.library.application import Application, is_no_tensor
-from gradsense.flow.places import Frame, Site
+from gradsense.flow.places import Frame, Site, callee_name
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Data, Function, Seq, Value
+
+PRODUCTS = ("mul", "matmul", "mm", "bmm", "linear")
 
 
 def check_upstream_count(run: Run, backward: Function, result: Value) -> None:
@@ -84,20 +85,36 @@ def _check_slots(run: Run, use: Application, site: Site, gradients: list[Value])
             run.facts.append(MisplacedGradient(site.span, "value-for-constant", use.name(position), other))
             gradients.clear()
             return
-    returned = site.node.value if type(site.node) is ast.Return else None
-    if type(returned) is ast.Tuple:
-        named = [_input_named_by(element, use.names) for element in returned.elts]
-        for position, meant in enumerate(named):
-            if meant is not None and position < meant < len(named) and named[meant] == position:
-                run.facts.append(MisplacedGradient(site.span, "swapped", use.name(position), use.name(meant)))
+    if use.factors and max(use.factors) < len(gradients):
+        # The gradient of each factor of a product needs the other one.
+        first, second = sorted(use.factors)
+        if all(_inputs_behind(run, use, gradients[slot]) == {slot} for slot in (first, second)):
+            run.facts.append(MisplacedGradient(site.span, "swapped", use.name(first), use.name(second)))
 
 
-def _input_named_by(gradient: ast.expr, inputs: list[str]) -> int | None:
-    """`grad_weight`, `weight_grad` and `dweight` say which input they belong to."""
-    if type(gradient) is not ast.Name:
-        return None
-    subject = re.sub(r"^(grad_?|d_?|g_?)|_?grad$", "", gradient.id, count=1)
-    return inputs.index(subject) if subject != gradient.id and subject in inputs else None
+def factors_of(run: Run, use: Application, output: Value) -> tuple[int, ...]:
+    """The positions of two inputs, if the output is a function of one times a function of the other."""
+    if type(output) is not Data or output.node.site is None:
+        return ()
+    written = output.node.site.node
+    is_operator = type(written) is ast.BinOp and type(written.op) in (ast.Mult, ast.MatMult)
+    if not is_operator and callee_name(written) not in PRODUCTS:
+        return ()
+    sides = [_inputs_behind(run, use, operand) for operand in output.node.operands]
+    is_separate = [len(side) for side in sides] == [1, 1] and sides[0] != sides[1]
+    return tuple(min(side) for side in sides) if is_separate else ()
+
+
+def _inputs_behind(run: Run, use: Application, value: Value) -> set[int]:
+    """The positions of the inputs that a value is computed from."""
+    seen: set[Data] = set()
+    waiting = tensors.inputs_of(run, [value])
+    while waiting:
+        if (data := waiting.pop()) not in seen:
+            seen.add(data)
+            if data.memory not in use.positions:
+                waiting += [data.memory, *tensors.inputs_of(run, data.node.operands)]
+    return {use.positions[data.memory] for data in seen if data.memory in use.positions}
 
 
 def through_slot(run: Run, use: Application, position: int, argument: Data) -> Node:

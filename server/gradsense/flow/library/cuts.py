@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Sequence
 
-from gradsense.flow.choices import constant, settle
+from gradsense.flow.choices import settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Loss, Node, blend
 from gradsense.flow.library import exits, tensors
 from gradsense.flow.places import Site, callee_name
@@ -11,7 +11,6 @@ from gradsense.flow.run import Run
 from gradsense.flow.values import Call, Data, Kind, Value
 from gradsense.source.text import Located
 
-SMALL_THRESHOLD = 0.1
 COPYING_CUTS = ("numpy", "number", "constructor", "rewrap")
 
 
@@ -85,13 +84,9 @@ def discrete(run: Run, how: Loss, operands: Sequence[Value], where: ast.expr, in
 def comparison(run: Run, operands: list[Value], where: ast.expr) -> Data:
     mask = discrete(run, "discrete", operands, where)
     for subject, bound in (operands, operands[::-1]):
-        limit = constant(run, bound)
-        near_zero = (
-            abs(limit) <= SMALL_THRESHOLD if isinstance(limit, int | float) else "eps" in bound.name.lower()
-        )
         if type(subject) is Data and subject.is_tensor and not (type(bound) is Data and bound.is_tensor):
             inner = settle(run, subject.node.operands[0]) if subject.node.op == "abs" else subject
-            mask.tests_for_zero = near_zero
+            mask.tests_for_zero = tensors.is_small(run, bound)
             mask.tested = inner if type(inner) is Data else subject
     return mask
 

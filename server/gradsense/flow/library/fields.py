@@ -54,6 +54,7 @@ def child(run: Run, data: Data, name: str) -> Data:
         "likely" if name in PARAMETER_NAMES else "unknown", blend([node]) if node.parents else node, data.born
     )
     made.parent = data
+    made.small = data.origin == "torch.finfo" and name in ("eps", "tiny")
     if data.attributes is None:
         data.attributes = {}
     data.attributes[name] = made

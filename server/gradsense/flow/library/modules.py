@@ -24,7 +24,7 @@ from gradsense.flow.values import (
 )
 
 MAKES_WEIGHTS = re.compile(r"nn\.(?:Linear|Conv|Parameter|Embedding|LSTM|GRU|MultiheadAttention)")
-CONSTRUCTOR = re.compile(r"= ([A-Z]\w+)\(")
+CONSTRUCTOR = re.compile(r"= (\w+)\(")
 
 
 def torch_base(cls: Class) -> str:
@@ -53,7 +53,7 @@ def _makes_weights(cls: Class) -> bool:
     """Judged by its text, and that of the classes beside it which it calls."""
     if cls.makes_weights is None:
         cls.makes_weights = False
-        text = "\n".join(cls.scope.source.lines[cls.node.lineno - 1 : cls.node.end_lineno])
+        text = "\n".join(cls.scope.source.bare_lines[cls.node.lineno - 1 : cls.node.end_lineno])
         used = (cls.scope.variables.get(name) for name in CONSTRUCTOR.findall(text))
         cls.makes_weights = bool(MAKES_WEIGHTS.search(text)) or any(
             type(c) is Class and _makes_weights(c) for c in used

@@ -4,7 +4,7 @@ import ast
 from typing import Literal
 
 from gradsense.facts.parameters import BadClosure, ExhaustedParameters, NonLeaf
-from gradsense.flow.choices import flag, settle
+from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.library import leaves, non_leaves, tensors
 from gradsense.flow.places import nested, span_of
@@ -29,6 +29,8 @@ def spend(run: Run, generator: Seq, where: ast.expr) -> None:
 def construct(run: Run, name: str, call: Call) -> Instance:
     optimizer = Instance(None, "optimizer", run.here(call.node))
     optimizer.builtin = name
+    # L-BFGS gathers its history within one step.
+    optimizer.has_state = bool(constant(run, call.get(2, "momentum"))) if name == "SGD" else name != "LBFGS"
     _initialise(run, optimizer, call)
     return optimizer
 
@@ -170,7 +172,7 @@ def step_unknown(run: Run, stepper: Data, call: Call) -> None:
     wraps = stepper.node.live & ~OPAQUE & ~_unclaimed(run) & run.trace.pending
     run.trace.surrendered |= unclaimed
     run.trace.pending &= ~pending
-    text = run.frame.source.text
+    text = run.frame.source.bare_text
     if stepper.differentiates or wraps:
         run.event("unknown", call.node, run.all_leaves)
     elif run.trace.optimizers or "zero_grad" in text or "clear_grad" in text:

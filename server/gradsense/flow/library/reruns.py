@@ -28,8 +28,7 @@ def check(run: Run, use: Application, inner: list[Backward]) -> None:
     drops = any(
         n.drops for backward in inner for n in ancestors(backward.root, lambda _, parent: parent.live)
     )
-    source = use.cls.scope.source
-    if drops and "rng" not in source.text and "seed" not in source.text_of(use.cls.node):
+    if drops and run.trace.reseeded < use.began:
         run.facts.append(BadCheckpoint(use.site.span, "differs"))
 
 

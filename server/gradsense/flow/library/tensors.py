@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from gradsense.facts.modes import InferenceTensorSaved
-from gradsense.flow.choices import settle
+from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend, join
 from gradsense.flow.library.operations import LOSSES, OPERATIONS, SAVE_BOTH_INPUTS, SAVED_SELECTORS, STATELESS
 from gradsense.flow.places import Site, span_of
@@ -14,6 +14,7 @@ from gradsense.flow.values import Call, Choice, Const, Data, Instance, Kind, Map
 from gradsense.source.text import Located
 
 STRONGEST_KIND_FIRST: tuple[Kind, ...] = ("tensor", "likely", "array", "unknown", "plain")
+SMALL = 0.1  # a threshold up to this size is there to tell zero from the rest
 
 
 def node_of(run: Run, data: Data) -> Node:
@@ -160,9 +161,12 @@ def generic(run: Run, op: str, call: Call, kind: Kind) -> Data:
 
 
 def arithmetic(run: Run, op: str, left: Value, right: Value, where: ast.expr) -> Data:
-    if _is_inert(left) and _is_inert(right):
-        return run.plain()
-    result = compute(run, op, (left, right), where)
+    is_inert = _is_inert(left) and _is_inert(right)
+    result = run.plain() if is_inert else compute(run, op, (left, right), where)
+    if op == "mul" and not result.is_tensor:
+        result.small = is_small(run, left) or is_small(run, right)
+    if is_inert:
+        return result
     operands = [operand for operand in (left, right) if type(operand) is Data]
     result.scalar = any(o.scalar for o in operands) and all(o.scalar or not o.is_tensor for o in operands)
     if any(operand.scaled for operand in operands):
@@ -170,6 +174,12 @@ def arithmetic(run: Run, op: str, left: Value, right: Value, where: ast.expr) ->
     if op == "bitwise":
         result.integral = True
     return result
+
+
+def is_small(run: Run, value: Value) -> bool:
+    """Whether a number is near zero, as far as the text shows."""
+    number = constant(run, value)
+    return abs(number) <= SMALL if isinstance(number, int | float) else type(value) is Data and value.small
 
 
 def _is_inert(value: Value) -> bool:

@@ -81,7 +81,10 @@ def call(
         callee.given += tuple(found.nodes)
     if follow and found.functions and run.fuel > 0:
         nodes += _call_back(run, found.functions, call)
-    _surrender(run, call, found, weights, callee)
+    name = _foreign_name(call, callee, origin)
+    _surrender(run, call, found, weights, callee, name)
+    if is_discarded(run, call) or type(run.frame.statement) is ast.With:  # it is called for its effect
+        run.trace.reseeded = run.fresh_condition()
     if any(type(argument) is Context for argument in arguments):
         run.mode = GRAD_UNKNOWN
     as_model = (
@@ -97,13 +100,21 @@ def call(
     if type(callee) is Data and callee.undefined and _derives_from_parameter(run, found):
         result.node.op, result.node.sure, result.node.holds = "layer", True, True
     result.origin = origin
-    if callee_name(call.node)[:1].isupper():
+    if name[:1].isupper():
         result.made = result.node.site
     if type(callee) is Data:
         callee.called = True
     if run.callees is not None and type(callee) is Data and found.tensors:
         run.callees.append((callee, run.here(call.node)))
     return result
+
+
+def _foreign_name(call: Call, callee: Data | Instance | None, origin: str) -> str:
+    """The name that unreadable code gave the callee; none if all we have is a variable that holds it."""
+    if origin:
+        return origin.rpartition(".")[2]
+    is_variable = type(call.node) is ast.Call and type(call.node.func) is ast.Name
+    return "" if is_variable and callee and callee.name else callee_name(call.node)
 
 
 def _derives_from_parameter(run: Run, found: Reach) -> bool:
@@ -121,12 +132,11 @@ def _call_back(run: Run, functions: list[Value], call: Call) -> list[Node]:
 
 
 def _surrender(
-    run: Run, call: Call, found: Reach, weights: list[Node], callee: Data | Instance | None
+    run: Run, call: Call, found: Reach, weights: list[Node], callee: Data | Instance | None, name: str
 ) -> None:
     _disturb(found)
     discarded = is_discarded(run, call)
     exposed = found.parameters
-    name = callee_name(call.node)
     if name.endswith("_") or (not discarded and not name[:1].isupper()):
         # A function that is handed a weight fills it or computes with it.
         exposed &= ~union(given.leaf.bit for given in call.everything if type(given) is Data and given.leaf)

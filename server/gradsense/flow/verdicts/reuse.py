@@ -173,7 +173,7 @@ def _needs_no_caller(how: How, carrier: Node, store: Store | None) -> bool:
     if how != "computed-once" or store is None:
         return False
     function, attribute = store.site.frame.function, spelling(store.target).rpartition(".")[2]
-    assignments = re.findall(rf"\.{re.escape(attribute)}\s*=[^=]", store.site.frame.source.text)
+    assignments = re.findall(rf"\.{re.escape(attribute)}\s*=[^=]", store.site.frame.source.bare_text)
     return function is not None and function.name == "__init__" and len(assignments) < 2
 
 

@@ -13,7 +13,7 @@ from gradsense.flow.verdicts.usage import Usage
 def judge(run: Run, usage: Usage) -> None:
     _swapped_optimizers(run, usage)
     _undone_freezes(run, usage)
-    _rebuilt_optimizers(run)
+    _rebuilt_optimizers(run, usage)
 
 
 def _swapped_optimizers(run: Run, usage: Usage) -> None:
@@ -37,13 +37,18 @@ def _undone_freezes(run: Run, usage: Usage) -> None:
             run.facts.append(FreezeUndone(site.statement_span, "replaced", (leaf.name,), frozen.span))
 
 
-def _rebuilt_optimizers(run: Run) -> None:
-    """One that takes several steps before it is dropped belongs to a phase, a client or an inner loop."""
+def _rebuilt_optimizers(run: Run, usage: Usage) -> None:
+    """One that takes several steps before it is dropped belongs to a phase, a client or an inner loop.
+
+    Weights that are set by hand, as in federated learning, rightly start afresh.
+    """
     earlier: dict[object, Instance] = {}
     for optimizer in run.trace.optimizers:
         site = optimizer.site
         last, earlier[site.node] = earlier.get(site.node), optimizer
-        if last is None or not (same := last.held & optimizer.held) or "Adam" not in optimizer.builtin:
+        if last is None or not optimizer.has_state:
+            continue
+        if not (same := last.held & optimizer.held) or same & usage.written:
             continue
         steps = [e.site for e in run.trace.events if e.kind == "step" and e.optimizer is last]
         is_single = len(steps) == 1 and steps[0].loops == last.site.loops and not last.site.guard

@@ -86,8 +86,8 @@ def expression_for(frame: Frame, wanted: Value) -> str:
 def mentioned_elsewhere(run: Run, site: Site, attribute: str) -> bool:
     """Whether a function that this run did not enter touches the attribute."""
     source = site.frame.source
-    for match in re.finditer(rf"\.{re.escape(attribute)}\b", source.text):
-        line = source.text.count("\n", 0, match.start()) + 1
+    for match in re.finditer(rf"\.{re.escape(attribute)}\b", source.bare_text):
+        line = source.bare_text.count("\n", 0, match.start()) + 1
         if not any(n.lineno <= line <= (n.end_lineno or 0) for n in run.trace.entered):
             return True
     return False

@@ -12,7 +12,8 @@ def check(fact: WrongGradient, context: Context) -> Iterator[Finding]:
         f"the gradient that {named(fact.function, 'this Function')} returns for "
         f"{named(fact.input, 'an input')} "
         "is not the slope of its `forward`",
-        advice="derive it again, and test it with `torch.autograd.gradcheck` on random inputs in float64",
+        advice="derive it again, and test it with `torch.autograd.gradcheck` on random inputs in float64; "
+        "if it is a surrogate on purpose, add `# gradsense: ignore[wrong-gradient]` to this line",
         severity="warning",
     )
 
@@ -26,6 +27,9 @@ RULE = Rule(
 Autograd trusts whatever `backward` returns. A probe compares it with finite differences on the inputs that
 the program really used. A slip can be invisible at special values, such as weights that are all one, so
 test with random ones.
+
+A surrogate gradient differs on purpose. A probe recognises the common kinds by what they compute; for any
+other, put `# gradsense: ignore[wrong-gradient]` on the `return`.
 """,
     bad="""
 import torch
