@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: pages old-pair demo test lint score
+.PHONY: pages old-pair demo test lint score ecosystem
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -24,7 +24,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 score: $(INSTALLED)
-	PYTHONPATH=tests $(BIN)/python -m score $(ONLY)
+	PYTHONPATH=tests $(BIN)/python -m score $(ONLY) $(if $(ACCEPT),--accept)
+
+ecosystem: $(INSTALLED)
+	PYTHONPATH=tests $(BIN)/python -m ecosystem --clones "$(CLONES)" $(ONLY) $(if $(ACCEPT),--accept)
 
 pages: $(INSTALLED)
 	$(BIN)/python tests/rules/write_pages.py

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import torch
 import torch._dynamo  # optimizers import it, which takes a second
 
+from flow.invariance import changed_findings
 from gradsense.workspace.fixing import fix
 from repairing import observed, with_preview
 
@@ -37,6 +38,7 @@ def scored(programs, jobs):
 
 
 def score(program):
+    """Each witness's score, and the rewrites that change what the check finds."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         text = program.path.read_text()
@@ -46,7 +48,9 @@ def score(program):
         workspace = with_preview()
         report = workspace.check([str(folder / file) for file in ("train.py", *program.modules)])
         repair = _repair(program, folder, fix(workspace, report, unsafe=True))
-        return {"check": _judged(program, report.findings, repair), "run": _judged(program, seen)}
+        scores = {"check": _judged(program, report.findings, repair), "run": _judged(program, seen)}
+    with tempfile.TemporaryDirectory() as name:
+        return scores, list(changed_findings(text, program.modules, Path(name).resolve()))
 
 
 def _judged(program, findings, repair=""):
