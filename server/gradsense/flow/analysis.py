@@ -101,7 +101,7 @@ def analyse(
 
 
 def is_about_autograd(source: Source) -> bool:
-    return any(sign in source.text for sign in SIGNS) or "__main__" in source.text
+    return any(sign in source.text and sign in source.bare_text for sign in (*SIGNS, "__main__"))
 
 
 def _conclude(run: Run) -> list[Timeline]:
