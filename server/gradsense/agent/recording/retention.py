@@ -87,11 +87,12 @@ class Retention:
         if not is_a(model, nn.Module):
             return
         is_training = vars(model).get("training", True)
-        key = place, is_training
-        if self._scans[key, runs] >= 2 or key in self._suspects:
+        # In training mode only the length of the loop says that this is an evaluation.
+        key, enough = (place, is_training), 2 * _ENOUGH if is_training else _ENOUGH
+        if runs < enough or self._scans[key, runs] >= 2 or key in self._suspects:
             return
         self._scans[key, runs] += 1
-        for fact, graph in self._search(frames[inside[-1] :], _forward_passes, _ENOUGH - 1)[:1]:
+        for fact, graph in self._search(frames[inside[-1] :], _forward_passes, enough - 1)[:1]:
             fact.fields["evaluation"] = True
             self._suspects[key] = fact, list(set(graph.stamps.values()))
             if is_training:

@@ -16,8 +16,7 @@ class Application:
         self.arguments = arguments
         self.open = open  # how many arguments there are is unknown
         self.stand_ins: list[Value] = []
-        self.positions = {given.memory: at for at, given in enumerate(arguments) if type(given) is Data}
-        self.factors: tuple[int, ...] = ()  # the positions of two inputs whose product is the output
+        self.factors: set[Data] = set()  # the two tensors whose product is the output
         self.names: list[str] = []
         self.forward_callees: list[tuple[Instance | Data, Site]] = []
         self.backward_callees: list[tuple[Instance | Data, Site]] = []

@@ -42,6 +42,8 @@ def check_backward(run: Run, use: Application, frame: Frame, upstream: list[Data
             slots.append([])
         elif _check_count(run, use, site, gradients):
             _check_slots(run, use, site, gradients)
+            if upstream:
+                _check_order(run, use, site, gradients, upstream[0])
             slots.append(gradients)
     if slots and len(slots) == len(returns):
         for position in range(len(use.arguments)):
@@ -85,36 +87,28 @@ def _check_slots(run: Run, use: Application, site: Site, gradients: list[Value])
             run.facts.append(MisplacedGradient(site.span, "value-for-constant", use.name(position), other))
             gradients.clear()
             return
-    if use.factors and max(use.factors) < len(gradients):
-        # The gradient of each factor of a product needs the other one.
-        first, second = sorted(use.factors)
-        if all(_inputs_behind(run, use, gradients[slot]) == {slot} for slot in (first, second)):
-            run.facts.append(MisplacedGradient(site.span, "swapped", use.name(first), use.name(second)))
 
 
-def factors_of(run: Run, use: Application, output: Value) -> tuple[int, ...]:
-    """The positions of two inputs, if the output is a function of one times a function of the other."""
-    if type(output) is not Data or output.node.site is None:
-        return ()
-    written = output.node.site.node
+def _check_order(run: Run, use: Application, site: Site, gradients: list[Value], upstream: Data) -> None:
+    """The gradient of each factor of a product is the upstream times the other factor, never itself."""
+    inputs = [given.memory if type(given) is Data else None for given in use.arguments[: len(gradients)]]
+    slots = [
+        slot
+        for slot, own in enumerate(inputs)
+        if own in use.factors and factors_of(run, gradients[slot]) == {own, upstream}
+    ]
+    if len(slots) == len(use.factors) == 2:
+        run.facts.append(MisplacedGradient(site.span, "swapped", use.name(slots[0]), use.name(slots[1])))
+
+
+def factors_of(run: Run, value: Value) -> set[Data]:
+    """The memory of the two tensors that a value is the product of; empty for any other value."""
+    if type(value) is not Data or value.node.site is None:
+        return set()
+    written = value.node.site.node
     is_operator = type(written) is ast.BinOp and type(written.op) in (ast.Mult, ast.MatMult)
-    if not is_operator and callee_name(written) not in PRODUCTS:
-        return ()
-    sides = [_inputs_behind(run, use, operand) for operand in output.node.operands]
-    is_separate = [len(side) for side in sides] == [1, 1] and sides[0] != sides[1]
-    return tuple(min(side) for side in sides) if is_separate else ()
-
-
-def _inputs_behind(run: Run, use: Application, value: Value) -> set[int]:
-    """The positions of the inputs that a value is computed from."""
-    seen: set[Data] = set()
-    waiting = tensors.inputs_of(run, [value])
-    while waiting:
-        if (data := waiting.pop()) not in seen:
-            seen.add(data)
-            if data.memory not in use.positions:
-                waiting += [data.memory, *tensors.inputs_of(run, data.node.operands)]
-    return {use.positions[data.memory] for data in seen if data.memory in use.positions}
+    factors = {data.memory for data in tensors.inputs_of(run, value.node.operands)}
+    return factors if len(factors) == 2 and (is_operator or callee_name(written) in PRODUCTS) else set()
 
 
 def through_slot(run: Run, use: Application, position: int, argument: Data) -> Node:

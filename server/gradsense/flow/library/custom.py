@@ -73,7 +73,7 @@ def apply(run: Run, cls: Class, call: Call) -> Value:
     result = settle(run, returned)
     outputs = list(result.items) if type(result) is Seq else [result]
     if type(backward) is Function:
-        use.factors = contracts.factors_of(run, use, returned)
+        use.factors = contracts.factors_of(run, returned)
         if returned is result and {*decorator_names(forward), *decorator_names(backward)} <= PLAIN_DECORATORS:
             contracts.check_upstream_count(run, backward, result)
         _without_grad(run, site, "backward")
