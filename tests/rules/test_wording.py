@@ -136,6 +136,26 @@ for step in range(12):
     {1}.{0}(loss)
 """
 
+UNUSED_FEATURES = """
+class Deep(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(12))
+    def forward(self, x):
+        features = [x]
+        for layer in self.layers:
+            features.append(layer(features[-1]))
+        return features
+model = Deep()
+opt = torch.optim.SGD(model.parameters(), lr=0.01)
+for step in range(6):
+    shown = model(X)
+    opt.zero_grad()
+    model(X)[-1].square().mean().backward()
+    opt.step()
+print(shown)
+"""
+
 SURROGATE = """
 class Leaky(torch.autograd.Function):
     "A surrogate gradient, on purpose."
@@ -159,6 +179,7 @@ PROGRAMS = {
     "computed once": (COMPUTED_ONCE, "graph-reused", None),
     "sum for nothing": (SUMMED_IN_TRAINING_MODE.format(".item()"), "graph-retained", "graph-retained"),
     "sum for a loss": (SUMMED_IN_TRAINING_MODE.format(".backward()"), None, None),
+    "features of one call": (UNUSED_FEATURES, None, None),
     "other dropout": (RECOMPUTED.format("pass"), "checkpoint-differs", "checkpoint-differs"),
     "same dropout": (RECOMPUTED.format("torch.set_rng_state(ctx.state)"), None, None),
     "swapped": (PRODUCT.format("second, first"), "misplaced-gradient", "wrong-gradient"),

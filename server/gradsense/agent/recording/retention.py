@@ -92,7 +92,15 @@ class Retention:
         if runs < enough or self._scans[key, runs] >= 2 or key in self._suspects:
             return
         self._scans[key, runs] += 1
-        for fact, graph in self._search(frames[inside[-1] :], _forward_passes, enough - 1)[:1]:
+
+        def repeats(graph: Graph) -> int:  # unlike the features of one call, which repeats its layers
+            stamps = graph.stamps.values()
+            return len(
+                {s.clock for s in stamps if s.stack == call.stack and s.clock > self._run.last_backward}
+            )
+
+        count = repeats if is_training else _forward_passes
+        for fact, graph in self._search(frames[inside[-1] :], count, enough - 1)[:1]:
             fact.fields["evaluation"] = True
             self._suspects[key] = fact, list(set(graph.stamps.values()))
             if is_training:
