@@ -46,7 +46,7 @@ class SavedTensorsMisused(NamedTuple):
     # overwritten: a second save_for_backward call replaces the first.
     # skipped: site is the condition under which forward did not store what backward reads.
     site: Span
-    how: Literal["count", "not-unpacked", "order", "non-tensor", "overwritten", "skipped"]
+    how: Literal["count", "not-unpacked", "non-tensor", "overwritten", "skipped"]
     saved_at: Span | None = None
 
 

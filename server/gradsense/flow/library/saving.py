@@ -47,15 +47,10 @@ def watch_saved_tensors(run: Run, use: Application, backward: Function) -> None:
     if type(saved) is not Seq or saved_at is None:
         return
 
-    def report(how: Literal["count", "not-unpacked", "order"]) -> None:
+    def report(how: Literal["count", "not-unpacked"]) -> None:
         run.facts.append(SavedTensorsMisused(backward.scope.source.span(unpacking), how, saved_at.span))
 
     saved.on_misuse = report
-    target = unpacking.targets[0]
-    if isinstance(target, ast.Tuple | ast.List) and type(saved_at.node) is ast.Call:
-        before, after = ([ast.unparse(node) for node in nodes] for nodes in (saved_at.node.args, target.elts))
-        if before != after and sorted(before) == sorted(after):
-            report("order")
 
 
 def _attributes(run: Run, use: Application) -> list[tuple[Site, Data]]:

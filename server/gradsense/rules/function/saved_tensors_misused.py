@@ -26,7 +26,6 @@ from gradsense.rules.rule import Rule
 _MESSAGES = {
     "count": "this unpacks a different number of tensors than `forward` saved, so it raises",
     "not-unpacked": "`saved_tensors` is a tuple even if it holds one tensor, so using it as a tensor fails",
-    "order": "these names are not in the order in which the tensors were saved, so the gradient is wrong",
     "non-tensor": "`save_for_backward` takes only tensors, so this raises",
     "skipped": "this condition kept `forward` from storing what `backward` reads, so `backward` raises",
     "overwritten": "this second `save_for_backward` replaces the first, whose tensors `backward` needs",
