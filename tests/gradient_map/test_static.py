@@ -85,6 +85,7 @@ def test_one_helper_serves_three_backwards():
         ("torch.stack([p, q]).mean()", [("p", 0.5), ("q", 0.5)]),
         ("torch.add(p, q, alpha=2)", [("loss", 1)]),
         ("p + p + q", [("p", 2), ("q", 1)]),
+        ("(-b.bias[0]).exp() * p + q", [("p", "(-b.bias[0]).exp()"), ("q", 1)]),
         ("p * q", [("loss", 1)]),
         ("torch.zeros(()) + p + 1e-8", [("p", 1)]),
         ("a(x).sum() - a(2 * x).sum()", [("loss", 1)]),
@@ -161,6 +162,54 @@ def test_the_entropy_of_a_normal_leaves_its_mean_alone(mapped):
         (score + entropy).backward()
     """).tables
     assert states(table) == {"score": {"a": "reaches", "b": "reaches"}, "entropy": {"b": "reaches"}}
+
+
+def test_a_loss_keeps_its_name_on_each_branch(mapped):
+    [table] = mapped("""
+        if sys.argv[1]:
+            value = 0.5 * a(x).abs().mean()
+        else:
+            value = 0.5 * a(x).pow(2).mean()
+        policy = b(x).mean()
+        (policy + 2 * value).backward()
+    """).tables
+    assert terms(table) == [("policy", 1, False), ("value", 2, False), ("value", 2, False)]
+
+
+def test_an_installed_model_can_be_seen_to_be_frozen_or_stopped(mapped):
+    [table] = mapped("""
+        teacher, student = elsewhere.Net().requires_grad_(False), elsewhere.Net().train()
+        goal, own = teacher(x), student(x)
+        imitation, probe = F.mse_loss(own, goal), a(own.detach()).sum()
+        (imitation + probe).backward()
+    """).tables
+    assert states(table) == {
+        "imitation": {"teacher": "frozen", "student": "unknown"},
+        "probe": {"a": "reaches", "student": "stopped"},
+    }
+
+
+def test_the_arguments_of_a_function_without_a_caller_may_be_models(mapped):
+    [table] = mapped("""
+        def distil(student, teacher, batch):
+            with torch.no_grad():
+                goal = teacher(batch)
+            loss = F.mse_loss(student(batch), goal)
+            loss.backward()
+    """).tables
+    assert (table.basis.kind, states(table)) == (
+        "assumed",
+        {"loss": {"teacher": "stopped", "student": "unknown"}},
+    )
+
+
+def test_a_copy_that_is_loaded_again_and_again_is_a_target(mapped):
+    [table] = mapped("""
+        for step in range(9):
+            F.mse_loss(a(x), b(x).detach()).backward()
+            b.load_state_dict(a.state_dict())
+    """).tables
+    assert [(row.name, row.is_target) for row in table.rows] == [("a", False), ("b", True)]
 
 
 def test_a_depth_that_is_not_given_is_a_star(mapped):

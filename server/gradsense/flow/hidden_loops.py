@@ -87,7 +87,8 @@ def _take_turns(run: Run, module: Instance, step: Function, listed: list[Instanc
     for index, optimizer in enumerate(listed):
         call = _batch(run, step)
         call.args[2] = Const(index)
-        frameworks.module_method(run, module, "toggle_optimizer", call.having(optimizer))
+        if not optimizer.incomplete:
+            frameworks.module_method(run, module, "toggle_optimizer", call.having(optimizer))
         _train_on(run, run.call(step, call.after(module)), step, [optimizer])
         frameworks.module_method(run, module, "untoggle_optimizer", call.having(optimizer))
 

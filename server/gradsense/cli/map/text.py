@@ -15,7 +15,7 @@ from gradsense.source.text import Source
 from gradsense.trace import Term
 
 WIDTH = 80
-_HEADING_WIDTH = 18  # a longer name of a term is wrapped
+_HEADING_WIDTH = 24  # a longer name of a term is wrapped
 _LABEL_WIDTH = 44  # a longer name of a module has a line to itself
 _MOST_ROWS = 20  # in a longer table, a module whose layers are all alike has one row
 _OUTLIER = 100  # a norm so many times off its siblings' is not folded with them
@@ -142,7 +142,8 @@ def _heading(term: Term) -> list[str]:
 
 
 def _narrowed(text: str) -> list[str]:
-    return textwrap.wrap(text, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False) or [""]
+    is_name = text.partition(" [")[0].isidentifier()  # which is kept whole, unlike code
+    return textwrap.wrap(text, _HEADING_WIDTH, break_long_words=not is_name, break_on_hyphens=False) or [""]
 
 
 def _text(cells: Sequence[Cell]) -> str:

@@ -75,6 +75,8 @@ def call(
 ) -> Data:
     arguments = call.everything
     found = reach(run, arguments)
+    if run.notes and type(callee) is Data and found.tensors:
+        run.notes.called(callee, call.node)
     weights = own_parameters(callee) if callee else []
     nodes = found.nodes + weights + ([callee.node] if type(callee) is Data else [])
     if run.notes and type(callee) is Instance and callee.role == "object":
@@ -93,7 +95,7 @@ def call(
         and (bool(callee.presumed) or any(d.is_tensor for d in found.tensors))
     )
     result = Data("likely" if as_model else "unknown", CONSTANT, run.guard)
-    nodes = [node for node in nodes if node.parents or node.live > OPAQUE]
+    nodes = [node for node in nodes if node.parents or node.live > OPAQUE or (run.notes and node.cuts)]
     if not nodes and type(callee) is Data and any(data.kind != "plain" for data in found.tensors):
         nodes = [UNREADABLE]  # it was computed from something, so it may be a model's output
     result.node = tensors.unreadable_result(run, nodes, OPAQUE, call.node)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gradsense.findings import Span
-from gradsense.flow.graph import OPAQUE, Leaf, members, union
+from gradsense.flow.graph import OPAQUE, Leaf, ancestors, members, union
 from gradsense.flow.mapping.models import owners
 from gradsense.flow.mapping.reading import Reading
 from gradsense.flow.mapping.routes import Routes, Survey
@@ -38,6 +38,12 @@ def _summed_up(passes: Sequence[Arrival]) -> Arrival:
     return best._replace(stops=tuple(sorted({stop for arrival in passes for stop in arrival.stops})))
 
 
+def _follows_another(leaf: Leaf) -> bool:
+    """It is given the values of other weights again and again."""
+    history = ancestors(leaf.data.node, lambda child, _: child.op in ("join", "overwritten"))
+    return leaf.written and any(node.op == "cut" and node.site and node.site.loops for node in history)
+
+
 class Export:
     """Sets of parameters are bit masks over their addresses, where the run's are over its leaves."""
 
@@ -59,7 +65,7 @@ class Export:
         places: dict[tuple[object, ...], list[Pass]] = {}
         for backward in self._run.trace.backwards:
             if backward.accumulates and not backward.inner:
-                places.setdefault(tuple(site.node for site in backward.site.callers()), []).append(backward)
+                places.setdefault(self._place(backward), []).append(backward)
         sightings = [[s for backward in passes for s in self._sight(backward)] for passes in places.values()]
         used = union(sighting.survey.reach.used for group in sightings for sighting in group)
         bits = self._parameters_to_show(used)
@@ -68,6 +74,12 @@ class Export:
         backwards = tuple(dict.fromkeys(map(self._backward, filter(None, sightings))))
         stops = (Stop(*key, self._indices(behind), DERIVED) for key, (_, behind) in self._stops.items())
         return Trace(parameters, tuple(self._optimizers), tuple(stops), backwards)
+
+    def _place(self, backward: Pass) -> tuple[object, ...]:
+        """The same for the passes of one backward. A helper that calls backward has one for each caller."""
+        route = [(s.frame.source, s.node.lineno, s.node.col_offset) for s in backward.site.callers()]
+        turn = next(self._stepping(backward), None) if self._run.trace.hidden_loop else None
+        return (turn, *route)
 
     def _sight(self, backward: Pass) -> Iterator[Sighting]:
         routes = Routes(self._run, self._bits, backward.site.guard, backward.root)
@@ -84,7 +96,7 @@ class Export:
     def _parameters_to_show(self, used: int) -> list[int]:
         """Bits. A function that we called ourselves cannot show that a parameter is never used."""
         trace = self._run.trace
-        is_whole = trace.kind == "program" or trace.hidden_loop or trace.backwards[-1].assumed
+        is_whole = trace.kind == "program" or trace.hidden_loop
         period = range(trace.began, trace.backwards[-1].site.time) if is_whole else ()
         active = used | self._mask(self._held)
         models = {owner.address.model for leaf, owner in self._owners.items() if self._bits[leaf] & active}
@@ -102,10 +114,7 @@ class Export:
     def _disuse(self, group: Sequence[Leaf]) -> tuple[Disuse, Span | None]:
         run, trace = self._run, self._run.trace
         mask = union(leaf.bit for leaf in group)
-        is_written = all(leaf.written for leaf in group) and any(
-            write.site.loops for leaf in group for write in leaf.data.memory.writes
-        )
-        if is_written and not mask & (self._held | trace.graded | trace.surrendered):
+        if all(map(_follows_another, group)) and not mask & (self._held | trace.graded | trace.surrendered):
             return "target", None
         if all(leaf.frozen_at and not leaf.data.node.live for leaf in group):
             return "frozen", span_of(group[0].frozen_at)
@@ -160,7 +169,8 @@ class Export:
         terms = [sighting.term for sighting in sightings]
         weight = terms[0].weight if len({term.weight for term in terms}) == 1 else VARYING
         number, text = (None, weight.text) if weight.factors else (weight.number, "")
-        is_constant = not any(node.live for term in terms for node in term.nodes)
+        is_learned = any(node.live > OPAQUE for term in terms for node in term.factors)
+        is_constant = not is_learned and not any(node.live for term in terms for node in term.nodes)
         reason = SOMETIMES if len(terms) < passes or all(term.is_conditional for term in terms) else ""
         is_opaque = any(node.live & OPAQUE for term in terms for node in term.nodes)
         if is_opaque and not any(arrival.state in PREFERRED[:2] for arrival in arrivals):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradsense.flow.graph import CONSTANT, UNREADABLE, Node
+from gradsense.flow.library.leaves import presume_module
 from gradsense.flow.paths import UNNAMED
 from gradsense.flow.places import Site
 from gradsense.flow.run import Run
@@ -91,6 +92,13 @@ class Notes:
             for key, entry in value.entries.items():
                 if isinstance(key, str):
                     self.name(entry, key, expression)
+
+    def called(self, callee: Data, where: ast.expr) -> None:
+        """What a caller that is not in sight hands over, to be called on tensors, may be a model."""
+        if callee.name and callee.kind == "unknown" and not (callee.origin or callee.node.parents):
+            presume_module(self.run, callee, where)
+            if callee not in self.names:
+                self.name(callee, callee.name.removeprefix("self."), where)
 
     def stored(self, target: ast.expr, holder: object, value: Value) -> None:
         """`holder` is what `stores.remember` is given: the owner, and the key or attribute in it."""

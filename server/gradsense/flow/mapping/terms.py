@@ -40,7 +40,7 @@ class Summand(NamedTuple):
     nodes: frozenset[Node]
     is_reduced: bool  # it sums up a tensor
     weight: Weight = Weight()
-    factors: frozenset[Node] = frozenset()  # of its weight, which may have come through stops
+    factors: frozenset[Node] = frozenset()  # of its weight, which may be learned or have come through stops
     is_conditional: bool = False
 
     @property
@@ -66,19 +66,20 @@ class _Splitter:
         self.notes = notes
         self.backward = backward
         self.sums: set[str] = set()  # the names of what has been split
-        self._known: dict[tuple[Origin, bool], list[Summand] | None] = {}
+        self._known: dict[tuple[Origin, bool, bool], list[Summand] | None] = {}
 
     def named(self, origin: Origin, outer: Origin | None, is_whole: bool) -> list[Summand]:
         """Its terms. It is one itself if it has a name, and its parts would show nothing that it does not."""
         if origin.node.condition:
             origin = self.notes.origin_of(origin.node.under(self.backward.site.guard))
-        if (origin, is_whole) not in self._known:
-            self._known[origin, is_whole] = self._split(origin, is_whole)
-        parts = self._known[origin, is_whole]
-        if not parts:
-            return [self._term(origin)]
         names = {name.text for name in self._names(origin)}
         is_running_total = outer is not None and not names.isdisjoint(self._names_of_sum(outer))
+        key = origin, is_whole, is_running_total
+        if key not in self._known:
+            self._known[key] = self._split(*key)
+        parts = self._known[key]
+        if not parts:
+            return [self._term(origin)]
         if names and not is_running_total and _are_one(parts, self._names(origin)[0]):
             return [self._term(origin)._replace(is_reduced=all(part.is_reduced for part in parts))]
         self.sums |= names if len(parts) > 1 else set()
@@ -104,11 +105,11 @@ class _Splitter:
         )
         return Summand(name, () if is_call_nearer else names, site, frozenset({origin.node}), is_reduced)
 
-    def _split(self, origin: Origin, is_whole: bool) -> list[Summand] | None:
+    def _split(self, origin: Origin, is_whole: bool, is_running_total: bool) -> list[Summand] | None:
         node, op = origin.node, origin.op or origin.node.op
         operands = origin.operands or [self.notes.origin_of(parent) for parent in node.parents]
         if node.condition:
-            return self._either(origin, is_whole)
+            return self._either(origin, origin if is_running_total else None, is_whole)
         if node.cut:
             return None
         if op in ("add", "sub", "stack", "outputs") and (op == "stack" or len(origin.operands) in (0, 2)):
@@ -129,9 +130,9 @@ class _Splitter:
             return _weighted(self.named(first, origin, is_whole), Weight(-1.0 if op == "neg" else 1.0))
         return self._reduced(first, origin, is_whole) if op in ("sum", "mean") else None
 
-    def _either(self, origin: Origin, is_whole: bool) -> list[Summand]:
+    def _either(self, origin: Origin, outer: Origin | None, is_whole: bool) -> list[Summand]:
         arms = [self.notes.origin_of(node) for node in origin.node.parents]
-        yes, no = ([] if arm.node is CONSTANT else self.named(arm, origin, is_whole) for arm in arms)
+        yes, no = ([] if arm.node is CONSTANT else self.named(arm, outer, is_whole) for arm in arms)
         on_both = {term.key for term in yes} & {term.key for term in no}
         return _merged(
             term._replace(is_conditional=term.is_conditional or term.key not in on_both) for term in yes + no
@@ -141,7 +142,7 @@ class _Splitter:
         left, right = origin.operands
         if origin.op == "mul" and _rank(left) < _rank(right):
             left, right = right, left
-        if type(left) is not Origin or _rank(right) >= min(_rank(left), _TRAINED):
+        if type(left) is not Origin or _rank(right) >= _rank(left):
             return None
         terms = self.named(left, origin, is_whole)
         if type(right) is Const:
@@ -164,16 +165,13 @@ class _Splitter:
         return terms if is_scalar or are_losses else None
 
 
-_TRAINED = 4
-
-
 def _rank(operand: Origin | Const) -> int:
     """Of two factors, the one of higher rank is the loss, and the other is its weight."""
     if isinstance(operand, Const):
         return 0
     node, data = operand.node, operand.data
     if node.live > OPAQUE:
-        return _TRAINED
+        return 5 if data and data.scalar else 4  # a weight may be learned
     if node.live and node.op != "unknown" and (data is None or data.is_tensor):
         return 3
     return 2 if node.cuts or (data and data.is_tensor) or (node.live and node.parents) else 1
