@@ -212,6 +212,40 @@ def test_a_copy_that_is_loaded_again_and_again_is_a_target(mapped):
     assert [(row.name, row.is_target) for row in table.rows] == [("a", False), ("b", True)]
 
 
+def test_a_model_is_stopped_by_the_copy_that_is_trained_in_its_place(mapped):
+    [table] = mapped("""
+        import copy
+        for task in range(9):
+            adapted = copy.deepcopy(a)
+            loss = adapted(x).sum()
+            loss.backward()
+    """).tables
+    assert states(table) == {"loss": {"a": "stopped", "adapted": "reaches"}}
+
+
+def test_a_function_that_writes_to_its_input_joins_the_graph(mapped):
+    [table] = mapped("""
+        class AddTo(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, state, update):
+                ctx.mark_dirty(state.add_(update))
+                return state
+            @staticmethod
+            def backward(ctx, gradient):
+                return gradient, gradient
+        state = a(x)
+        AddTo.apply(state, b(x))
+        loss = state.sum()
+        loss.backward()
+    """).tables
+    assert states(table) == {"loss": {"a": "reaches", "b": "reaches"}}
+
+
+def test_what_a_derivative_depends_on_is_assumed():
+    judging, penalty = program("gan").tables[0].columns
+    assert (judging.cells["D.0"].basis.kind, penalty.cells["D.0"].basis.kind) == ("derived", "assumed")
+
+
 def test_a_depth_that_is_not_given_is_a_star(mapped):
     [table] = mapped("""
         net = nn.Sequential(*[nn.Linear(2, 2) for _ in range(elsewhere.depth())])

@@ -170,4 +170,8 @@ def _output(run: Run, use: Application, output: Value, node: Node, call: Call) -
     is_input = any(type(given) is Data and given.memory is output.memory for given in use.stand_ins)
     if is_input and output.kind == "tensor" and "*dirty" not in use.context.attributes:
         data.sealed = "function-view"
+    elif is_input and run.notes:  # it is marked dirty, so the caller's own tensor has the new history
+        for argument in use.arguments:
+            if type(argument) is Data and argument.memory is output.memory and not argument.leaf:
+                tensors.set_node(run, argument, data.node)
     return data

@@ -16,6 +16,7 @@ from gradsense.flow.values import Instance
 from gradsense.trace import DERIVED, Arrival, Backward, Basis, Disuse, Optimizer, Parameter, Stop, Term, Trace
 
 PREFERRED = ("reaches", "unknown", "stopped", "frozen")  # where the passes of a loop differ
+IN_DERIVATIVE = "through a derivative, which is taken to depend on it"
 SOMETIMES = "only on some branches, or in some passes of a loop"
 
 
@@ -193,7 +194,8 @@ class Export:
             if bit & reach.certain & ~left_out:
                 yield arrival._replace(state="reaches", basis=DERIVED)
             elif bit & reach.firm & ~left_out and not frozen_at:
-                yield arrival._replace(state="reaches", basis=_assumed(SOMETIMES))
+                reason = IN_DERIVATIVE if bit & survey.in_derivative else SOMETIMES
+                yield arrival._replace(state="reaches", basis=_assumed(reason))
             elif bit & reach.possible & ~left_out:
                 doubts = (doubt for mask, doubt in survey.doubts if mask & bit and not bit & reach.firm)
                 reason = next(doubts, "it is frozen on a condition that the text does not decide")

@@ -35,7 +35,7 @@ class Reach(NamedTuple):
     used: int = 0  # the value depends on them
     possible: int = 0  # a gradient may get there
     firm: int = 0  # it does, on some branch
-    certain: int = 0  # on every branch
+    certain: int = 0  # on every branch, and not only through a derivative
 
 
 class Survey(NamedTuple):
@@ -44,13 +44,14 @@ class Survey(NamedTuple):
     frozen: dict[int, Site]  # by a parameter's bit
     trainable: int  # those of the used that may require grad
     doubts: list[tuple[int, str]]  # why a gradient may not get to these
+    in_derivative: int  # those behind a gradient that was itself taken with create_graph
 
 
 class Routes:
     """The graph, as a backward under this guard sees it."""
 
     def __init__(self, run: Reading, bits: Mapping[Leaf, int], guard: Guard, root: Node) -> None:
-        self._run, self._bits, self._guard = run, bits, guard
+        self._run, self._bits, self._guard, self._root = run, bits, guard, root
         self._leaves = {leaf.site: leaf for leaf in run.leaves}
         self._parents = cache(self._find_parents)
         self._made_under = _by_branch(bits)
@@ -64,7 +65,7 @@ class Routes:
         stops: dict[CutPoint, int] = {}
         frozen: dict[int, Site] = {}
         doubts: list[tuple[int, str]] = []
-        trainable = 0
+        trainable = in_derivative = 0
         for node in self._behind(top):
             reach, own = self._reaches[node], self._own(node)
             if node.cut and node.cut.how == "frozen":
@@ -72,9 +73,10 @@ class Routes:
             elif node.cut:
                 stops[node.cut] = stops.get(node.cut, 0) | reach.used
             trainable |= own if node.live or node.op != "leaf" else 0
+            in_derivative |= reach.firm if node.op == "gradient" else 0
             if reach.possible and (doubt := self._doubt(node)):
                 doubts.append((reach.possible, doubt))
-        return Survey(self._reaches[top], stops, frozen, trainable, doubts)
+        return Survey(self._reaches[top], stops, frozen, trainable, doubts, in_derivative)
 
     def _behind(self, top: Node) -> Iterator[Node]:
         """Each node after its parents, with its reach worked out."""
@@ -91,14 +93,19 @@ class Routes:
                 stack += [(node, True), *((parent, False) for parent in reversed(self._parents(node)))]
 
     def _find_parents(self, node: Node) -> list[Node]:
-        """Where weights were copied from is no part of a loss, unless a model computed them."""
+        """Where weights were copied from is no part of a loss, unless it stands in the way of training."""
         parents = list(node.parents)
         leaf = self._leaf(node)
         if leaf and leaf.kind != "tensor":
-            parents = [parent for parent in parents if parent.live or self._is_predicted(parent)]
-        elif node.op == "overwritten" and _is_weight(node) and not self._is_predicted(parents[1]):
+            parents = [parent for parent in parents if parent.live or self._matters(node, parent)]
+        elif node.op == "overwritten" and _is_weight(node) and not self._matters(node, parents[1]):
             parents = parents[: 1 + bool(parents[1].live)]
         return [parent.under(self._guard) for parent in parents]
+
+    def _matters(self, weight: Node, value: Node) -> bool:
+        """A model computed the value, or it is copied time and again into a weight that is then trained."""
+        is_repeated = bool(value.cut and value.cut.how == "copy" and value.cut.site.loops)
+        return (is_repeated and bool(weight.live & self._root.live)) or self._is_predicted(value)
 
     def _is_predicted(self, value: Node) -> bool:
         seen = []
@@ -136,6 +143,8 @@ class Routes:
             certain = (yes.certain | only_no) & (no.certain | only_yes) & certain
             if node.condition in self._run.guesses:
                 firm &= (yes.firm | only_no) & (no.firm | only_yes)
+        elif node.op == "gradient":
+            return Reach(used, possible, firm)
         elif self._doubt(node):
             return Reach(used, possible)
         return Reach(used, possible, firm, certain)
