@@ -94,7 +94,8 @@ def analyse(
                 is_program = bool(entries) or old_forms.are_reached(run)
     if entries and "Variable" in source.text:
         _note_unused_import(run, entries)
-    run.facts += old_forms.proofs(run, leading, is_program=is_program)
+    if not with_stops:  # the gate looks only at faults
+        run.facts += old_forms.proofs(run, leading, is_program=is_program)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
     return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops), exits)

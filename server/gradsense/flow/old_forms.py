@@ -10,7 +10,7 @@ from gradsense.flow.language.imports import NEVER_OURS
 from gradsense.flow.run import Run
 from gradsense.source.text import Source
 
-OLD_FORM = re.compile(r"\.data\b(?<!utils\.data)|Variable\(")
+OLD_FORM = re.compile(r"\.data\b(?<!utils\.data)(?<!\bself\.data)(?![\w.]* import )|Variable\(")
 
 
 def lines_leading_to_data(run: Run) -> Iterator[int]:

@@ -18,7 +18,7 @@ from gradsense.source.text import Source
 if TYPE_CHECKING:
     from gradsense.flow.analysis import Project
 
-FUEL_PER_PROGRAM, FUEL_PER_LINE, FUEL_PER_ENTRY = 25_000, 10, 1_000  # in expressions
+FUEL_PER_PROGRAM, FUEL_PER_LINE, FUEL_PER_ENTRY = 12_000, 10, 1_000  # in expressions
 MOST_ENTRIES = 40
 CLAIMS: tuple[Claim, ...] = get_args(Claim)
 Entry = tuple[ast.ClassDef | None, ast.FunctionDef]

@@ -53,7 +53,7 @@ class Expressions(Objects, ABC):
         value = self._evaluate(node)
         self.node = node
         self.fuel -= 1 + len(value) // 4
-        if self.fuel < 0:
+        if self.fuel < 0 or not (self.is_ordinary or self.assuming):  # nothing can be proven any more
             raise OutOfFuelError
         for thing in value:
             has_graph = thing.kind == "tensor" and thing.age < NEVER

@@ -6,8 +6,8 @@ from gradsense.facts.graph import ConstantGradient
 from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
-from gradsense.rules.editing.dataflow import passed_for
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.dataflow import passed_for, serves_several_routes
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
     argument,
     assignment,
@@ -36,11 +36,13 @@ def check(fact: ConstantGradient, context: Context) -> Iterator[Finding]:
         context.quote(fact.read) if fact.read else named(_result_name(code, fact) or "", "this gradient")
     )
     outcome = "differentiating it raises" if fact.raises else "the loss term that uses it trains nothing"
+    fix = use_autograd_grad(code, fact) or _create_graph(code, fact)
+    statement = code.find(fact.site, ast.stmt)
     yield RULE.finding(
         fact.site,
         f"{gradient} is computed without `create_graph=True`, so autograd sees a constant, and {outcome}",
         related=[(fact.read, "the gradient is read here"), (fact.sink, "and differentiated here")],
-        fixes=[use_autograd_grad(code, fact) or _create_graph(code, fact)],
+        fixes=[as_choice(fix) if statement and serves_several_routes(code, statement) else fix],
         advice="get it from `torch.autograd.grad(output, input, create_graph=True)`",
     )
 

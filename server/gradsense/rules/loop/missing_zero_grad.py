@@ -101,7 +101,13 @@ def _clear_after(code: Code, step: Event) -> Fix:
     patch = Patch(code)
     line = f"{optimizer_text(code, step)}.zero_grad()"
     stepping = statement_of(code, step)
-    patch.insert_after(end_of_step(code, stepping) if step.scaled else stepping, line)
+    # The same step may be written again for the last, short window, and needs its clear as well.
+    scope = code.scope(stepping)
+    around = code.loops(stepping)[-1:] if isinstance(scope, ast.Module) else [scope]
+    twins = [item for item in walk(around, ast.Expr) if code.text(item) == code.text(stepping)]
+    for item in twins if stepping in twins else [stepping]:
+        if item is stepping or not calls(code.after(item), "zero_grad"):
+            patch.insert_after(end_of_step(code, item) if step.scaled else item, line)
     return patch.fix(f"Call `{line}` after the step")
 
 

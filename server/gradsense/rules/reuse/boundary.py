@@ -43,6 +43,8 @@ def cut_at_boundary(loop_code: Code, code: Code, fact: GraphReused, store: ast.s
     need(holder)
     last = end_of_step(loop_code, backward)
     if fact.how == "uncleared":
+        # Lists that are filled together stay in step only if they are emptied together.
+        need(len({code.text(call.func) for call in calls(code.block(store), "append")}) < 2)
         title, line = f"Empty `{holder}` after each step", f"{holder}.clear()"
     elif fact.how == "running-loss" and (start := _starting_value(code, store, name, holder)):
         title, line = f"Reset `{holder}` after each step", f"{holder} = {start}"
