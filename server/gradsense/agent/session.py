@@ -130,8 +130,9 @@ class Session:
             self._scratch.send("end", ending=ending, record=record, **details)
 
     def _is_due(self) -> bool:
-        has_optimizer = self._recorder is not None and self._recorder.has_optimizer
-        return self._asked_to_stop or self._budget.is_spent(time.monotonic(), has_optimizer)
+        recorder = self._recorder
+        state = (recorder.has_optimizer, recorder.is_in_closure) if recorder else (False, False)
+        return self._asked_to_stop or self._budget.is_spent(time.monotonic(), *state)
 
     def _stop_if_due(self) -> None:
         if self._is_due():

@@ -19,8 +19,9 @@ class Budget:
         if self.backwards == 1:
             self._first_backward = now
 
-    def is_spent(self, now: float, has_optimizer: bool) -> bool:
-        if self.steps:
+    def is_spent(self, now: float, has_optimizer: bool, is_in_closure: bool = False) -> bool:
+        # One step of L-BFGS can take any number of backward passes.
+        if self.steps or (is_in_closure and self.limit is not None):
             return self._is_enough(self.steps, now)
         # A step may still come after many accumulated backwards, but not where nothing could take it.
         return self._is_enough(self.backwards, now) and (self.backwards >= MOST_STEPS or not has_optimizer)

@@ -59,7 +59,11 @@ class ZeroGradient(NamedTuple):
     # over one element is. factor: it multiplies by zeros. underflow: the gradient is too small for its type.
     # cancelled: it compares a value with itself, or with its straight-through copy, and the two routes
     # cancel. seed: site is a backward or autograd.grad call whose incoming gradient is all zeros.
-    why: Literal["flat", "constant", "factor", "underflow", "cancelled", "seed"] = "flat"
+    # round-off: its result does not depend on its input, so only rounding errors come back.
+    why: Literal["flat", "constant", "factor", "underflow", "cancelled", "seed", "round-off"] = "flat"
+    faint: bool = False  # the gradient is negligible, and need not be exactly zero or so from the start
+    term: str = ""  # the term of the loss whose route is dead, where others still arrive
+    since: int | None = None  # how many steps had been taken when it died
 
 
 class SavedOverwritten(NamedTuple):
@@ -160,6 +164,8 @@ class AutogradError(NamedTuple):
 
     site: Span  # the user's line that raised
     message: str  # torch's own
+    unused: tuple[str, ...] = ()  # the parameters that DDP waited for in vain; site is then the cause
+    why: Literal["cut", "output-unused", "not-called"] | None = None
 
 
 class ForgottenTerm(NamedTuple):

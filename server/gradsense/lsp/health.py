@@ -5,29 +5,39 @@ from collections.abc import Iterable, Sequence
 
 from lsprotocol import types
 
+from gradsense.agent.flow import Status
 from gradsense.lsp.documents import Buffer, Document
-from gradsense.probe.report import ModuleFlow, ParameterFlow, Status
+from gradsense.probe.report import ModuleFlow, ParameterFlow
+from gradsense.workspace.probing import wording
 
 # The gravest first.
 _WORDS: dict[Status, str] = {
     "non-finite": "non-finite gradient",
     "none": "no gradient",
     "zero": "zero gradient",
+    "dead": "dead gradient",
+    "round-off": "only round-off",
+    "vanishing": "vanishing gradient",
+    "moves-without-gradient": "moves without a gradient",
+    "not-moving": "not moving",
+    "spiking": "spiking gradient",
     "not-optimised": "in no optimizer",
     "healthy": "gradient",
+    "redundant": "no effect on the loss",
     "frozen": "frozen",
 }
 _MAX_TOOLTIP_LINES = 12
 
 
 def is_healthy(flow: ModuleFlow) -> bool:
-    return flow.status in ("healthy", "frozen")
+    return flow.status in ("healthy", "redundant", "frozen")
 
 
 def health(flow: ModuleFlow | ParameterFlow) -> str:
     if flow.status == "healthy" and flow.norm is not None:
         return f"gradient norm {flow.norm:.2g}"
-    return _WORDS[flow.status]
+    worst = flow.worst if isinstance(flow, ModuleFlow) else flow
+    return _WORDS[flow.status] if worst.since is None else wording.status(worst)
 
 
 def inlay_hints(

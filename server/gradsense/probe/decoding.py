@@ -39,6 +39,8 @@ class Decoder:
     def _value(self, kind: Any, data: Any) -> Any:
         if data is None:
             return None
+        if kind is float:
+            return float(data)  # NaN and infinity come as text
         if kind is Span:
             return Span(**{**data, "path": self.path_of(data["path"])})
         if isinstance(kind, UnionType):

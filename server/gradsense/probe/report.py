@@ -2,10 +2,13 @@
 
 from typing import Literal, NamedTuple
 
+from gradsense.agent.flow import Status
 from gradsense.facts import Evidence
 from gradsense.findings import Span
+from gradsense.trace import Disuse, Trace
 
-Status = Literal["healthy", "zero", "none", "non-finite", "frozen", "not-optimised"]
+# A finite gradient that is more than round-off arrives, to the end of the run.
+ARRIVING: tuple[Status, ...] = ("healthy", "redundant", "spiking", "not-moving", "not-optimised")
 # stopped: it had seen enough. autograd-error: the program raised, and the evidence says why.
 Ending = Literal["finished", "stopped", "autograd-error", "timeout", "cancelled", "crashed"]
 Line = tuple[str, int]
@@ -18,6 +21,9 @@ class ParameterFlow(NamedTuple):
     device: str = ""
     norm: float | None = None
     optimised: bool = True
+    since: int | None = None  # how many steps had been taken when it died, vanished or spiked
+    reason: Disuse | Literal["cut"] | None = None  # why it has no gradient
+    reason_at: Span | None = None
 
 
 class ModuleFlow(NamedTuple):
@@ -28,6 +34,13 @@ class ModuleFlow(NamedTuple):
     made: Span | None = None
     cut: Span | None = None
     parameters: tuple[ParameterFlow, ...] = ()
+    has_layers: bool = False  # so its own parameters are bare
+
+    @property
+    def worst(self) -> ParameterFlow:
+        """A parameter that gives the module its status."""
+        alike = (parameter for parameter in self.parameters if parameter.status == self.status)
+        return next(alike, ParameterFlow(self.module, self.status))
 
     @property
     def is_bystander(self) -> bool:
@@ -46,9 +59,13 @@ class TensorFlow(NamedTuple):
     status: Status = "healthy"
     cut: Span | None = None
     optimised: bool = False
+    since: int | None = None
+    reason: Disuse | Literal["cut"] | None = None
+    reason_at: Span | None = None
 
     def as_module(self) -> ModuleFlow:
         parameter = ParameterFlow(self.name, self.status, self.shape, self.device, self.norm)
+        parameter = parameter._replace(since=self.since, reason=self.reason, reason_at=self.reason_at)
         return ModuleFlow(self.name, "tensor", self.status, self.norm, self.site, self.cut, (parameter,))
 
 
@@ -77,6 +94,7 @@ class Report(NamedTuple):
     kernel_guard: bool | None = None  # None if nothing was run under a guard
     notes: tuple[str, ...] = ()
     python: str = ""
+    trace: Trace = Trace()
 
     @property
     def parameters(self) -> list[ParameterFlow]:
@@ -87,4 +105,4 @@ class Report(NamedTuple):
         """How many of the trainable parameters get a usable gradient, and how many there are."""
         modules = [module for module in self.flow if not (self.steps and module.is_bystander)]
         statuses = [p.status for module in modules for p in module.parameters if p.status != "frozen"]
-        return sum(status in ("healthy", "not-optimised") for status in statuses), len(statuses)
+        return sum(status in ARRIVING for status in statuses), len(statuses)

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from gradsense.agent.flow import joined
 from gradsense.facts import Evidence, Observation
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.probe.decoding import Decoder
 from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, TensorFlow
+from gradsense.trace import Trace
 
 Message = dict[str, Any]
 
@@ -90,7 +92,7 @@ class Transcript:
         records = self._trainers()
         first = records[0] if records else {}
         sites = (site for record in records for site in (*record["backward_sites"], *record["step_sites"]))
-        modules = [self._decoder.decode(ModuleFlow, row) for row in first.get("flow", ())]
+        modules = [self._decoder.decode(ModuleFlow, row) for row in joined([r["flow"] for r in records])]
         tensors = tuple(self._decoder.decode(TensorFlow, row) for row in first.get("tensors", ()))
         return Report(
             self.evidence(),
@@ -100,6 +102,7 @@ class Transcript:
             processes=len(records),
             flow=(*modules, *(tensor.as_module() for tensor in tensors if tensor.optimised)),
             tensors=tensors,
+            trace=self._decoder.decode(Trace, first.get("trace", {})),
             reached=tuple(dict.fromkeys(self._decoder.decode(Span, site) for site in sites if site)),
             kernel_guard=self._kernel_guard,
             notes=tuple(dict.fromkeys(self._notes)),

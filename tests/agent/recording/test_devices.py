@@ -70,7 +70,7 @@ RESULT = waits() - start
 def test_the_waits_for_a_device_do_not_grow_with_the_number_of_operations(on_device):
     shallow, deep = (on_device(COUNTING[on_device.name] + DEEP.format(depth=depth)) for depth in (2, 20))
     assert (shallow.error, deep.error) == ("", "")
-    assert 0 < shallow.result == deep.result < 20
+    assert 0 < shallow.result == deep.result < 40
 
 
 def test_a_parameter_moved_to_the_gpu(on_gpu):

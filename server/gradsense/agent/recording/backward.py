@@ -16,6 +16,7 @@ from .derivatives import Derivatives
 from .failures import Failures
 from .graphs import Stamp
 from .leaves import Leaf
+from .losses import Losses, Sampling
 from .modules import Modules
 from .naming import Naming
 from .notes import SCALED
@@ -48,6 +49,7 @@ class Inspectors(NamedTuple):
     retention: Retention
     numerics: Numerics
     failures: Failures
+    losses: Losses
 
 
 class Backward:
@@ -66,12 +68,18 @@ class Backward:
         nested = run.thread.invocation is not None or torch._C._current_graph_task_id() != -1
         current: Pass | None = None
         watch: Watch | None = None
+        sampling: Sampling | None = None
         pending: list[Fact] = []
         self._by.steps.recover(frame)
         with run.guard():
             if not tensors.in_transform():
                 current = Pass(run, frame, roots, args, kwargs, nested)
                 pending = [] if nested else self._before(current, frame)
+        if current is not None and current.accumulates and not nested:
+            with run.guard():
+                sampling = self._by.losses.starting(current, frame)
+        with run.guard():
+            if current is not None:
                 watch = self._by.numerics.watch(current, is_spoiled=bool(pending))
         try:
             results = original(roots, *args, **kwargs)
@@ -83,8 +91,12 @@ class Backward:
         finally:
             if watch is not None:
                 watch.remove()
+            if sampling is not None and sampling.taps is not None:
+                sampling.taps.remove()
         with run.guard():
             if current is not None:
+                if sampling is not None:
+                    self._by.losses.finished(current, sampling)
                 self._after(current, watch, results, frame)
             for fact in pending:
                 run.report.send(fact)
@@ -115,7 +127,7 @@ class Backward:
         run = self._run
         leaves = current.leaves
         if current.accumulates:
-            variables, gradients = current.variables, [variable.grad for variable in current.variables]
+            variables, gradients = current.variables, list(map(_gradient, leaves, current.variables))
             self._accumulated(current, leaves, gradients)
         else:
             asked = [(v, g) for v, g in zip(current.inputs, results) if isinstance(v, Tensor)]
@@ -154,7 +166,7 @@ class Backward:
                 leaf.first_used = current.graph.user_of(variable).clock
             leaf.reached += 1
             leaf.last_backward, leaf.last_reached = site, now
-        given = [leaf for leaf, gradient in zip(leaves, gradients) if gradient is not None]
+        given = [leaf for leaf, gradient in zip(leaves, gradients) if gradient is not None or leaf.is_sharded]
         if current.nested:
             self._inner_leaves += [leaf for leaf in given if leaf.is_parameter or leaf.holders]
             return
@@ -178,3 +190,9 @@ class Backward:
             where = span(site)
         with run.pause():
             run.listener.backward(where)
+
+
+def _gradient(leaf: Leaf, variable: Tensor) -> Tensor | None:
+    """FSDP2 has moved it from the gathered parameter to the shard."""
+    owner = leaf.note.tensor if leaf.is_sharded else None
+    return (variable if owner is None else owner).grad

@@ -60,8 +60,9 @@ class Checkpoints:
         if any(tensor.grad_fn is not None for tensor in hidden):
             self.capturing = site
         if not live:
+            chosen = site if site.calls("checkpoint") else run.reentrant_at or site
             return self._cuts.record_as(
-                Fact("BadCheckpoint", site, why="no-input"), site, "checkpoint", hidden
+                Fact("BadCheckpoint", chosen, why="no-input"), site, "checkpoint", hidden
             )
         returned = set(map(run.notes.get, result if isinstance(result, tuple) else [result]))
         escaped = [note for note in inside.derived - returned if note.tensor is not None and not note.leaf]

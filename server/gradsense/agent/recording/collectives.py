@@ -11,13 +11,15 @@ from . import tensors
 from .cuts import Cuts
 from .run import Run
 
+_GATHERS = ("all_gather", "all_gather_into_tensor", "all_gather_single", "all_to_all", "all_to_all_single")
+
 
 class Collectives:
     def __init__(self, run: Run, cuts: Cuts) -> None:
         self._run, self._cuts = run, cuts
 
     def install(self) -> None:
-        for name in ("all_gather", "all_gather_into_tensor", "all_to_all", "all_to_all_single"):
+        for name in _GATHERS:
             self._run.after(torch.distributed, name, self._gathered)
 
     def _gathered(self, frame: FrameType, _: Any, /, *args: Any, **kwargs: Any) -> None:

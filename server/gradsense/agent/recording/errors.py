@@ -6,12 +6,14 @@ import ast
 import re
 from collections.abc import Iterator
 
+from torch.nn.parallel import DistributedDataParallel
+
 from . import blame, syntax
 from .absences import Absences
 from .cuts import Cuts
 from .report import Fact
 from .run import Run
-from .sites import Site
+from .sites import Site, first
 from .tracebacks import raised_at
 
 _RECENT = 8  # operations between reading a `.grad` that is None and failing on it
@@ -44,9 +46,37 @@ def cause(run: Run, cuts: Cuts, absences: Absences, error: BaseException) -> Fac
                 if cut
                 else Fact("AutogradError", site, message=text)
             )
-        fact = _from_text(link, text, site)
+        fact = (_unused_by_ddp(run, cuts, site) if "finished reduction" in text else None) or _from_text(
+            link, text, site
+        )
         if fact is not None:
             return fact
+    return None
+
+
+def _unused_by_ddp(run: Run, cuts: Cuts, raised: Site) -> Fact | None:
+    """DDP waits for a gradient for every parameter, and says so only in the next forward pass."""
+    for module in run.ledger.modules():
+        if not isinstance(module, DistributedDataParallel):
+            continue
+        leaves = run.leaves(parameter for parameter in module.parameters() if parameter.requires_grad)
+        latest = max((leaf.last_reached for leaf in leaves), default=0)
+        unused = [leaf for leaf in leaves if leaf.last_reached < latest]
+        if unused:
+            leaf = unused[0]
+            cut = blame.likeliest(cut for cut in cuts if cut.sink and leaf in cut.leaves)
+            is_dropped = leaf.used_at is not None and not leaf.reached
+            why = "cut" if cut else "output-unused" if is_dropped else "not-called"
+            site = (
+                cut.site
+                if cut
+                else leaf.used_at
+                if is_dropped
+                else first(leaf.layer.made if leaf.layer else ())
+            )
+            names = [name.removeprefix("module.") for name in run.ledger.names(unused)]
+            measured = "the last backward gave them no gradient"
+            return Fact("AutogradError", site or raised, measured, message="", unused=names, why=why)
     return None
 
 

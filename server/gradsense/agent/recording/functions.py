@@ -79,6 +79,7 @@ class Functions:
         if stack and run.thread.invocation is None and torch.is_grad_enabled():
             if is_checkpoint(function):
                 taint |= self._checkpoints.applied(stack[0], args, result, inside)
+                stamp.recomputed = run.leaves(graphs.variables_under(*inside.hidden.values()))
             elif custom is not None:
                 fact = Fact("HiddenInput", stack[0], used_at=inside.hidden_at)
                 taint |= self._cuts.record_as(fact, stack[0], "hidden", inside.hidden.values())

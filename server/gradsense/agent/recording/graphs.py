@@ -5,14 +5,18 @@ That also holds across threads, which sequence numbers do not: CUDA runs backwar
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .sites import Site, Stack, first
+
+if TYPE_CHECKING:
+    from .leaves import Leaf
+    from .sums import Sum
 
 Node = Any
 _ACCUMULATE = torch._C._functions.AccumulateGrad  # type: ignore[attr-defined]
@@ -32,6 +36,10 @@ class Stamp:
     input_range: tuple[Tensor, ...] = ()  # its least and greatest input
     output_size: Tensor | None = None
     differentiated = False  # a backward has been through it
+    hooked = False  # its result has a hook, or retains its gradient
+    frozen = 0  # the frozen parameters that its constant operands came from, as bits of `Uses`
+    sum: Sum | None = None  # if it only adds up and scales its operands
+    recomputed: Sequence[Leaf] = ()  # what a reentrant checkpoint hides from the graph
 
     def __init__(self, stack: Stack, operation: str, clock: int) -> None:
         self.stack, self.operation, self.clock = stack, operation, clock
@@ -108,10 +116,14 @@ class Graph:
         self.variables: list[Tensor] = []
         consumers, stamps = self.consumers, self.stamps
         self.singular: list[Node] = []
-        queue, oldest = list(consumers), 0
+        queue, oldest, flat = list(consumers), 0, []
         for node in queue:
             if type(node) is _ACCUMULATE:
-                self.variables.append(node.variable)
+                variable = node.variable
+                if vars(variable).get("_params") and consumers[node] is not None:
+                    flat.append(node)
+                else:
+                    self.variables.append(variable)
                 continue
             metadata = node.metadata
             # The inner nodes of a composite operation belong to its output.
@@ -127,6 +139,20 @@ class Graph:
                     consumers[child] = node
                     queue.append(child)
         self.oldest = oldest  # when its first node was made; 0 if it has none
+        self.flattened = self._unflatten(flat) if flat else []
+        self.variables += self.flattened
+
+    def _unflatten(self, ends: list[Node]) -> list[Tensor]:
+        """FSDP1 splits one flat parameter into views. These are the originals of the views in use."""
+        edges = {edge for node in self.stamps for edge in node.next_functions}
+        originals = []
+        for end in ends:
+            splits = [node for node in self.stamps if node.next_functions[:1] == ((end, 0),)]
+            pieces = (i for i, is_padding in enumerate(end.variable._is_padding_mask) if not is_padding)
+            for piece, original in zip(pieces, end.variable._params):
+                if original.requires_grad and any((split, piece) in edges for split in splits):
+                    originals.append(original)
+        return originals
 
     def mark(self, visit: Visit) -> None:
         stamps, marks, consumers = self.stamps, self.marks, self.consumers

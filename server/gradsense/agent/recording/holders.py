@@ -70,11 +70,11 @@ def _parts(value: Any, locator: Locator) -> list[tuple[str, Any]]:
             attributes.update(vars(value).get(table, {}).items())
         return [(f"[{key}]" if key.isdigit() else f".{key}", item) for key, item in attributes.items()]
     if is_a(value, SimpleNamespace) or _is_users(type(value), locator):
-        return [(f".{key}", item) for key, item in _attributes(value).items()]
+        return [(f".{key}", item) for key, item in attributes_of(value).items()]
     return []
 
 
-def _attributes(value: object) -> dict[str, Any]:
+def attributes_of(value: object) -> dict[str, Any]:
     try:
         return dict(object.__getattribute__(value, "__dict__"))
     except AttributeError:

@@ -8,10 +8,13 @@ from collections.abc import Iterable
 
 from torch import Tensor, nn
 
+from . import tensors
+from .health import Health
 from .notes import Note, Notes
 from .sites import Site, Stack, first
 
 _KEPT_DEAD = 1000  # programs that make new leaves every step must not fill the memory
+WRAPPED = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")  # what wrappers add to a path
 
 
 class Layer:
@@ -22,6 +25,7 @@ class Layer:
     parent: Layer | None = None
     training = True  # during some backward
     seen_in_backward = False
+    has_layers = False  # of its own, with parameters
     loaded = False  # by load_state_dict, unpickling or deepcopy, so its weights are not just random
 
     def __init__(self, module: nn.Module, made: Stack) -> None:
@@ -96,12 +100,17 @@ class Leaf:
     attribute: tuple[Site, str] | None = None  # it was stored on a module as a plain tensor
     container: tuple[Site, str, str, str] | None = None  # a plain one: where, name, kind, of what
     cut: Site | None = None  # what starves it
+    is_round_off = False  # all that its gradient was made of has cancelled
+    is_sharded = False  # each process has a part of it
+    used_at: Site | None = None  # the first operation that computed with it
+    written_at: Site | None = None  # by hand, after a backward
     blamed = False  # a fact has explained why it does not train
 
     def __init__(self, note: Note, tensor: Tensor, born: int) -> None:
         self.note, self.born = note, born
         self.is_parameter = isinstance(tensor, nn.Parameter)
         self.holders: list[Holder] = []
+        self.health = Health()
         self.shape: tuple[int, ...] = ()
         self.device = ""
 
@@ -109,6 +118,7 @@ class Leaf:
         self.trainable = tensor.requires_grad
         if not isinstance(tensor, nn.UninitializedParameter) and not tensor.is_nested:
             self.shape, self.device = tuple(tensor.shape), str(tensor.device)
+        self.is_sharded = self.is_sharded or tensors.is_shard(tensor)
 
     @property
     def fed(self) -> bool:
@@ -175,7 +185,7 @@ class Ledger:
         """Paths start with the model's variable only where there are several models."""
         prefix = layer.root.label if self.several_models or not layer.path[:1].isalpha() else ""
         parts = f"{prefix}.{layer.path}".split(".")
-        return ".".join(part for part in parts if part not in ("", "_orig_mod"))  # torch.compile adds that
+        return ".".join(part for part in parts if part and part not in WRAPPED)
 
     def name(self, leaf: Leaf) -> str:
         return f"{self.layer_name(leaf.layer)}.{leaf.key}".lstrip(".") if leaf.layer else leaf.key

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -50,6 +51,8 @@ class Modules:
         name, value = (*args, *kwargs.values(), None, None)[:2]
         old = _member(module, name) if isinstance(value, (nn.Module, nn.Parameter)) else None
         original(module, *args, **kwargs)
+        if type(value) is partial and value.keywords.get("use_reentrant") is True:
+            self._run.reentrant_at = self._run.locator.innermost(frame)
         if isinstance(value, _INTERESTING) or (name != "training" and type(value) is bool):
             with self._run.guard():
                 self._stored(frame, module, str(name), value)

@@ -88,7 +88,9 @@ class Naming:
                     leaf = self._run.leaf(parameter)
                     leaf.layer, leaf.key = layer, key
                     leaf.describe(parameter)
-
+                    outer = layer.parent if path else None
+                    while outer is not None and not outer.has_layers:
+                        outer.has_layers, outer = True, outer.parent
                     self.check_spelling(parameter)
 
     def _find_containers(self, module: nn.Module, nested: set[int]) -> None:

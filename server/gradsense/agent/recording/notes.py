@@ -11,7 +11,8 @@ from torch import Tensor
 
 if TYPE_CHECKING:
     from .leaves import Leaf
-    from .sites import Site
+    from .sites import Site, Stack
+    from .sums import Sum
 
 # Taint is a set of bits: one or two for each place that cuts the graph, and these.
 SCALED = 1  # by a GradScaler
@@ -29,6 +30,9 @@ class Note:
     alias_of: Note | None = None  # shares its memory, through `.data`, `detach` or a view
     data_site: Site | None = None  # the `.data` that hides writes from autograd
     made: Site | None = None
+    frozen = 0  # the frozen parameters that it was computed from, as bits of `Uses`
+    computed_at: Stack = ()  # for a single number without a graph
+    sum: Sum | None = None  # likewise
     reference: Any = None
 
     @property

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import graphs, optable, tensors
+from . import graphs, optable, tensors, updates
+from .dead_routes import DeadRoutes
 from .graphs import Graph, Node
 from .notes import SCALED
 from .passages import Watch
@@ -23,15 +24,16 @@ from .zeros import Zeros
 
 _MASKS = ("relu", "threshold", "where", "maskedfill")
 _OFTEN = 16  # every node is watched in the first so many backward calls; then one in so many is measured
-_SCALER_PATIENCE = 20  # halvings after which the scale cannot be what overflows
+_SCALER_PATIENCE = 20  # halvings after which the scale cannot be what overflows, and backward calls
 
 
 class Numerics:
-    def __init__(self, run: Run, zeros: Zeros) -> None:
-        self._run, self._zeros = run, zeros
+    def __init__(self, run: Run, zeros: Zeros, dead_routes: DeadRoutes) -> None:
+        self._run, self._zeros, self._dead_routes = run, zeros, dead_routes
         self._passes: Counter[Site | None] = Counter()
         self._bad_streak: Counter[Site | None] = Counter()
         self._patience = 1  # backward calls in a row with a bad gradient, before one is a fault
+        self._rescales: dict[Site | None, int] = {}  # how many had been, at the last backward that was sound
         self._poisoned = False  # NaN has reached the weights, so all later ones are consequences
         self._callers: set[Stack] = set()
 
@@ -47,9 +49,14 @@ class Numerics:
         is_due = number <= _OFTEN or number % _OFTEN == 0
         if not thorough and not current.accumulates:
             return None
-        if not (is_due or current.graph.singular) and all(leaf.nonzero for leaf in current.leaves):
+        examines = thorough or self._dead_routes.wants(current, is_due)
+        if not (is_due or examines or current.graph.singular) and all(
+            leaf.nonzero for leaf in current.leaves
+        ):
             return None
-        return Watch(current.graph, number <= _OFTEN, thorough, is_due) if tensors.may_compute() else None
+        if not tensors.may_compute():
+            return None
+        return Watch(current.graph, number <= _OFTEN or examines, thorough, is_due, examines)
 
     def judge(self, current: Pass, watch: Watch, variables: list[Tensor], gradients: list[Any]) -> None:
         if not watch.is_due and not watch.queued:
@@ -58,39 +65,61 @@ class Numerics:
             variables, gradients = [variables[i] for i in waiting], [gradients[i] for i in waiting]
         sizes = tensors.norms(gradients)
         bad = [v for v, g, size in zip(variables, gradients, sizes) if size is not None and _is_bad(size, g)]
-        if current.accumulates:
-            self._record(variables, gradients, sizes, bad)
-        streak = self._bad_streak[self._run.running_at] + 1 if bad else 0
+        run, is_scaled = self._run, self._patience > 1
+        streak = self._bad_streak[run.running_at] + 1 if bad else 0
+        if streak <= 1 and not current.nested:
+            self._rescales[current.site] = run.rescales
         if not current.nested:
             self._bad_streak[current.site] = streak
         if streak >= self._patience and not self._poisoned:
-            is_explained = self._run.report.send(self._singular(current, watch, bad))
-            self._poisoned = current.accumulates and (is_explained or not current.nested)
-        if watch.thorough and current.accumulates:
-            self._run.values.measure(
-                (graphs.stamp_of(passage.node), passage.received) for passage in watch.passages
+            may_be_scale = (
+                is_scaled and run.rescales - self._rescales.get(run.running_at, 0) < self._patience - 1
             )
+            is_explained = run.report.send(self._singular(current, watch, bad, may_be_scale))
+            # A scaler keeps NaN from the weights, so a later one is no consequence.
+            self._poisoned = current.accumulates and (is_explained or not (current.nested or is_scaled))
+        if current.accumulates:
+            self._record(watch, variables, gradients, sizes, bad)
+        if watch.examines and current.accumulates and not (bad or current.nested):
+            self._dead_routes.examine(current, watch.passages)
+        if watch.thorough and current.accumulates:
+            received = ((graphs.stamp_of(passage.node), passage.received) for passage in watch.passages)
+            run.values.measure(received, current.scale)
         if watch.thorough and not bad:
             self._zeros.examine(current, watch.passages, sizes)
 
     def _record(
-        self, variables: list[Tensor], gradients: list[Any], sizes: list[float | None], bad: list[Tensor]
+        self,
+        watch: Watch,
+        variables: list[Tensor],
+        gradients: list[Any],
+        sizes: list[float | None],
+        bad: list[Tensor],
     ) -> None:
-        spoiled = set(map(id, bad))
+        run, spoiled, unheld = self._run, set(map(id, bad)), []
+        scale = (tensors.numbers([run.loss_scale])[0] or 1.0) if self._patience > 1 else 1.0
         for variable, gradient, size in zip(variables, gradients, sizes):
             if gradient is not None:
-                leaf = self._run.leaf(variable)
-                leaf.measured += 1
-                leaf.norm, leaf.nonfinite = size, id(variable) in spoiled
+                leaf = run.leaf(variable)
                 leaf.nonzero = leaf.nonzero or size != 0
+                if bad and self._patience > 1 and not self._poisoned and leaf.measured and not leaf.nonfinite:
+                    continue  # a scaler's overflow is routine
+                leaf.measured += 1
+                leaf.norm, leaf.nonfinite = size and size / scale, id(variable) in spoiled
+                if leaf.is_parameter and not leaf.holders and size is not None:
+                    unheld.append(leaf)
+        if unheld and watch.is_due and not bad:  # no step will measure these
+            updates.record(run, run.steps or run.backwards, unheld, [leaf.norm for leaf in unheld])
 
-    def _singular(self, current: Pass, watch: Watch, bad: list[Tensor]) -> Fact | None:
+    def _singular(self, current: Pass, watch: Watch, bad: list[Tensor], may_be_scale: bool) -> Fact | None:
         graph = current.graph
         loss_is_bad = not _are_finite(tensors.norms(current.outputs))
         node = _first_bad_value(graph) if loss_is_bad else _first_bad_gradient(graph, watch, bad)
         if node is None:
             return None
         stamp = graph.stamps[node]
+        if may_be_scale and not loss_is_bad and all(x.dtype is torch.float16 for x in stamp.input_range):
+            return None  # only the pole of an operation in a wider type is beyond the reach of any scale
         names = listing(
             self._run.ledger.names(map(self._run.leaf, (v for v in bad if v.is_leaf))), "the input"
         )

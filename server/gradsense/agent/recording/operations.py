@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from . import optable
+from . import graphs, optable
 from .calls import Call
 from .gradients import Gradients
 from .optable import Operation
@@ -33,6 +33,7 @@ class Operations(TorchFunctionMode):
             "get grad": gradients.got,
             "set grad": gradients.assigned,
             "set requires_grad": origins.flag_set,
+            "hook": _note_hook,
         }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -81,3 +82,10 @@ class Operations(TorchFunctionMode):
             with run.guard():
                 self._writes.after(call, write)
         return result
+
+
+def _note_hook(call: Call, _: Any) -> None:
+    node = graphs.node_of(call.args[0])
+    if node is not None:
+        graphs.stamp(node, graphs.Stamp(call.stack, "", 0))
+        graphs.stamp_of(node).hooked = True

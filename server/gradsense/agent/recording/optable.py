@@ -13,10 +13,11 @@ _ROLES = {
     "ignored": words(
         """size dim ndimension numel nelement stride storage_offset element_size data_ptr untyped_storage
         len hash is_contiguous is_floating_point is_complex is_inference get_device set_grad_enabled
-        isnan isinf isfinite register_hook retain_grad backward grad device index dir reduce_ex setstate
+        isnan isinf isfinite backward grad device index dir reduce_ex setstate
         has_names record_function_enter_new record_function_exit has_compatible_shallow_copy_type
         fix_weakref"""
     ),
+    "hook": words("register_hook retain_grad"),
     "detach": words("detach"),
     "decision": words("bool"),
     "number": words("item float int complex tolist"),

@@ -28,10 +28,11 @@ class Passage(NamedTuple):
 
 
 class Watch:
-    def __init__(self, graph: Graph, whole: bool, thorough: bool, is_due: bool) -> None:
+    def __init__(self, graph: Graph, whole: bool, thorough: bool, is_due: bool, examines: bool) -> None:
         self.whole = whole  # every node is hooked, and not only those that can be singular
         self.thorough = thorough  # the passages will be read even if no gradient is bad
         self.is_due = is_due  # all gradients are to be measured, even if nothing is hooked
+        self.examines = examines  # they will be searched for dead routes
         self.queued: dict[Node, tuple[int, list[Tensor | None]]] = {}
         nodes = graph.stamps if whole else graph.singular
         self._handles = [node.register_hook(partial(self._passing, node)) for node in nodes]

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
+from . import tensors
 from .calls import is_torch
 from .graphs import Graph, Node, Visit
+from .notes import SCALED
 from .run import Run
+
+if TYPE_CHECKING:
+    from .terms import Key, Summand
 
 _PARAMETERS = ("grad_tensors", "keep_graph", "create_graph", "inputs", "allow_unreachable", "accumulate_grad")
 
@@ -54,6 +60,13 @@ class Pass:
         for note in filter(None, map(run.notes.get, self.outputs)):
             self.taint, self.terms = self.taint | note.taint, self.terms | note.terms
         self.terms &= ~self.taint
+        self.named_terms: dict[Key, list[Summand]] | None = None  # if it is among those that are sampled
+        self._loss_scale = run.loss_scale if self.taint & SCALED else None
+
+    @cached_property
+    def scale(self) -> float:
+        """What a GradScaler has multiplied its gradients by."""
+        return tensors.numbers([self._loss_scale])[0] or 1.0
 
     def needed_nodes(self) -> list[Node]:
         """The nodes that will run: with `inputs`, only those that lead to one."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Optional
 
-from . import errors, flow_table, stalled, unoptimized
+from . import errors, flow_table, stalled, trace, unoptimized
 from .absences import Absences
 from .backward import Backward, Inspectors
 from .captures import Captures
@@ -16,6 +16,7 @@ from .checkpoints import Checkpoints
 from .collectives import Collectives
 from .contexts import Contexts
 from .cuts import Cuts
+from .dead_routes import DeadRoutes
 from .derivatives import Derivatives
 from .dropped import Dropped
 from .failures import Failures
@@ -24,6 +25,7 @@ from .function_backwards import FunctionBackwards
 from .functions import Functions
 from .gradients import Gradients
 from .listener import Json, Listener
+from .losses import Losses
 from .misdirected import Misdirected
 from .modes import Modes
 from .modules import Modules
@@ -41,11 +43,14 @@ from .reuse import Reuse
 from .routes import Routes
 from .run import Run
 from .scaling import Scaling
+from .sharding import Sharding
 from .shared_memory import SharedMemory
 from .starvation import Starvation
 from .steps import Steps
 from .strays import Strays
 from .transparency import Transparency
+from .updates import Updates
+from .uses import Uses
 from .writes import Writes
 from .zeros import Zeros
 
@@ -67,10 +72,13 @@ class Recorder:
         routes, absences = Routes(run, cuts, starvation), Absences(run, cuts)
 
         optimizers = Optimizers(run, naming)
-        steps = Steps(run, optimizers, [starvation.stepped, freezes.stepped, strays.stepped])
+        uses, updates, dead_routes = Uses(run), Updates(run), DeadRoutes(run)
+        losses = Losses(run, cuts, uses)
+        on_step = [starvation.stepped, freezes.stepped, strays.stepped, losses.stepped]
+        steps = Steps(run, optimizers, updates, on_step)
         gradients = Gradients(run, cuts, optimizers, derivatives, absences)
 
-        results = Results(run, cuts, origins, modes, retention, shared, dropped)
+        results = Results(run, cuts, origins, modes, retention, shared, dropped, uses)
         writes = Writes(run, cuts, results, gradients)
         run.mode = Operations(run, results, writes, gradients, origins)
 
@@ -84,7 +92,7 @@ class Recorder:
         )
         inspectors = Inspectors(
             naming, modules, steps, checkpoints, starvation, routes, derivatives, absences,
-            overwritten, reuse, retention, Numerics(run, zeros), failures,
+            overwritten, reuse, retention, Numerics(run, zeros, dead_routes), failures, losses,
         )  # fmt: skip
         on_loss = [absences.starting, misdirected.starting, strays.starting, Penalties(run).starting]
         backward = Backward(run, inspectors, on_loss)
@@ -92,16 +100,19 @@ class Recorder:
         patching = (
             origins, modes, modules, shared, checkpoints, optimizers, steps, derivatives, absences, gradients,
             functions, returns, backward, Scaling(run, optimizers), Transparency(run), Collectives(run, cuts),
+            Sharding(run),
             Captures(run),
         )  # fmt: skip
         self._installers = [observer.install for observer in patching]
         self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences
+        self._updates, self._losses = updates, losses
         # In this order: a leaf that one of them has explained is passed over by the others.
         self._verdicts: list[Verdict] = [
             starvation.facts,
             routes.facts,
             misdirected.facts,
             zeros.facts,
+            dead_routes.facts,
             partial(unoptimized.facts, run),
             freezes.facts,
             partial(stalled.facts, run),
@@ -115,6 +126,10 @@ class Recorder:
     @property
     def has_optimizer(self) -> bool:
         return bool(self._run.ledger.holders)
+
+    @property
+    def is_in_closure(self) -> bool:
+        return self._steps.is_in_closure
 
     def install(self) -> None:
         if self._run.active:
@@ -150,6 +165,8 @@ class Recorder:
     def finish(self, complete: bool) -> Json:
         """Report what only the end can show. `complete`: the program ran to its own end."""
         run = self._run
+        with run.pause(), run.guard():
+            self._updates.read()
         for verdict in self._verdicts:
             with run.pause(), run.guard():
                 for fact in verdict(complete):
@@ -158,15 +175,18 @@ class Recorder:
 
     def snapshot(self, complete: bool) -> Json:
         """What has been recorded so far. It reports no fact, and any thread may ask."""
-        run = self._run
+        run, stops, exported = self._run, self._losses.stopped_at(), {}
+        with run.guard():
+            exported = trace.Export(run, self._losses).as_json()
         return {
             "timeline": run.timeline.as_json(run.ledger, complete),
             "backward_sites": [span(site) for site in list(run.backward_sites)],
             "step_sites": [span(site) for site in list(run.step_sites)],
             "backwards": run.backwards,
             "steps": run.steps,
-            "flow": flow_table.flow(run),
-            "tensors": flow_table.named_tensors(run) + run.values.as_json(),
+            "flow": flow_table.flow(run, stops),
+            "trace": exported,
+            "tensors": flow_table.named_tensors(run, stops) + run.values.as_json(),
             "notes": [f"the recorder skipped an observation ({failure})" for failure in run.failures],
         }
 

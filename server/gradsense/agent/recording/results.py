@@ -23,6 +23,8 @@ from .retention import Retention
 from .run import Run, Schedule
 from .shared_memory import SharedMemory
 from .sites import Site, outwards
+from .sums import Sums
+from .uses import Uses
 
 _HOW = {
     "detach": "detach",
@@ -47,10 +49,11 @@ class Results:
         retention: Retention,
         shared: SharedMemory,
         dropped: Dropped,
+        uses: Uses,
     ) -> None:
         self._run, self._cuts, self._origins = run, cuts, origins
         self._modes, self._retention, self._shared = modes, retention, shared
-        self._dropped = dropped
+        self._dropped, self._uses, self._sums = dropped, uses, Sums(run, cuts)
         self._sizes = Schedule(first=16)
         self._bypassing: dict[Site, Fact | None] = {}
         self._samples = 0  # the bits of the cuts that draw samples
@@ -62,7 +65,10 @@ class Results:
             return  # a conversion with nothing to do
         if call.site not in self._dropped.seen and call.direct:
             self._dropped.first_seen(call)
-        if call.live and self.stamp(call, outputs) and role == "compute" and self._is_plain(call):
+        has_graph = bool(call.live) and self.stamp(call, outputs)
+        if outputs:
+            self.describe(call, outputs, has_graph)
+        if has_graph and role == "compute" and self._is_plain(call):
             return
         if outputs and call.inputs:
             self._link_alias(call, outputs[0])
@@ -81,6 +87,18 @@ class Results:
             if role in ("factory", "constructor"):
                 self._origins.created(call, outputs[0])
                 self._shared.imported(call.site, call.args, outputs[0])
+
+    def describe(self, call: Call, outputs: list[Tensor], has_graph: bool) -> None:
+        """Note what the gradient map needs to know of a result."""
+        output = outputs[0]
+        if call.op.role != "factory":
+            self._uses.computed(call, outputs)
+        if output.is_nested:
+            return
+        if not has_graph and output.dim() == 0:
+            self._run.notes.of(output).computed_at = call.stack
+        if call.op.name in Sums.OPERATIONS and not tensors.in_transform():
+            self._sums.computed(call, output)
 
     def _is_plain(self, call: Call) -> bool:
         """Most operations extend a graph from values with no history of ours, and need only their stamp."""

@@ -94,6 +94,10 @@ class Run:
         self.active = False
         self.mode: Any = None  # our TorchFunctionMode, one for all threads
         self.saved_tensor_hooks = False  # some have been installed
+        self.loss_scale: Tensor | None = None  # of the GradScaler that was last used
+        self.rescales = 0
+        self.has_fallen_silent = False  # a gradient has, and no backward has been examined since
+        self.reentrant_at: Site | None = None  # the call that made a library use reentrant checkpoints
         self.clock = 0  # ticks at every operation
         self.backwards = self.steps = 0
         self.first_backward = self.last_backward = self.last_step = 0  # by the clock

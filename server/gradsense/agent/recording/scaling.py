@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from types import FrameType
 from typing import Any
 
 import torch
-from torch import Tensor
 
+from . import tensors
 from .notes import SCALED
 from .optimizers import Optimizers
 from .run import Run
@@ -16,29 +18,58 @@ from .run import Run
 class Scaling:
     def __init__(self, run: Run, optimizers: Optimizers) -> None:
         self._run, self._optimizers = run, optimizers
+        self._patched: set[type] = set()
+        self._running: set[str] = set()
 
     def install(self) -> None:
-        run, scaler = self._run, torch.amp.GradScaler
-        run.after(scaler, "scale", self._scaled)
-        run.around(scaler, "unscale_", self._unscale)
-        run.around(scaler, "step", self._scaler_step)
-        run.after(scaler, "update", self._rescaled)
+        self._patched.clear()
+        self._patch_classes()
+        self._run.after(torch.amp.GradScaler, "__init__", self._patch_classes)
 
-    def _scaled(self, _: FrameType, scaled: Any, scaler: Any, *__: Any, **___: Any) -> None:
-        for tensor in (
-            (scaled if isinstance(scaled, (list, tuple)) else [scaled]) if scaler.is_enabled() else ()
-        ):
-            if isinstance(tensor, Tensor):
-                self._run.notes.of(tensor).taint |= SCALED
+    def _patch_classes(self, *_: Any, **__: Any) -> None:
+        """A subclass, such as FSDP's, may be imported at any time and need not call `super()`."""
+        observers: dict[str, Callable[..., Any]] = {
+            "scale": self._scale,
+            "unscale_": self._unscale,
+            "step": self._scaler_step,
+            "update": self._update,
+        }
+        classes: list[type] = [torch.amp.GradScaler]
+        for kind in classes:
+            classes += kind.__subclasses__()
+            for name in observers.keys() & vars(kind).keys() if kind not in self._patched else ():
+                self._run.around(kind, name, partial(self._outermost, name, observers[name]))
+            self._patched.add(kind)
 
-    def _unscale(self, original: Any, frame: FrameType, scaler: Any, optimizer: Any) -> None:
+    def _outermost(
+        self, name: str, observer: Any, original: Any, frame: FrameType, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if name in self._running:
+            return original(*args, **kwargs)
+        self._running.add(name)
+        try:
+            return observer(original, frame, *args, **kwargs)
+        finally:
+            self._running.discard(name)
+
+    def _scale(self, original: Any, _: FrameType, scaler: Any, *args: Any, **kwargs: Any) -> Any:
+        run, scaled = self._run, original(scaler, *args, **kwargs)
+        with run.guard():
+            for tensor in tensors.tensors_in([scaled]) if scaler.is_enabled() else ():
+                run.notes.of(tensor).taint |= SCALED
+                run.loss_scale = scaler._scale
+        return scaled
+
+    def _unscale(
+        self, original: Any, frame: FrameType, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any
+    ) -> Any:
         run = self._run
         with run.pause():
             with run.guard():
                 if scaler.is_enabled():
                     holder = self._optimizers.holder(optimizer, frame)
                     run.timeline.add("unscale", run.locator.innermost(frame), holder.leaves, holder.number)
-            original(scaler, optimizer)
+            return original(scaler, optimizer, *args, **kwargs)
 
     def _scaler_step(
         self, original: Any, frame: FrameType, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any
@@ -60,9 +91,13 @@ class Scaling:
                 holder.skipped += 1
                 run.timeline.add("step", site, holder.leaves, holder.number, scaled=True)
 
-    def _rescaled(self, frame: FrameType, _: None, scaler: Any, *__: Any, **___: Any) -> None:
-        if scaler.is_enabled():
-            self._run.timeline.add("rescale", self._run.locator.innermost(frame), ())
+    def _update(self, original: Any, frame: FrameType, scaler: Any, *args: Any, **kwargs: Any) -> Any:
+        run, result = self._run, original(scaler, *args, **kwargs)
+        with run.guard():
+            if scaler.is_enabled():
+                run.rescales += 1
+                run.timeline.add("rescale", run.locator.innermost(frame), ())
+        return result
 
 
 def _is_unscaled(scaler: Any, optimizer: Any) -> bool:

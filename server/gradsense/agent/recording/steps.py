@@ -20,6 +20,7 @@ from .optimizers import Optimizers
 from .report import span
 from .run import Pause, Run
 from .sites import outside, outwards
+from .updates import Update, Updates
 
 _FIRST_STEPS = 4
 
@@ -28,6 +29,7 @@ class _Step:
     def __init__(self, frame: FrameType, pause: Pause) -> None:
         self.frame_id, self.pause = id(frame), pause
         self.versions: list[int] | None = None  # of the parameters, if it may choose not to step
+        self.update: Update | None = None
         self.delegated = False  # to another step, which has been recorded in its place
 
 
@@ -38,12 +40,18 @@ class _Steps(threading.local):
 
 class Steps:
     def __init__(
-        self, run: Run, optimizers: Optimizers, on_step: Sequence[Callable[[Any, Holder], None]]
+        self,
+        run: Run,
+        optimizers: Optimizers,
+        updates: Updates,
+        on_step: Sequence[Callable[[Any, Holder], None]],
     ) -> None:
         self._run, self._optimizers, self._on_step = run, optimizers, on_step
+        self._updates = updates
         self._steps = _Steps()
         self._wrappers: dict[type, bool] = {}
         self._handles: list[Any] = []
+        self._closures = 0
 
     def install(self) -> None:
         self._handles = [
@@ -69,7 +77,21 @@ class Steps:
             return (args[0], self._observed(args[1], optimizer), *args[2:]), kwargs
         if callable(kwargs.get("closure")):
             return args, {**kwargs, "closure": self._observed(kwargs["closure"], optimizer)}
+        self._measure(step, optimizer, frame)
         return None
+
+    def _measure(self, step: _Step, optimizer: Any, frame: FrameType) -> None:
+        """Before the step, which may change the gradients; with a closure, once that has made them."""
+        with self._run.guard():
+            first, update = (
+                step.update,
+                self._updates.before(optimizer, self._optimizers.holder(optimizer, frame)),
+            )
+            step.update = update._replace(checksums=first.checksums) if first and update else update
+
+    @property
+    def is_in_closure(self) -> bool:
+        return self._closures > 0
 
     def _is_wrapper(self, kind: Any) -> bool:
         """The user's `step` calls `super().step`, perhaps only once in a window of batches."""
@@ -105,12 +127,17 @@ class Steps:
             steps, self._steps.running = self._steps.running, []
             for step in reversed(steps):
                 step.pause.__exit__()
+            self._closures += 1
             try:
-                return closure(*args, **kwargs)
+                loss = closure(*args, **kwargs)
             finally:
+                self._closures -= 1
                 for step in steps:
                     step.pause.__enter__()
                 self._steps.running = steps
+            if steps:
+                self._measure(steps[-1], optimizer, sys._getframe(1))
+            return loss
 
         return resumed
 
@@ -126,9 +153,12 @@ class Steps:
             with run.guard():
                 if step.versions is not None and not step.delegated and step.versions == _versions(optimizer):
                     return
-                site = self._stepped(
-                    self._optimizers.holder(optimizer, frame), optimizer, frame, step.delegated
-                )
+                if vars(optimizer).get("found_inf"):  # so a fused step has skipped itself
+                    return
+                holder = self._optimizers.holder(optimizer, frame)
+                if step.update is not None and not step.delegated:
+                    self._updates.after(step.update, holder.steps)
+                site = self._stepped(holder, optimizer, frame, step.delegated)
             if not step.delegated:
                 run.listener.step(site)
         finally:

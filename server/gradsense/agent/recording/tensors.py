@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Optional
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,9 @@ _PLAIN = (Tensor, nn.Parameter)
 _NUMBERS = (int, float, bool)
 _SIMPLE = frozenset({*_NUMBERS, str, tuple, list, slice, type(None)})
 _HALF = (torch.float16, torch.bfloat16)
+_INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+Reading = Callable[[], list[Optional[float]]]
 
 
 def tensors_in(values: Iterable[Any], depth: int = 3) -> list[Tensor]:
@@ -58,9 +61,23 @@ def version(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
+def local_part(tensor: Tensor) -> Tensor:
+    """Of a DTensor, what this process holds: to look at the whole would take a collective."""
+    return tensor if type(tensor) in _PLAIN else getattr(tensor, "_local_tensor", tensor)
+
+
+def is_shard(tensor: Tensor) -> bool:
+    if type(tensor) in _PLAIN:
+        return "_is_flat_param" in vars(tensor) or "_fsdp_flattened" in vars(tensor)
+    return any(
+        placement.is_shard() for placement in getattr(getattr(tensor, "_spec", None), "placements", ())
+    )
+
+
 def _measurable(tensor: Tensor | None) -> Tensor | None:
     if tensor is None:
         return None
+    tensor = local_part(tensor)
     if tensor.layout is torch.sparse_coo:
         tensor = tensor._values()
     if not is_ordinary(tensor) or not (tensor.is_complex() or tensor.is_floating_point()):
@@ -85,28 +102,45 @@ def extremes(tensor: Tensor) -> tuple[Tensor, ...]:
 
 def norms(tensors: Sequence[Tensor | None]) -> list[float | None]:
     """With one kernel for each device and type. None stands for what cannot be measured."""
+    return queued_norms(tensors)()
+
+
+def queued_norms(tensors: Sequence[Tensor | None]) -> Reading:
+    """Measures now, and waits for the device only when the result is called."""
 
     def measure(group: list[Tensor]) -> Any:
         return list(map(norm, group)) if group[0].dtype is torch.float16 else torch._foreach_norm(group)
 
-    return _read(list(map(_measurable, tensors)), measure)
+    return _queue(list(map(_measurable, tensors)), measure)
 
 
 def numbers(scalars: Sequence[Tensor | None]) -> list[float | None]:
-    return _read(scalars, list)
+    return _queue(scalars, list)()
 
 
-def _read(tensors: Sequence[Tensor | None], measure: Callable[[list[Tensor]], Any]) -> list[float | None]:
-    """Waits once for each device and type."""
+def _queue(tensors: Sequence[Tensor | None], measure: Callable[[list[Tensor]], Any]) -> Reading:
+    """The reading waits once for each device and type."""
     results: list[float | None] = [None] * len(tensors)
     groups: dict[tuple[torch.device, torch.dtype], dict[int, Tensor]] = {}
     for index, tensor in enumerate(tensors):
         if tensor is not None:
             groups.setdefault((tensor.device, tensor.dtype), {})[index] = tensor
-    for group in groups.values():
-        for index, value in zip(group, torch.stack(measure(list(group.values()))).tolist()):
-            results[index] = value
-    return results
+    stacks = [(list(group), torch.stack(measure(list(group.values())))) for group in groups.values()]
+
+    def read() -> list[float | None]:
+        for indices, stack in stacks:
+            for index, value in zip(indices, stack.tolist()):
+                results[index] = value
+        return results
+
+    return read
+
+
+def checksum(tensor: Tensor) -> Tensor | None:
+    """A sum of the bits, which shows the smallest change and needs no copy."""
+    values = _measurable(tensor)
+    bits = None if values is None or values.is_complex() else _INTEGERS[values.element_size()]
+    return None if values is None or bits is None else values.view(bits).sum(dtype=bits)
 
 
 def fingerprint(tensor: Tensor) -> Tensor | None:

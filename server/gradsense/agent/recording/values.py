@@ -39,11 +39,11 @@ class Values:
         else:
             self._by_site.pop(site, None)
 
-    def measure(self, received: Iterable[tuple[Stamp, Sequence[float | None]]]) -> None:
+    def measure(self, received: Iterable[tuple[Stamp, Sequence[float | None]]], scale: float) -> None:
         values = {value.stamp: value for value in self._by_site.values()}
         chosen = {values[stamp]: norms[0] for stamp, norms in received if stamp in values and norms}
         for value, norm in chosen.items():
-            value.norm = norm if norm is not None and math.isfinite(norm) else None
+            value.norm = norm / scale if norm is not None and math.isfinite(norm) else None
 
     def as_json(self) -> list[Json]:
         return [

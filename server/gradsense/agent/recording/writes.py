@@ -130,6 +130,7 @@ class Writes:
         if call.live and call.op.role != "set data" and torch.is_grad_enabled():
             bases = [tensor._base for tensor in written if tensor._base is not None]
             self._results.stamp(call, written + bases, in_place=True)
+            self._results.describe(call, written, has_graph=True)
         for tensor in written:
             note = run.notes.get(tensor)
             if note is not None:
@@ -149,7 +150,7 @@ class Writes:
             self._gradients.edited(call, origin)
         elif origin.leaf is not None and origin.leaf.born < self._run.last_backward:  # not its initialisation
             leaf, backwards = origin.leaf, self._run.backwards
-            leaf.written_after = leaf.written_after or backwards
+            leaf.written_after, leaf.written_at = leaf.written_after or backwards, call.site
             if effect.from_values & FROM_GRAD and leaf.reached:
                 leaf.updated = True
                 self._run.timeline.add("update", call.site, [leaf])

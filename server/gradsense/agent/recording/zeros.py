@@ -12,6 +12,7 @@ from torch import Tensor
 from . import cancelling, graphs, optable, tensors
 from .cuts import Cuts
 from .graphs import Graph, Node, Stamp
+from .health import FAINT, VANISHED
 from .leaves import Leaf
 from .optable import words
 from .passages import SQUASHING, Passage
@@ -35,8 +36,6 @@ _BIAS = {"addmm": 0, "convolution": 2}  # it is rightly zero where a loss has on
 _PENALTIES = words("abs pow linalgvectornorm mul dot")
 _NORMALISING = words("softmax log_softmax normalize cosine_similarity layer_norm group_norm batch_norm")
 _BENDS = ("ThresholdBackwardBackward0", "LeakyReluBackwardBackward0", "HardtanhBackwardBackward0")
-_ROUNDING = 1e-6
-_VANISHED = 1e-12  # a gradient that has faded over many layers is not the fault of the last
 _SETTLED, _LONG = 3, 20  # steps
 
 
@@ -100,7 +99,7 @@ class Zeros:
             if (
                 zeroed is not None
                 and zeroed > limit
-                and _size(received) > _VANISHED
+                and _size(received) > VANISHED
                 and graph.stamps[node].site
             ):
                 starved = {leaf for leaf in self._under([node]) if not leaf.fed}
@@ -115,7 +114,7 @@ class Zeros:
                 continue
             silent = (index for index, size in enumerate(passed) if size == 0 and index != _BIAS.get(kind))
             edges = [node.next_functions[index][0] for index in silent]
-            arrived = _size(received) > (0 if _CAUSE_OF[kind] == "underflow" else _VANISHED)
+            arrived = _size(received) > (0 if _CAUSE_OF[kind] == "underflow" else VANISHED)
             leaves = self._under(edges) if edges and arrived and not _is_routine(stamp) else set()
             if leaves:
                 examined.add((stamp.site, kind))
@@ -132,7 +131,7 @@ class Zeros:
                 if stamp.site is not None:
                     self._suspects.setdefault(stamp.site, Suspect(stamp, "cancelled", self._under([node])))
             for (edge, _), size in zip(node.next_functions, passed):
-                if size and size > _VANISHED:
+                if size and size > VANISHED:
                     givers[edge].append(graph.stamps[node])
 
     def _find_constant(self, current: Pass, passages: list[Passage]) -> None:
@@ -144,7 +143,7 @@ class Zeros:
             user = graph.stamps.get(graph.consumers[node], stamp)
             if user is stamp or user.operation not in _NORMALISING or user.site is None:
                 continue
-            is_lost = tops[user] > _VANISHED and incoming.get(node, math.inf) < _ROUNDING * tops[user]
+            is_lost = tops[user] > VANISHED and incoming.get(node, math.inf) < FAINT * tops[user]
             if is_lost and user.site not in self._constant:
                 leaves = self._under([node]) - set(self._run.leaves(graph.variables_around(node)))
                 self._constant[user.site] = Suspect(user, "constant", leaves), current.site
@@ -157,7 +156,7 @@ class Zeros:
         largest = max((abs(size or 0) for size in tensors.numbers(stamp.input_range)), default=0.0)
         saturated = stamp.operation in SQUASHING or (stamp.operation == "softmax" and largest > 15)
         for leaf in starved:
-            leaf.cut, leaf.blamed = stamp.site, True
+            leaf.cut, leaf.blamed, leaf.is_round_off = stamp.site, True, why == "constant" and not saturated
         return Fact(
             "ZeroGradient",
             stamp.site,
@@ -191,9 +190,7 @@ class Zeros:
                 )
         for suspect, backward in self._constant.values():
             if run.backward_sites.keys() == {backward}:
-                faint = [
-                    leaf for leaf in suspect.leaves if (leaf.norm or 0) < _ROUNDING and not leaf.assigned
-                ]
+                faint = [leaf for leaf in suspect.leaves if (leaf.norm or 0) < FAINT and not leaf.assigned]
                 yield self._starving(suspect, faint, _SETTLED, "only rounding errors for a")
 
     def _starving(self, suspect: Suspect, leaves: list[Leaf], needed: int, what: str) -> Fact | None:

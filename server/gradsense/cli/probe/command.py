@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from gradsense.cli import reporting
+from gradsense.cli.map.json import as_json
 from gradsense.cli.output.escaping import complain, line_start
 from gradsense.cli.probe import table
 from gradsense.cli.probe.arguments import job_from
@@ -29,9 +30,8 @@ def run(args: argparse.Namespace) -> int:
     attempts = repaired.attempts if repaired else ()
     details = table.as_json(shown) | {"repairs": [_attempt_as_json(attempt) for attempt in attempts]}
     fixed = repaired and repaired.fixed
-    status = reporting.conclude(
-        outcome.workspace, outcome.checked, args, extra={"probe": details}, fixed=fixed
-    )
+    extra = {"probe": details, "map": as_json([shown.map], shown.workspace.source)}
+    status = reporting.conclude(outcome.workspace, outcome.checked, args, extra=extra, fixed=fixed)
     # Programs read the other formats, and `patch` reads a diff.
     out = sys.stdout if args.output_format == "full" and not args.diff else sys.stderr
     out.write(table.render(shown, with_flow=out is sys.stdout))

@@ -1,23 +1,22 @@
-"""The gradient-flow table, and the rest of what a run adds to the findings."""
+"""The gradient map, the state of each module, and the rest of what a run adds to the findings."""
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator
 from typing import Any
 
-from gradsense.cli.output.escaping import counted, line_start, printable
+from gradsense.cli.map import text
+from gradsense.cli.output.escaping import line_start, printable
 from gradsense.cli.output.places import place_of, shown_path
 from gradsense.findings import Span
-from gradsense.probe.report import ModuleFlow
+from gradsense.gradient_map.folding import folded
+from gradsense.probe.report import ModuleFlow, ParameterFlow
+from gradsense.workspace.probing import wording
 from gradsense.workspace.probing.job import Outcome
-
-_MOST_ROWS = 40
-_RUN_SHOWN = 2  # of a long run of modules in one state: so many at each end
 
 
 def render(outcome: Outcome, *, with_flow: bool = True) -> str:
     """A failure is left out: it is reported as an error."""
-    lines = list(_table(outcome)) if with_flow else []
+    lines = [*_map(outcome), *_table(outcome)] if with_flow else []
     lines += [f"note: {printable(note)}" for note in outcome.notes]
     if not outcome.report.failure:
         lines.append(printable(outcome.summary))
@@ -31,6 +30,9 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
 
     def measured(row: Any) -> dict[str, Any]:
         return {**row._asdict(), "norm": row.norm if row.norm is None or math.isfinite(row.norm) else None}
+
+    def parameter(row: ParameterFlow) -> dict[str, Any]:
+        return measured(row) | {"reason_at": located(row.reason_at)}
 
     report = outcome.report
     return {
@@ -46,7 +48,12 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
         "flow": [
             measured(row)
             | {"made": located(row.made), "cut": located(row.cut)}
-            | {"parameters": list(map(measured, row.parameters))}
+            | {"parameters": list(map(parameter, row.parameters))}
+            | {
+                "since": row.worst.since,
+                "reason": row.worst.reason,
+                "reason_at": located(row.worst.reason_at),
+            }
             for row in report.flow
         ],
     }
@@ -57,7 +64,7 @@ def name_of(row: ModuleFlow) -> str:
 
 
 def status_of(row: ModuleFlow) -> str:
-    return row.status.replace("not-", "not ")
+    return wording.status(row.worst)
 
 
 def norm_of(norm: float | None) -> str:
@@ -68,33 +75,56 @@ def label(span: Span, outcome: Outcome) -> str:
     return place_of(span, outcome.workspace.source).label(with_column=False)
 
 
+def rows_of(outcome: Outcome) -> Iterator[ModuleFlow]:
+    """The modules, with each bare parameter by itself."""
+    for row in outcome.report.flow:
+        if not row.has_layers:
+            yield row
+        for one in row.parameters if row.has_layers else ():
+            cut = row.cut if one.status == row.status else None
+            yield ModuleFlow(one.name, "Parameter", one.status, one.norm, row.made, cut, (one,))
+
+
+def remark_on(row: ModuleFlow, outcome: Outcome) -> str:
+    is_unheld = row.is_bystander and outcome.report.steps
+    reason = wording.reason(row, lambda span: label(span, outcome))
+    alike = [one.name.rpartition(".")[2] for one in row.parameters if one.status == row.status]
+    is_part = row.status != "healthy" and any(one.status == "healthy" for one in row.parameters)
+    return ", ".join(
+        filter(
+            None,
+            [f"only its {' and '.join(alike)}" * is_part, reason, "in no optimizer" if is_unheld else ""],
+        )
+    )
+
+
+def _map(outcome: Outcome) -> list[str]:
+    """Without the modules that no loss depends on, which the table of states has."""
+    drawn = text.render(outcome.map._replace(unused=()), outcome.workspace.source)
+    return ["", *drawn.splitlines()] if drawn else []
+
+
 def _table(outcome: Outcome) -> Iterator[str]:
-    if not outcome.report.flow:
+    flow = {name_of(row): row for row in rows_of(outcome)}
+    if not flow:
         return
+    looks = {name: (row.type, status_of(row), remark_on(row, outcome)) for name, row in flow.items()}
     rows = [("module", "type", "gradient", "norm", "")]
-    for row in _abridged(outcome.report.flow):
-        if isinstance(row, str):
-            rows.append((row, "", "", "", ""))
-        else:
-            remark = "in no optimizer" if row.is_bystander and outcome.report.steps else ""
-            remark = printable(f"cut at {label(row.cut, outcome)}") if row.cut else remark
-            rows.append(
-                (line_start(name_of(row)), printable(row.type), status_of(row), norm_of(row.norm), remark)
+    for name, members in folded(looks, least=4).items():
+        kind, status, remark = looks[members[0]]
+        norms = sorted(norm for member in members if (norm := flow[member].norm) is not None)
+        size = "..".join(f"{norm:.2g}" for norm in (norms[0], norms[-1])) if len(norms) > 1 else ""
+        rows.append(
+            (
+                line_start(name),
+                printable(kind),
+                status,
+                size or norm_of(min(norms, default=None)),
+                printable(remark),
             )
+        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield ""
     for cells in rows:
         yield "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
     yield ""
-
-
-def _abridged(flow: Sequence[ModuleFlow]) -> Iterator[ModuleFlow | str]:
-    for _, group in groupby(flow, key=lambda row: (row.status, row.cut)):
-        rows = list(group)
-        hidden = len(rows) - 2 * _RUN_SHOWN
-        if len(flow) <= _MOST_ROWS or hidden < 2:
-            yield from rows
-        else:
-            yield from rows[:_RUN_SHOWN]
-            yield f"... {counted(hidden, 'module')} alike"
-            yield from rows[-_RUN_SHOWN:]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from types import CodeType
 from typing import Any
 
+from gradsense.cli.map.json import as_json
 from gradsense.cli.output import outcome as output
 from gradsense.cli.output import terminal
 from gradsense.cli.probe import page, table
@@ -44,6 +45,12 @@ class Watch:
     @property
     def flow(self) -> Sequence[ModuleFlow]:
         return self._finished().report.flow
+
+    @property
+    def map(self) -> dict[str, Any]:
+        """The gradient map, as the JSON of `gradsense probe` has it."""
+        outcome = self._finished()
+        return as_json([outcome.map], outcome.workspace.source)
 
     @property
     def summary(self) -> str:

@@ -19,4 +19,5 @@ HANDLERS: dict[str, Handler] = {
     "torch.distributed.all_gather": _all_gather,
     "torch.distributed.nn.all_gather": lambda run, call: unreadable.harmless(run, call, "unknown"),
     "torch.distributed.all_gather_into_tensor": _all_gather,
+    "torch.distributed.all_gather_single": _all_gather,
 }

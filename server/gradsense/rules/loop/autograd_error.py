@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from gradsense.facts.graph import AutogradError
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.checkpoint.checkpoint_without_input import non_reentrant
-from gradsense.rules.context import Context
+from gradsense.rules.context import Context, listing
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.tensors import differentiated
@@ -13,9 +13,22 @@ _ADVICE = {
     "scalar outputs": "reduce the output to one number first, with `mean()` or `sum()`",
     "numpy()": "call `detach()` first if the array is only for the log; if a loss needs it, stay in torch",
 }
+_UNUSED = {
+    "cut": ("this cuts the graph", "keep the graph here"),
+    "output-unused": ("this result reaches no loss", "use it in the loss"),
+    "not-called": ("this layer took no part in the last loss", "use it in every step"),
+}
 
 
 def check(fact: AutogradError, context: Context) -> Iterator[Finding]:
+    if fact.why:
+        cause, remedy = _UNUSED[fact.why]
+        message = f"{cause}, so DDP waits in vain for a gradient for {listing(fact.unused, 'it')}, and raises"
+        advice = f"{remedy}, or freeze what should not train before the model is wrapped"
+        if fact.why == "not-called":
+            advice += "; a layer that only some batches use needs `find_unused_parameters=True`"
+        yield RULE.finding(fact.site, message, advice=advice)
+        return
     reductions = ("mean", "sum") if "scalar outputs" in fact.message else ()
     code = context.code(fact.site)
     fixes = [as_choice(_reduce(code, fact.site, reduction)) for reduction in reductions]

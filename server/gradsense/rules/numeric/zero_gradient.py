@@ -31,6 +31,10 @@ _KINDS = {
         "`{operation}` compares a value with itself, so the gradients along the two routes cancel",
         "compare it with a `detach()` of the other side, or with the value that should be its target",
     ),
+    "round-off": (
+        "the result of this `{operation}` does not depend on its input, so only round-off comes back",
+        "a single weight that is normalised is always 1: leave out the normalisation, or keep more than one",
+    ),
     "seed": (
         "the gradient that this call starts from is all zeros",
         "start from `torch.ones_like(output)`",
@@ -47,10 +51,9 @@ def check(fact: ZeroGradient, context: Context) -> Iterator[Finding]:
         cause, advice = _KINDS[fact.why]
         cause = cause.format(operation=fact.operation)
     elif fact.saturated:
-        cause = (
-            f"`{fact.operation}` is saturated: its inputs reach {fact.largest_input:.3g}, "
-            "where its slope is zero"
-        )
+        slope = "next to zero" if fact.faint else "zero"
+        inputs = f": its inputs reach {fact.largest_input:.3g}, where its slope is {slope}"
+        cause = f"`{fact.operation}` is saturated" + (inputs if fact.largest_input else "")
         advice = (
             "make its inputs smaller: normalise them, divide by a temperature, "
             "or give the logits to a `*_with_logits` loss"
@@ -65,13 +68,15 @@ def check(fact: ZeroGradient, context: Context) -> Iterator[Finding]:
             "or use a smooth form such as `softplus` or `leaky_relu`"
         )
     route = " through this term" if fact.why == "cancelled" else ""
+    route += f" from `{fact.term}`" if fact.term else ""
+    route += "" if fact.since is None else f" since step {fact.since}"
     repair = {"seed": _start_from_ones, "cancelled": _detach_target}.get(fact.why)
     yield RULE.finding(
         fact.site,
-        f"no gradient reaches {upstream}{route}: {cause}",
+        f"no {'usable ' * (fact.faint and fact.since is None)}gradient reaches {upstream}{route}: {cause}",
         fixes=[repair(context.code(fact.site), fact.site) if repair else None],
         advice=advice,
-        severity="warning" if fact.why == "cancelled" else "error",
+        severity="warning" if fact.faint or fact.why == "cancelled" else "error",
     )
 
 
@@ -111,6 +116,9 @@ So do a factor of zero, a softmax over one element, and the difference between a
 
 Most of these depend on the values, so they take a probe, whose message says how large the inputs were.
 `gradsense check` finds a value that is compared with itself, and a backward that starts from zeros.
+
+It is a warning where the gradient of a whole module is only negligible, has died during the run, or is dead
+for one term of the loss while other terms hide that.
 """,
     bad="""
 import torch

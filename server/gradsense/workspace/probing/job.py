@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gradsense.agent.protocol import Device
 from gradsense.findings import Finding, Span
+from gradsense.gradient_map.view import GradientMap, map_of
 from gradsense.probe import report as live
 from gradsense.probe.run import ignore
 from gradsense.source.text import Source
@@ -54,6 +55,10 @@ class Outcome(NamedTuple):
     @property
     def findings(self) -> Sequence[Finding]:
         return self.checked.findings
+
+    @property
+    def map(self) -> GradientMap:
+        return map_of(self.report.trace)
 
     @property
     def summary(self) -> str:

@@ -15,7 +15,8 @@ from gradsense.workspace.probing.job import Listener, Outcome
 from gradsense.workspace.probing.prober import Prober
 from gradsense.workspace.rehearsal import CUTS, MEANT_TO_FREEZE, persisting
 
-_STARVED = ("none", "zero")
+_STARVED = ("none", "zero", "dead", "round-off", "vanishing", "moves-without-gradient")
+_TRAINED = ("healthy", "spiking", "not-moving")  # no fix of a gradient answers for a rate or a spike
 _STOPS_A_LEAK = {"gradient-leak", "graph-reused", "stray-backward", "undetached-target"}
 
 # Their fixes detach only what is logged or stored, which lies on no route to a loss.
@@ -134,7 +135,7 @@ def _harms(before: Report, after: Report, fixed: Sequence[Finding]) -> Iterator[
     if not _is_meant_to_freeze(fixed) or not after.coverage[0]:
         # Without the gradient that leaked in, what a parameter's own loss gives it can rightly be zero.
         yield from lost_gradients(before, after, allow_zero={f.rule for f in fixed} <= _STOPS_A_LEAK)
-    if _has_raised(before) and after.steps and all(p.status != "healthy" for p in after.parameters):
+    if _has_raised(before) and after.steps and all(p.status not in _TRAINED for p in after.parameters):
         yield "the fix only stops the error: no step trains anything"
     for starved in _starved(before, after, fixed):
         if all(starved.values()):
@@ -156,8 +157,8 @@ def _is_meant_to_freeze(fixed: Sequence[Finding]) -> bool:
 
 def lost_gradients(before: Report, after: Report, *, allow_zero: bool = False) -> Iterator[str]:
     """Only what was being trained counts: a repair may well stop a gradient that leaked elsewhere."""
-    trained = [parameter.name for parameter in before.parameters if parameter.status == "healthy"]
-    sound = ("healthy", "zero") if allow_zero and after.coverage[0] else ("healthy",)
+    trained = [parameter.name for parameter in before.parameters if parameter.status in _TRAINED]
+    sound = (*_TRAINED, "redundant", *(_STARVED[1:] if allow_zero and after.coverage[0] else ()))
     still = [parameter.name for parameter in after.parameters if parameter.status in sound]
     spoiled = {parameter.name for parameter in after.parameters} - set(still)
     yield from (f"{name} loses its gradient" for name in trained if name in spoiled)

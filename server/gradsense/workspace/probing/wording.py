@@ -6,12 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 
 from gradsense.agent.stopping import FEWEST_STEPS
 from gradsense.findings import Span
-from gradsense.probe.report import Progress, Report
+from gradsense.probe.report import ModuleFlow, ParameterFlow, Progress, Report
 from gradsense.source.files import FileError, is_notebook
 from gradsense.source.text import Source
 
 Place = Callable[[str, int | None], str]
 _MOST_LISTED = 8
+_REASONS: dict[object, str] = {
+    "cut": "cut",
+    "frozen": "",
+    "never-called": "never called",
+    "output-unused": "output unused",
+    "target": "a target network, written",
+}
 
 
 def place(path: str, line: int | None, folder: str | None, source_of: Callable[[str], Source]) -> str:
@@ -31,6 +38,23 @@ def progress(state: Progress, where: Place) -> str:
 def coverage(report: Report, *, now: bool = False) -> str:
     reached, total = report.coverage
     return f"gradients {'now ' * now}reach {reached:,} of {_counted(total, 'parameter')}"
+
+
+def status(parameter: ParameterFlow) -> str:
+    word = parameter.status.replace("not-", "not ").replace("-without-", " without a ")
+    if parameter.since is None:
+        return word
+    return f"{word} {'at' if parameter.status == 'spiking' else 'since'} step {parameter.since}"
+
+
+def reason(row: ModuleFlow, at: Callable[[Span], str]) -> str:
+    """Why a module is in its state, as far as the run has shown."""
+    why, site = row.worst.reason, row.worst.reason_at
+    if row.cut:
+        return f"cut at {at(row.cut)}" if row.status in ("none", "zero") else f"at {at(row.cut)}"
+    if why not in _REASONS:
+        return ""
+    return f"{_REASONS[why]} at {at(site)}".strip() if site else _REASONS[why].partition(",")[0]
 
 
 def summary(report: Report, where: Place) -> str:

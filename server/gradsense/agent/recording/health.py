@@ -1,0 +1,64 @@
+"""The course of one parameter's gradient over the steps, in constant memory."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+FAINT = 1e-6  # of the largest gradient beside it: about where float32 rounds a sum off
+VANISHED = 1e-12  # whatever lies beside it
+SETTLED = 3  # steps
+_LASTING = 8  # steps without a gradient, before it counts as gone
+_SPIKE = 30  # times the largest of the recent norms
+
+
+def is_faint(norm: float, largest: float) -> bool:
+    return norm < VANISHED or norm < FAINT * largest
+
+
+class Health:
+    steps = 0
+    norm: float | None = None  # the latest
+    is_zero = False  # the latest gradient is, or there was none
+    sound = 0  # steps with a gradient that was not faint
+    faint = 0  # steps with a faint one that was not zero
+    silent = 0  # the latest steps in a row that were not sound
+    silent_since = 0
+    is_alone = False  # in the latest of them, others had a gradient
+    spike: int | None = None  # the step of the first
+    moved: bool | None = None  # a step has changed it; None if that was not measured
+    _longest_gap = 0
+    _highest = 0.0
+
+    def __init__(self) -> None:
+        self._recent: deque[float] = deque(maxlen=16)
+
+    def add(self, step: int, norm: float | None, largest: float) -> None:
+        """`largest` is the largest norm of that step, and None stands for no gradient."""
+        self.steps += 1
+        self.norm = self.norm if norm is None else norm
+        self.is_zero = not norm
+        if norm is None or is_faint(norm, largest):
+            self.silent_since = self.silent_since if self.silent else step
+            self.silent += 1
+            self.faint += bool(norm)
+            self.is_alone = largest >= VANISHED
+            return
+        if self.silent:
+            self._longest_gap, self.silent = max(self._longest_gap, self.silent), 0
+        if self._highest < norm < math.inf:
+            if self.spike is None and self.sound >= _LASTING and norm > _SPIKE * max(self._recent):
+                self.spike = step
+            self._highest = norm
+        self.sound += 1
+        self._recent.append(norm)
+
+    @property
+    def has_stopped(self) -> bool:
+        """It had a gradient, and has now gone without for much longer than an idle expert would."""
+        return bool(self.sound) and self.silent >= max(_LASTING, 4 * self._longest_gap * self.is_zero)
+
+    @property
+    def is_always_faint(self) -> bool:
+        """What lies behind weights that start at zero gets exact zeros first, and needs a few steps."""
+        return not self.sound and self.faint > 0 and (self.faint == self.steps or self.steps >= _LASTING)

@@ -1,0 +1,191 @@
+"""What each term of each loss does for each parameter, on a sample of the backward calls."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from types import FrameType
+from typing import NamedTuple
+
+from torch import Tensor
+
+from . import tensors, term_norms
+from .cuts import Cut, Cuts
+from .graphs import Graph
+from .health import is_faint
+from .leaves import Holder, Leaf
+from .passes import Pass
+from .run import Run, Schedule
+from .sites import Site, Stack
+from .sums import name_in
+from .term_norms import Taps
+from .terms import Key, Summand, terms_of
+from .uses import Uses
+
+_EVERY = 64  # backward calls at one place, after the first few and the powers of two
+_MOST_MEASURED = 16  # terms, each of which costs a backward
+_MOST_TERMS = 64
+_MOST_SAMPLES = 48
+
+
+class Sample(NamedTuple):
+    step: int
+    norm: float
+    is_faint: bool
+
+
+class Term:
+    weight = 1.0
+    is_constant = True
+    unmeasured = ""  # why it has no norms
+
+    def __init__(self) -> None:
+        self.reached: dict[Leaf, list[Sample]] = {}
+        self.passed_over: set[Leaf] = set()  # by `inputs=`
+        self.frozen: set[Leaf] = set()
+        self.cuts: dict[Cut, None] = {}
+
+    @property
+    def stops(self) -> list[Cut]:
+        """Weights that were copied from others are new weights, and no route to the old ones."""
+        return [cut for cut in list(self.cuts) if not cut.into_leaves or cut.of_activation]
+
+
+class Loss:
+    """All the backward calls from one place."""
+
+    calls = 0
+
+    def __init__(self) -> None:
+        self.terms: dict[Key, Term] = {}
+        self.sizes: set[int] = set()  # of the graphs that were sampled
+        self.holders: set[Holder] = set()  # of the leaves that it reaches
+        self.stepped_by: dict[Holder, None] = {}
+
+
+class Reading(NamedTuple):
+    """Of one term in one backward."""
+
+    key: Key
+    summands: list[Summand]
+    graph: Graph
+    leaves: list[Leaf]
+    variables: list[Tensor]
+    norms: list[float | None]
+
+
+class Sampling(NamedTuple):
+    loss: Loss
+    readings: list[Reading]
+    taps: Taps | None  # for a sole term, which the program's own backward measures
+    unmeasured: str
+
+
+class Losses:
+    def __init__(self, run: Run, cuts: Cuts, uses: Uses) -> None:
+        self._run, self._cuts, self._uses = run, cuts, uses
+        self.by_caller: dict[Stack, Loss] = {}  # a helper that calls backward serves several losses
+        self._new_sizes = Schedule(first=8)
+        self._unstepped: dict[Holder, dict[Loss, None]] = {}
+
+    def starting(self, current: Pass, frame: FrameType) -> Sampling | None:
+        if current.site is None:
+            return None
+        caller = current.visit.stack[:3]
+        loss = self.by_caller.get(caller) or self.by_caller.setdefault(caller, Loss())
+        calls = loss.calls = loss.calls + 1
+        size = len(current.graph.stamps)  # a new one may mean a term that only some steps have
+        is_due = calls <= 4 or calls & (calls - 1) == 0 or calls % _EVERY == 0
+        is_due = is_due or (size not in loss.sizes and self._new_sizes.due(loss))
+        if is_due:
+            loss.sizes.add(size)
+            loss.holders = {holder for leaf in current.leaves for holder in leaf.holders[-2:]}
+        for holder in loss.holders:
+            if self._run.timeline.dirty.isdisjoint(holder.leaves):
+                self._unstepped.pop(holder, None)  # the earlier gradients were cleared
+            self._unstepped.setdefault(holder, {})[loss] = None
+        return self._sample(loss, current, frame) if is_due and tensors.may_compute() else None
+
+    def stopped_at(self) -> dict[Leaf, Site]:
+        """For each leaf that a term depends on through a cut, one such cut."""
+        terms = (term for loss in list(self.by_caller.values()) for term in list(loss.terms.values()))
+        cuts = dict.fromkeys(cut for term in terms for cut in term.stops)
+        return {leaf: cut.site for cut in reversed(cuts) for leaf in list(cut.leaves)}
+
+    def stepped(self, _: object, holder: Holder) -> None:
+        for loss in self._unstepped.pop(holder, ()):
+            if len(loss.stepped_by) < _MOST_TERMS:
+                loss.stepped_by[holder] = None
+
+    def _sample(self, loss: Loss, current: Pass, frame: FrameType) -> Sampling:
+        run = self._run
+        current.named_terms = terms_of(current, [name_in(run, frame, output) for output in current.outputs])
+        terms = list(current.named_terms.items())[:_MOST_TERMS]
+        readings = [self._structure(current, *term) for term in terms]
+        live = [reading for reading in readings if reading.graph.consumers]
+        if len(live) == 1:
+            return Sampling(loss, readings, Taps(live[0].variables), "")
+        unmeasured = "too many terms" if len(live) > _MOST_MEASURED else term_norms.obstacle(run, current)
+        for reading in () if unmeasured else live:
+            if reading.variables:
+                reading.norms[:] = term_norms.norms_of(run, reading.summands, reading.variables)
+        return Sampling(loss, readings, None, unmeasured)
+
+    def _structure(self, current: Pass, key: Key, summands: list[Summand]) -> Reading:
+        graph = Graph(summand.node for summand in summands)
+        found = dict(zip(self._run.leaves(graph.variables), graph.variables))
+        for leaf in (leaf for stamp in graph.stamps.values() for leaf in stamp.recomputed):
+            if (tensor := leaf.note.tensor) is not None:
+                found.setdefault(leaf, tensor)
+        found = {
+            leaf: t
+            for leaf, t in found.items()
+            if t.requires_grad and (leaf.is_parameter or leaf.holders or leaf.key)
+        }
+        return Reading(key, summands, graph, list(found), list(found.values()), [None] * len(found))
+
+    def finished(self, current: Pass, sampling: Sampling) -> None:
+        """The backward has succeeded."""
+        loss, readings, taps, unmeasured = sampling
+        for reading in readings:
+            if reading.key not in loss.terms and len(loss.terms) >= _MOST_TERMS:
+                continue
+            term = loss.terms.setdefault(reading.key, Term())
+            term.unmeasured = unmeasured
+            self._note_structure(term, reading)
+            norms = taps.norms() if taps and reading.leaves else reading.norms
+            self._note_norms(current, term, reading.leaves, norms)
+
+    def _note_structure(self, term: Term, reading: Reading) -> None:
+        weights: Counter[object] = Counter()  # a value may be added more than once
+        for index, summand in enumerate(reading.summands):
+            weights[(summand.node, summand.output) if summand.node else index] += summand.weight  # type: ignore[assignment]
+        term.weight = next(iter(weights.values()))
+        term.is_constant = term.is_constant and not reading.graph.consumers
+        taint = frozen = 0
+        for summand in reading.summands:
+            taint, frozen = taint | summand.taint, frozen | summand.frozen
+        for stamp in reading.graph.stamps.values():
+            taint, frozen = taint | stamp.taint | stamp.terms, frozen | stamp.frozen
+        term.cuts.update(dict.fromkeys(self._cuts.among(taint)))
+        term.frozen.update(self._uses.frozen_among(frozen))
+
+    def _note_norms(self, current: Pass, term: Term, leaves: list[Leaf], norms: list[float | None]) -> None:
+        run, scale = self._run, current.scale
+        if scale != 1 and not all(map(math.isfinite, filter(None, norms))):
+            norms = [None] * len(norms)  # a scaler's overflow is routine
+        largest = max(filter(math.isfinite, filter(None, norms)), default=0.0) / scale
+        asked = set(current.leaves) if current.inputs else None
+        steps = [holder.steps for leaf in leaves[:1] for holder in leaf.holders[-1:]]
+        step = next(iter(steps), run.steps) if run.ledger.holders else run.backwards
+        for leaf, norm in zip(leaves, norms):
+            if asked is not None and leaf not in asked:
+                term.passed_over.add(leaf)
+                continue
+            history = term.reached.setdefault(leaf, [])
+            if norm is not None:
+                if history and history[-1].step == step:  # of several micro-batches, the last
+                    history.pop()
+                history.append(Sample(step, norm / scale, is_faint(norm / scale, largest)))
+                if len(history) > _MOST_SAMPLES:
+                    del history[-2:0:-2]

@@ -1,0 +1,196 @@
+"""Notes the sums and constant factors that a loss may be made of, while their operands have names."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections import Counter
+from types import FrameType
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from . import graphs, optable, syntax
+from .calls import Call, is_torch
+from .cuts import Cuts
+from .holders import attributes_of, is_a, local_variables
+from .optable import words
+from .run import Run
+from .sites import Stack, outwards
+
+_HERE = os.path.dirname(__file__) + os.sep
+_JOINING = words("stack cat")
+REDUCING = words("mean sum")
+_MOST_NAMES = 4096
+_DEEPEST = 6  # or a running total for the log would keep all of its history
+_WIDEST = 64  # dictionaries and records with more items hold no losses
+
+
+class Operand(NamedTuple):
+    name: str  # the user's; "" if it has none
+    factor: float
+    size: int
+    edge: int | None  # in the node's `next_functions`. The rest is for a constant, which has none.
+    stack: Stack = ()
+    taint: int = 0
+    frozen: int = 0
+    sum: Sum | None = None
+
+
+class Sum(NamedTuple):
+    """A result that is linear in its operands: a single number, or one for each sample."""
+
+    operation: str
+    stack: Stack
+    size: int
+    operands: list[Operand]
+    scale: Tensor | None = None  # a constant factor of them all, or for a division its inverse
+    taint: int = 0  # of the factor
+    depth: int = 0  # of the sums among its constants
+
+    @property
+    def joins(self) -> bool:
+        return self.operation in _JOINING
+
+
+class Sums:
+    OPERATIONS = optable.LINEAR | _JOINING
+
+    def __init__(self, run: Run, cuts: Cuts) -> None:
+        self._run, self._cuts = run, cuts
+        self._names: dict[object, str] = {}
+        self._turns: Counter[object] = Counter()  # since the last backward
+        self._backwards = 0
+
+    def computed(self, call: Call, output: Tensor) -> None:
+        size, name = output.numel(), call.op.name
+        if call.site is None or not call.inputs or (size != 1 and size not in output.shape):
+            return
+        node = graphs.node_of(output)
+        if node is None and (size != 1 or self._run.thread.invocation is not None):
+            return
+        if name in _JOINING and size != len(call.inputs):
+            return
+        edges = [i for i, (child, _) in enumerate(node.next_functions) if child is not None] if node else []
+        found = self._linear(call) if not node or len(edges) == len(call.live) else None
+        if found is None:
+            return
+        summands, scale, taint = found
+        operands = []
+        for value, factor in summands:
+            if edges and any(value is tensor for tensor in call.live):
+                edge = edges.pop(0)
+                label = self._name(call, value, graphs.stamp_of(node.next_functions[edge][0]).stack)
+                operands.append(Operand(label, factor, value.numel(), edge))
+            elif constant := self._constant(call, value, factor):
+                operands.append(constant)
+        depth = max((operand.sum.depth + 1 for operand in operands if operand.sum), default=0)
+        total = Sum(name, call.stack, size, operands, scale, taint, depth)
+        if node is None:
+            self._run.notes.of(output).sum = total
+        elif (stamp := graphs.stamp_of(node)).clock == call.clock:
+            stamp.sum = total
+
+    def _linear(self, call: Call) -> tuple[list[tuple[Any, float]], Tensor | None, int] | None:
+        """The summands with their factors, a tensor that scales them, and the taint of the factor."""
+        name, args = call.op.name, call.args
+        if name in _JOINING:
+            return [(tensor, 1.0) for tensor in call.inputs], None, 0
+        if name not in optable.ADDING and name not in optable.SCALING:
+            return [(call.inputs[0], -1.0 if name == "neg" else 1.0)], None, 0
+        if len(args) != 2 or call.kwargs.keys() - {"alpha"} or not isinstance(args[0], Tensor):
+            return None
+        first, second = args
+        if name in optable.ADDING:
+            alpha = call.kwargs.get("alpha", 1.0) * (-1 if name in ("sub", "isub") else 1)
+            return [(first, -1.0 if name == "rsub" else 1.0), (second, alpha)], None, 0
+        if not isinstance(second, Tensor):
+            if not isinstance(second, (int, float)) or ("div" in name and not second):
+                return None
+            factor = 1 / second if "div" in name else second
+            return [(first, float(factor))], None, self._cuts.entering(call.site)
+        if "mul" in name and call.live and call.live[0] is second:
+            first, second = second, first
+        if len(call.live) != 1 or call.live[0] is not first or second.numel() != 1:
+            return None
+        return [(first, 1.0)], second, self._run.notes.taint(second)
+
+    def _constant(self, call: Call, value: Any, factor: float) -> Operand | None:
+        """None for a literal, and for the zero that a running total starts from."""
+        assert call.site is not None
+        if not isinstance(value, Tensor):
+            taint = self._cuts.entering(call.site)
+            if not taint or not value:
+                return None
+            sides = (getattr(call.site.node, side, None) for side in ("right", "value", "left"))
+            text = next((ast.unparse(side) for side in sides if side in self._cuts.escaped), "")
+            return Operand(text, factor, 1, None, call.stack, taint) if text else None
+        note = self._run.notes.of(value)
+        stack, taint = note.computed_at or call.stack, note.taint | note.terms
+        label = self._name(call, value, stack)
+        is_total = call.op.name in optable.ADDING and value is call.args[0] and not call.site.calls("add")
+        if (
+            is_total
+            and not (taint or note.frozen or note.sum)
+            and _is_accumulating(call.site.statement, label)
+        ):
+            return None
+        inner = note.sum if note.sum and note.sum.depth < _DEEPEST else None
+        return Operand(label, factor, value.numel(), None, stack, taint, note.frozen, inner)
+
+    def _name(self, call: Call, tensor: Tensor, origin: Stack) -> str:
+        """A program makes its operations in the same order at each step, so each is looked up once."""
+        if self._backwards != self._run.backwards or len(self._turns) > _MOST_NAMES:
+            self._backwards = self._run.backwards
+            self._turns.clear()
+        place = call.stack[:2], origin[:2]
+        turn = self._turns[place] = self._turns[place] + 1
+        key = place, min(turn, _WIDEST)
+        if key not in self._names and len(self._names) < _MOST_NAMES:
+            self._names[key] = name_in(self._run, call.frame, tensor)
+        return self._names.get(key, "")
+
+
+def _is_accumulating(statement: ast.AST, name: str) -> bool:
+    return not name or name in map(syntax.name_of, syntax.targets(statement))
+
+
+def name_in(run: Run, frame: FrameType, tensor: Tensor) -> str:
+    """What the user's running function calls a tensor; failing that, the library that it has called."""
+    library: FrameType | None = None
+    for outer in outwards(frame):
+        if run.locator.is_user(outer.f_code):
+            variables = local_variables(outer)
+            if outer.f_code.co_name in ("<genexpr>", "<listcomp>", "<dictcomp>") and outer.f_back:
+                variables = {**local_variables(outer.f_back), **variables}
+            name = _best_name(variables, run.locator.site(outer).statement, tensor)
+            is_function = library is not None and library.f_code.co_name not in ("backward", "scale")
+            return name or (
+                _best_name(local_variables(library), None, tensor) if library and is_function else ""
+            )
+        if library is None and not is_torch(outer.f_code) and not outer.f_code.co_filename.startswith(_HERE):
+            library = outer
+    return ""
+
+
+def _best_name(variables: dict[str, Any], statement: ast.AST | None, tensor: Tensor) -> str:
+    """A variable that the statement mentions, else a key or attribute, else any variable."""
+    names = [name for name, value in variables.items() if value is tensor]
+    if isinstance(statement, (ast.For, ast.While, ast.With, ast.If)):
+        statement = None
+    mentioned = [node.id for node in syntax.within(statement, ast.Name)] if statement else []
+    loops = [*syntax.lineage(statement), *(ast.walk(statement) if statement else ())]
+    targets = (
+        t for loop in loops if isinstance(loop, (ast.For, ast.comprehension)) for t in syntax.targets(loop)
+    )
+    passing = set(map(syntax.name_of, targets))
+    own = [name for name in names if name not in passing and not name.startswith("_")]
+    chosen = next((name for name in own if name in mentioned), "")
+    for name, value in () if chosen else variables.items():
+        if is_a(value, dict) and dict.__len__(value) <= _WIDEST:
+            keys = (key for key, item in dict.items(value) if item is tensor and type(key) is str)
+            chosen = chosen or next(keys, "")
+        elif name in mentioned and not is_a(value, Tensor):
+            attributes = (key for key, item in attributes_of(value).items() if item is tensor)
+            chosen = chosen or next((f"{name}.{key}" for key in attributes), "")
+    return chosen or next(iter(own), "")

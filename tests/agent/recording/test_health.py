@@ -1,0 +1,155 @@
+"""The state of each module, and the warnings about routes that are numerically dead."""
+
+import pytest
+
+from .mapped import Mapped, sample
+
+
+def test_healthy_is_earned(record):
+    run = Mapped(record(sample("healthy_but_not")))
+    expected = {
+        "deep.0": "vanishing",
+        "deep.26": "healthy",
+        "stem": "moves-without-gradient",
+        "head": "healthy",
+        "unused": "none",
+        "still": "not-moving",
+    }
+    assert {name: run.statuses[name] for name in expected} == expected
+    assert run.map["unused"] == [{"module": "unused", "reason": "never-called"}]
+
+
+def test_a_layer_that_dies(record):
+    run = Mapped(record(sample("dying_relu")))
+    assert (run.statuses["m.0"], run.rows["m.0"].worst.since) == ("dead", 30)
+    [finding] = run.findings
+    assert (finding.severity, finding.rule) == ("warning", "zero-gradient")
+    assert "since step 30: `relu`" in finding.message
+
+
+def test_a_sigmoid_that_lets_next_to_nothing_through(record):
+    run = Mapped(record(sample("saturated_below")))
+    assert run.faults == [("warning", "zero-gradient", "g = torch.sigmoid(self.gate(h) - 40)")]
+    assert run.states("loss")["gate"] == "negligible"
+
+
+def test_round_off_alone(record):
+    run = Mapped(record(sample("router", "top1").replace(" + 5e-4 * aux", "")))
+    assert (run.statuses["gate"], len(run.faults)) == ("round-off", 1)
+
+
+def test_a_softmax_of_the_one_chosen_logit_is_found_behind_another_term(record):
+    program = sample("router", "top1").replace("w / (w.sum(-1, keepdim=True) + 1e-20)", "w.softmax(-1)")
+    assert Mapped(record(program)).faults == [("warning", "zero-gradient", "w = w.softmax(-1)")]
+
+
+def test_a_spike(record):
+    run = Mapped(
+        record("""
+            net, steps = nn.Linear(4, 1), iter(range(30))
+            fit(net.parameters(), lambda: 1e-3 * F.mse_loss(net(X), Y * (1e4 if next(steps) == 21 else 1)), 30)
+        """)
+    )
+    assert (run.statuses["net"], run.rows["net"].worst.since, run.faults) == ("spiking", 21, [])
+
+
+def test_an_update_too_small_for_the_type(record):
+    run = Mapped(
+        record("""
+            net = nn.Linear(4, 1).bfloat16()
+            fit(net.parameters(), lambda: 1e-5 * net(X.bfloat16()).square().mean())
+        """)
+    )
+    assert run.statuses == {"net": "not-moving"}
+
+
+def test_every_none_has_its_reason(record):
+    run = Mapped(
+        record("""
+            net = nn.ModuleDict({name: nn.Linear(4, 4) for name in "used idle aside cut".split()})
+            net.to(torch.float64).float(); net.load_state_dict(net.state_dict())
+            def loss():
+                net.seen = net.aside(X).sum().item()
+                with torch.no_grad():
+                    goal = net.cut(X)
+                return F.mse_loss(net.used(X), goal)
+            fit(net.used.parameters(), loss)
+        """)
+    )
+    reasons = {name: (row.worst.reason, row.worst.reason_at) for name, row in run.rows.items()}
+    assert {name: (why, at and run.line(at.line)[:8]) for name, (why, at) in reasons.items()} == {
+        "used": (None, None),
+        "idle": ("never-called", None),
+        "aside": ("output-unused", "net.seen"),
+        "cut": ("cut", "with tor"),
+    }
+
+
+BY_DESIGN = {
+    "a bias before a norm": """
+        net = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Linear(8, 1))
+        def loss(): return F.mse_loss(net(X), Y)
+    """,
+    "a key bias": """
+        net = nn.ModuleDict({name: nn.Linear(4, 4) for name in "qkv"})
+        def loss(): return F.mse_loss((net.q(X) @ net.k(X).T).softmax(-1) @ net.v(X), X)
+    """,
+    "an adapter and a residual that start at zero": """
+        net = nn.ModuleDict(dict(down=nn.Linear(4, 2), up=nn.Linear(2, 4), gain=nn.LayerNorm(4)))
+        for p in [*net.up.parameters(), net.gain.weight]: nn.init.zeros_(p)
+        def loss(): return F.mse_loss(X + net.gain(X + net.up(net.down(X))), Y.expand(16, 4))
+    """,
+    "experts that are often idle": """
+        net, steps = nn.ModuleList(nn.Linear(4, 1) for _ in range(3)), iter(range(99))
+        def loss():
+            chosen = F.one_hot(torch.tensor(next(steps) // 2 % 3), 3)
+            return F.mse_loss(sum(w * expert(X) for w, expert in zip(chosen, net)), Y)
+    """,
+    "a margin that is met": """
+        net = nn.Linear(4, 1); nn.init.zeros_(net.weight); sign = X[:, :1].sign()
+        def loss(): return 5 * F.relu(1 - sign * net(X + 3 * sign)).mean()
+    """,
+    "a penalty that starts at its minimum": """
+        net = mlp(4, 4); start = net(X).detach().log_softmax(-1)
+        def loss():
+            logp = net(X).log_softmax(-1)
+            return F.nll_loss(logp, torch.arange(16) % 4) + (logp.exp() * (logp - start)).sum()
+    """,
+    "a normalised pair of weights": """
+        net = nn.ModuleDict(dict(gate=nn.Linear(4, 4), out=nn.Linear(4, 2)))
+        def loss():
+            w = net.gate(X).softmax(-1).topk(2).values
+            return F.mse_loss((net.out(X) * w / w.sum(-1, keepdim=True)).sum(-1, keepdim=True), Y)
+    """,
+}
+
+
+@pytest.mark.parametrize("name", BY_DESIGN)
+def test_what_is_negligible_by_design_is_healthy(record, name):
+    run = Mapped(record(BY_DESIGN[name] + "    fit(net.parameters(), loss, 40)"))
+    assert (run.faults, set(run.statuses.values())) == ([], {"healthy"})
+    assert run.report.coverage[0] == run.report.coverage[1]
+
+
+@pytest.mark.parametrize("window", [1, 4])
+@pytest.mark.parametrize("name", ["fused_skips", "sharded_scaler"])
+def test_a_scaler_skips_steps_and_its_scale_is_in_no_norm(record, name, window):
+    counting = """
+    if (i + 1) % ACC == 0:
+        before = s.get_scale(); s.unscale_(o) if "Sharded" in type(s).__name__ else None
+        size = math.hypot(*(p.grad.norm() for p in m[3].parameters())) / (before if o.defaults["fused"] else 1)
+        s.step(o); s.update(); o.zero_grad()
+        RESULT = [RESULT[0] + (s.get_scale() >= before), size]
+"""
+    start = "RESULT = [0]\n" + sample(name, window).partition("\n    if (i + 1)")[0]
+    run = Mapped(record(start + counting))
+    steps, size = run.recording.result
+    assert (run.faults, set(run.statuses.values())) == ([], {"healthy"})
+    assert 0 < run.report.steps == steps < 14
+    assert run.rows["m.3"].norm == pytest.approx(size, rel=1e-4)
+
+
+@pytest.mark.parametrize("window", [1, 16])
+def test_a_nan_is_found_after_a_scaler_has_warmed_up(record, window):
+    [(_, rule, line)] = Mapped(record(sample("nan_after_warm_up", window))).faults
+    assert (rule, line[:24]) == ("singular-gradient", "loss = loss + torch.sqrt")

@@ -1,0 +1,47 @@
+"""Two ranks over gloo."""
+
+from pathlib import Path
+
+import pytest
+
+from probing import probe
+
+SAMPLES = Path(__file__).parents[1] / "agent" / "recording" / "maps"
+
+
+def test_sharded_models_show_what_a_whole_one_does(project):
+    script = """
+import torch, torch.distributed as dist
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+dist.init_process_group("gloo")
+def build():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 2))
+whole, second = build(), build()
+first = FullyShardedDataParallel(build(), device_id=torch.device("cpu"), use_orig_params=True)
+mesh = init_device_mesh("cpu", (2,))
+fully_shard(second[0], mesh=mesh); fully_shard(second, mesh=mesh)
+x = torch.randn(8, 16)
+def train(net):
+    opt = torch.optim.AdamW(net.parameters(), 1e-2)
+    for _ in range(4):
+        net(x).square().mean().backward(); opt.step(); opt.zero_grad()
+train(whole); train(first); train(second)
+"""
+    probed = probe(project.write({"train.py": script}), "train.py", "--ranks", "2")
+    norms = {row["module"]: row["norm"] for row in probed.run["flow"]}
+    assert (probed.faults, set(probed.flow.values()), len(norms)) == ([], {"healthy"}, 6)
+    for name, norm in norms.items():
+        assert norm == pytest.approx(norms[f"whole.{name[-1]}"], rel=1e-4)
+    assert {name for term in probed.document["map"]["terms"] for name in term["modules"]} == set(norms)
+
+
+def test_ddp_names_the_parameters_that_it_waits_for(project):
+    text = (SAMPLES / "ddp_unused.txt").read_text()
+    probed = probe(project.write({"train.py": text}), "train.py", "--ranks", "2")
+    [found] = [d for d in probed.document["diagnostics"] if d["severity"] == "error"]
+    assert "self.logvar =" in text.splitlines()[found["line"] - 1]
+    assert "`var_head.weight` and `var_head.bias`" in found["message"]
+    assert "find_unused_parameters" not in found["message"]
