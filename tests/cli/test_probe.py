@@ -22,6 +22,9 @@ def test_a_cut_is_reported_once_with_both_witnesses(project):
     [found] = probed.document["diagnostics"]
     assert (found["path"], found["line"], found["evidence"]) == ("model.py", CUT_LINE, ["static", "probe"])
     assert "encoder" in found["observed"]
+    [term] = probed.document["map"]["terms"]
+    assert term["modules"]["encoder"]["stops"] == [{"path": "model.py", "line": CUT_LINE}]
+    assert (term["modules"]["encoder"]["state"], term["modules"]["head"]["norm"] > 0) == ("stopped", True)
     assert probed.flow == {"encoder": "none", "head": "healthy"}
     assert (probed.run["ending"], probed.run["steps"], probed.run["redirected"]) == (
         "finished",
@@ -36,14 +39,14 @@ def test_the_table_and_the_page_show_the_cut_and_keep_names_as_text(project):
     named = "model = nn.Sequential(); model.add_module('<script>\\x1b[2J', Net(3))\n"
     project.write({"train.py": MODEL + LOOP.replace("model = Net(3)\n", named)})
     done = command(project, "train.py", "--report", "flow.html")
-    assert re.search(rf"encoder +Linear +none +- +cut at train.py:{CUT_LINE}\n", done.stdout)
+    assert re.search(rf"encoder +Linear +none +-\s+cut at train.py:{CUT_LINE}\n", done.stdout)
     assert re.search(r"head +Linear +healthy +\d", done.stdout)
     assert done.stdout.endswith("gradients reach 2 of 4 parameters.\n")
     assert "\x1b" not in done.stdout
     page = project.read("flow.html")
-    assert (
-        page.index("encoder</code>") < page.index(f"cut at train.py:{CUT_LINE}") < page.index("head</code>")
-    )
+    assert re.search(r"encoder +stopped \[1\]", done.stdout)
+    assert re.search(rf"stopped at train.py:{CUT_LINE}, by detach<pre>hidden = <mark>hidden.detach", page)
+    assert re.search(r'class="cell reaches".*<polyline points="0.0,', page)
     assert "&lt;script&gt;" in page
     assert not re.search(r"<script|src=|href=|url\(", page)
 

@@ -29,6 +29,7 @@ def test_a_watch_reports_but_neither_stops_nor_redirects(project, monkeypatch, c
         (CUT_LINE, True)
     ]
     assert [row.status for row in report.flow] == ["none", "healthy"]
+    assert [cell["state"] for cell in report.map["terms"][0]["modules"].values()] == ["stopped", "reaches"]
     assert f"train.py:{CUT_LINE}" in capsys.readouterr().err
     assert "<!doctype html>" in report.html()
     assert torch.load("last.pt") == 1099
@@ -61,12 +62,15 @@ def test_the_magic_in_a_real_kernel(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path / name))
     manager, client = start_new_kernel(startup_timeout=200, cwd=tmp_path)
 
+    pages = []
+
     def run(cell):
         shown = []
         reply = client.execute_interactive(
             cell, timeout=200, output_hook=lambda m: shown.append(m["content"])
         )
         assert reply["content"]["status"] == "ok", reply["content"]
+        pages.extend(part["data"]["text/html"] for part in shown if "text/html" in part.get("data", {}))
         return "".join(part.get("text") or part.get("data", {}).get("text/plain", "") for part in shown)
 
     try:
@@ -75,6 +79,7 @@ def test_the_magic_in_a_real_kernel(tmp_path, monkeypatch):
         printed = run("%%gradsense report" + LOOP)
         assert f"In[2]:{CUT_LINE}" in printed
         assert "hidden = hidden.detach()" in printed
+        assert 'class="cell stopped"' in pages[0]
         assert "gradients reach 2 of 4 parameters" in printed
         assert run("print(step, len(report.findings))") == "4 1\n"
         assert run("%%gradsense\n6 * 7").endswith("42")

@@ -47,7 +47,8 @@ def test_a_spike(record):
     run = Mapped(
         record("""
             net, steps = nn.Linear(4, 1), iter(range(30))
-            fit(net.parameters(), lambda: 1e-3 * F.mse_loss(net(X), Y * (1e4 if next(steps) == 21 else 1)), 30)
+            def loss(): return 1e-3 * F.mse_loss(net(X), Y * (1e4 if next(steps) == 21 else 1))
+            fit(net.parameters(), loss, 30)
         """)
     )
     assert (run.statuses["net"], run.rows["net"].worst.since, run.faults) == ("spiking", 21, [])
@@ -106,7 +107,7 @@ BY_DESIGN = {
             return F.mse_loss(sum(w * expert(X) for w, expert in zip(chosen, net)), Y)
     """,
     "a margin that is met": """
-        net = nn.Linear(4, 1); nn.init.zeros_(net.weight); sign = X[:, :1].sign()
+        net = nn.Linear(4, 1); nn.init.zeros_(net.weight); sign = (X[:, :1] + 1).sign()
         def loss(): return 5 * F.relu(1 - sign * net(X + 3 * sign)).mean()
     """,
     "a penalty that starts at its minimum": """
@@ -137,7 +138,8 @@ def test_a_scaler_skips_steps_and_its_scale_is_in_no_norm(record, name, window):
     counting = """
     if (i + 1) % ACC == 0:
         before = s.get_scale(); s.unscale_(o) if "Sharded" in type(s).__name__ else None
-        size = math.hypot(*(p.grad.norm() for p in m[3].parameters())) / (before if o.defaults["fused"] else 1)
+        size = math.hypot(*(p.grad.norm() for p in m[3].parameters()))
+        size /= before if o.defaults["fused"] else 1
         s.step(o); s.update(); o.zero_grad()
         RESULT = [RESULT[0] + (s.get_scale() >= before), size]
 """

@@ -60,6 +60,18 @@ LOSSES = {
         {"fit_": 1, "both": 1},
         "",
     ),
+    "a named total from a loop": (
+        "decay = 0\nfor w in net.a.parameters():\n    decay = decay + w.square().sum()\n"
+        "fit_ = F.mse_loss(p, Y)\nloss = fit_ + 0.01 * decay",
+        {"fit_": 1, "decay": 0.01},
+        "",
+    ),
+    "unnamed parts of each sample": ("gain = (2 * p - q.exp()).mean()\nloss = -gain", {"gain": -1}, ""),
+    "through a helper's arguments": (
+        TWO + "def mix(a, b): return a + 2 * b\nloss = mix(fit_, reg)",
+        {"fit_": 1, "reg": 2},
+        "",
+    ),
     "a single term": ("error = F.mse_loss(p + q, Y)\nloss = error / 8", {"error": 0.125}, ""),
 }
 
@@ -114,7 +126,8 @@ def test_measuring_terms_changes_nothing(record, name):
             second = (h - Y).square().mean()
             (first + second).backward()
             if step % 2: opt.step(); opt.zero_grad()
-        RESULT = [len(CALLS), *(t.tolist() for t in [*every.state_dict().values(), X if kept is X else kept.grad])]
+        state = [*every.state_dict().values(), X if kept is X else kept.grad]
+        RESULT = [len(CALLS), *(t.tolist() for t in state)]
     """
     plain, observed = record(program, observed=False), record(program)
     assert (observed.result, observed.random_state) == (plain.result, plain.random_state)
@@ -127,17 +140,14 @@ def test_measuring_terms_changes_nothing(record, name):
 
 def test_a_gan(record):
     run = Mapped(record(sample("gan")))
-    *critic, generator = run.map["terms"]
+    _, generator = run.map["terms"]
     assert run.faults == []
     assert [term["backward"]["optimizers"] for term in run.map["terms"]] == [
         ("opt_d",),
-        ("opt_d",),
         ("opt_g",),
     ]
-    assert run.states(critic[1]["name"]) == {f"G.{i}": "stopped" for i in "024"} | {
-        f"D.{i}": "reaches" for i in "024"
-    }
-    assert "fake.detach()" in run.stops(critic[1]["name"], "G.0")[0]
+    assert run.states("d_loss") == {f"G.{i}": "stopped" for i in "024"} | {f"D.{i}": "reaches" for i in "024"}
+    assert "fake.detach()" in run.stops("d_loss", "G.0")[0]
     assert set(run.states("g_loss").values()) == {"reaches"}
     assert [name for name, cell in generator["modules"].items() if cell["stepped"]] == ["G.0", "G.2", "G.4"]
 

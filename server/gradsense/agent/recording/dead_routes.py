@@ -21,6 +21,7 @@ from .sites import Site
 from .terms import terms_of
 
 _FLAT = words("relu threshold clamp clampmin clampmax hardtanh hardsigmoid hardswish gelu silu elu softplus")
+_COASTING = 10  # steps for which momentum carries weights on, and may yet revive them
 _RATIO = 1e-4  # what the epsilon in `w / (w.sum() + eps)` may let through
 
 
@@ -91,7 +92,9 @@ class DeadRoutes:
         if faint and route.why != "flat" and faint[0].health.steps >= SETTLED:
             measured = f"their gradient was negligible in {counted(faint[0].health.steps, 'step')}"
             return self._fact(route, faint, measured, blames=True)
-        stopped = self._whole_modules(leaf for leaf in behind if leaf.health.has_stopped)
+        stopped = self._whole_modules(
+            leaf for leaf in behind if leaf.health.has_stopped and leaf.health.silent > _COASTING
+        )
         # With no gradient anywhere, a flat operation is most likely a margin that has been met.
         if stopped and route.why != "round-off" and (route.why == "saturated" or stopped[0].health.is_alone):
             health = stopped[0].health

@@ -55,7 +55,7 @@ def _row(run: Run, layer: Layer, leaves: list[Leaf], stops: dict[Leaf, Site]) ->
         **overall(parameters),
         "made": span(first(layer.made)),
         "cut": span(next((leaf.cut for leaf in leaves if leaf.cut), None)),
-        "has_layers": layer.has_layers,
+        "has_layers": layer.has_layers and layer.type != "MultiheadAttention",
         "parameters": parameters,
     }
 

@@ -17,7 +17,7 @@ from .leaves import Holder, Leaf
 from .passes import Pass
 from .run import Run, Schedule
 from .sites import Site, Stack
-from .sums import name_in
+from .tensor_names import name_in
 from .term_norms import Taps
 from .terms import Key, Summand, terms_of
 from .uses import Uses

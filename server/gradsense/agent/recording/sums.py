@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 import ast
-import os
 from collections import Counter
-from types import FrameType
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from . import graphs, optable, syntax
-from .calls import Call, is_torch
+from .calls import Call
 from .cuts import Cuts
-from .holders import attributes_of, is_a, local_variables
 from .optable import words
 from .run import Run
-from .sites import Stack, outwards
+from .sites import Stack
+from .tensor_names import name_in
 
-_HERE = os.path.dirname(__file__) + os.sep
 _JOINING = words("stack cat")
 REDUCING = words("mean sum")
 _MOST_NAMES = 4096
 _DEEPEST = 6  # or a running total for the log would keep all of its history
-_WIDEST = 64  # dictionaries and records with more items hold no losses
+_MOST_TURNS = 64
 
 
 class Operand(NamedTuple):
     name: str  # the user's; "" if it has none
     factor: float
     size: int
+    is_running_total: bool  # the result takes over its name
     edge: int | None  # in the node's `next_functions`. The rest is for a constant, which has none.
     stack: Stack = ()
     taint: int = 0
@@ -81,7 +79,8 @@ class Sums:
             if edges and any(value is tensor for tensor in call.live):
                 edge = edges.pop(0)
                 label = self._name(call, value, graphs.stamp_of(node.next_functions[edge][0]).stack)
-                operands.append(Operand(label, factor, value.numel(), edge))
+                is_total = bool(label) and _is_accumulating(call.site.statement, label)
+                operands.append(Operand(label, factor, value.numel(), is_total, edge))
             elif constant := self._constant(call, value, factor):
                 operands.append(constant)
         depth = max((operand.sum.depth + 1 for operand in operands if operand.sum), default=0)
@@ -124,7 +123,7 @@ class Sums:
                 return None
             sides = (getattr(call.site.node, side, None) for side in ("right", "value", "left"))
             text = next((ast.unparse(side) for side in sides if side in self._cuts.escaped), "")
-            return Operand(text, factor, 1, None, call.stack, taint) if text else None
+            return Operand(text, factor, 1, False, None, call.stack, taint) if text else None
         note = self._run.notes.of(value)
         stack, taint = note.computed_at or call.stack, note.taint | note.terms
         label = self._name(call, value, stack)
@@ -136,7 +135,7 @@ class Sums:
         ):
             return None
         inner = note.sum if note.sum and note.sum.depth < _DEEPEST else None
-        return Operand(label, factor, value.numel(), None, stack, taint, note.frozen, inner)
+        return Operand(label, factor, value.numel(), False, None, stack, taint, note.frozen, inner)
 
     def _name(self, call: Call, tensor: Tensor, origin: Stack) -> str:
         """A program makes its operations in the same order at each step, so each is looked up once."""
@@ -145,7 +144,7 @@ class Sums:
             self._turns.clear()
         place = call.stack[:2], origin[:2]
         turn = self._turns[place] = self._turns[place] + 1
-        key = place, min(turn, _WIDEST)
+        key = place, min(turn, _MOST_TURNS)
         if key not in self._names and len(self._names) < _MOST_NAMES:
             self._names[key] = name_in(self._run, call.frame, tensor)
         return self._names.get(key, "")
@@ -153,44 +152,3 @@ class Sums:
 
 def _is_accumulating(statement: ast.AST, name: str) -> bool:
     return not name or name in map(syntax.name_of, syntax.targets(statement))
-
-
-def name_in(run: Run, frame: FrameType, tensor: Tensor) -> str:
-    """What the user's running function calls a tensor; failing that, the library that it has called."""
-    library: FrameType | None = None
-    for outer in outwards(frame):
-        if run.locator.is_user(outer.f_code):
-            variables = local_variables(outer)
-            if outer.f_code.co_name in ("<genexpr>", "<listcomp>", "<dictcomp>") and outer.f_back:
-                variables = {**local_variables(outer.f_back), **variables}
-            name = _best_name(variables, run.locator.site(outer).statement, tensor)
-            is_function = library is not None and library.f_code.co_name not in ("backward", "scale")
-            return name or (
-                _best_name(local_variables(library), None, tensor) if library and is_function else ""
-            )
-        if library is None and not is_torch(outer.f_code) and not outer.f_code.co_filename.startswith(_HERE):
-            library = outer
-    return ""
-
-
-def _best_name(variables: dict[str, Any], statement: ast.AST | None, tensor: Tensor) -> str:
-    """A variable that the statement mentions, else a key or attribute, else any variable."""
-    names = [name for name, value in variables.items() if value is tensor]
-    if isinstance(statement, (ast.For, ast.While, ast.With, ast.If)):
-        statement = None
-    mentioned = [node.id for node in syntax.within(statement, ast.Name)] if statement else []
-    loops = [*syntax.lineage(statement), *(ast.walk(statement) if statement else ())]
-    targets = (
-        t for loop in loops if isinstance(loop, (ast.For, ast.comprehension)) for t in syntax.targets(loop)
-    )
-    passing = set(map(syntax.name_of, targets))
-    own = [name for name in names if name not in passing and not name.startswith("_")]
-    chosen = next((name for name in own if name in mentioned), "")
-    for name, value in () if chosen else variables.items():
-        if is_a(value, dict) and dict.__len__(value) <= _WIDEST:
-            keys = (key for key, item in dict.items(value) if item is tensor and type(key) is str)
-            chosen = chosen or next(keys, "")
-        elif name in mentioned and not is_a(value, Tensor):
-            attributes = (key for key, item in attributes_of(value).items() if item is tensor)
-            chosen = chosen or next((f"{name}.{key}" for key in attributes), "")
-    return chosen or next(iter(own), "")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch import Tensor
 
 from . import graphs, syntax, tensors
-from .graphs import Node
+from .graphs import Graph, Node
+from .optable import ADDING
 from .passes import Pass
 from .sites import Site, Stack
 from .sums import REDUCING, Operand, Sum
@@ -32,6 +32,7 @@ class Summand(NamedTuple):
     taint: int = 0  # the cuts that it came through, and that its graph does not show
     frozen: int = 0
     sum: Sum | None = None
+    is_running_total: bool = False
 
 
 Key = tuple[str, Site]
@@ -58,23 +59,54 @@ def terms_of(current: Pass, names: list[str]) -> dict[Key, list[Summand]]:
     return terms
 
 
-def _split(current: Pass, root: Summand) -> Iterator[Summand]:
-    pending = [(root, root)]  # each with what stands for it, should it turn out to be a single term
+def _split(current: Pass, root: Summand) -> list[Summand]:
+    """Depth first, and without recursion: a running total may be thousands of sums deep."""
+    found: list[Summand] = []
+    # A value, with what stands for it if it is a single term; or, once its parts are found, where they begin.
+    pending: list[tuple[Summand | int, Summand]] = [(root, root)]
     visits = 0
     while pending:
         value, best = pending.pop()
+        if isinstance(value, int):
+            if _are_one(found[value:]):
+                found[value:] = [best]
+            continue
         visits += 1
         parts = _parts(current, value) if visits < _MOST_VISITS else []
-        if len(parts) > 1:
-            pending += [(part, part) for part in reversed(parts)]
-        elif parts:
-            pending.append((parts[0], parts[0] if _is_better(parts[0], best) else best))
+        is_per_sample = value.size > 1 and value.sum is not None and not value.sum.joins
+        if len(parts) == 1:
+            is_reduction = value.sum is not None and value.sum.operation in REDUCING
+            is_better = _is_better(parts[0], best) and bool(parts[0].name or not is_reduction)
+            pending.append((parts[0], parts[0] if is_better else best))
+        elif not parts or (is_per_sample and not all(_is_named(current, part) for part in parts)):
+            found.append(best)
         else:
-            yield best
+            if not best.is_running_total and (best.name or len(best.stack) > len(best.seen_from)):
+                pending.append((len(found), best))
+            pending += [(part, part) for part in reversed(parts)]
+    return found
+
+
+def _are_one(parts: list[Summand]) -> bool:
+    """Unnamed summands with one weight are one term, if a loop makes them or they train alike."""
+    if any(part.name or part.node is None for part in parts) or len({abs(part.weight) for part in parts}) > 1:
+        return False
+    if len({part.stack for part in parts}) == 1:
+        return True
+    reached = (frozenset(map(id, Graph([part.node]).variables)) for part in parts)
+    first = next(reached)
+    return all(others == first for others in reached)
+
+
+def _is_named(current: Pass, value: Summand, depth: int = 8) -> bool:
+    parts = _parts(current, value) if depth and not value.name else []
+    return bool(value.name) or (bool(parts) and all(_is_named(current, part, depth - 1) for part in parts))
 
 
 def _is_better(inner: Summand, outer: Summand) -> bool:
     """`kl` is better than `0.1 * kl`, but not what `kl` itself is computed from, or a helper calls it."""
+    if outer.is_running_total:
+        return True
     if not outer.name:
         return bool(inner.name) or (inner.size == 1 and bool(inner.stack))
     return bool(inner.name) and inner.size == 1 and inner.seen_from[1:] == outer.seen_from[1:]
@@ -110,7 +142,7 @@ def _part(current: Pass, whole: Summand, total: Sum, operand: Operand, factor: f
     taint = operand.taint | total.taint | (whole.taint if whole.node is not None else 0)
     return Summand(
         node, output, operand.name, stack or total.stack, total.stack, weight, seed, operand.size, taint,
-        operand.frozen, inner,
+        operand.frozen, inner, operand.is_running_total and inner is not None and inner.operation in ADDING,
     )  # fmt: skip
 
 

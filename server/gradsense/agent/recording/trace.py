@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 
 from . import blame, statuses, syntax
@@ -36,15 +37,22 @@ class Export:
         }
         leaves = [*(leaf for own in layers.values() for leaf in own), *list(loose.values())[:_MOST_LOOSE]]
         self._numbers = {leaf: number for number, leaf in enumerate(leaves)}
-        self._models = _model_names(list(dict.fromkeys(layer.root for layer in layers)))
+        # `self` names a model only within its own methods.
+        models = {
+            layer.root: layer.root.type if layer.root.label == "self" else layer.root.label
+            for layer in layers
+        }
+        self._names = _short_names({**models, **{leaf: leaf.key for leaf in leaves if leaf.layer is None}})  # type: ignore[dict-item]
         self._stops: dict[tuple[Place, str], Json] = {}
         self._optimizers: dict[object, Json] = {}
 
     def as_json(self) -> Json:
         merged: dict[object, tuple[Site, Loss]] = {}  # of callers with the same terms, the busiest
         for (site, *_), loss in list(self._losses.by_caller.items()):
-            key = site, frozenset(loss.terms), frozenset(holder.site for holder in list(loss.stepped_by))
-            if loss.terms and (key not in merged or merged[key][1].calls < loss.calls):
+            reached = frozenset(leaf for term in list(loss.terms.values()) for leaf in list(term.reached))
+            key = site, frozenset(loss.terms), reached, frozenset(h.site for h in list(loss.stepped_by))
+            is_replaced = reached and reached.isdisjoint(self._numbers)  # by a later model of the same name
+            if loss.terms and not is_replaced and (key not in merged or merged[key][1].calls < loss.calls):
                 merged[key] = site, loss
         backwards = [self._backward(site, loss) for site, loss in merged.values()]
         return {
@@ -56,17 +64,19 @@ class Export:
 
     def _parameter(self, leaf: Leaf) -> Json:
         reason, site = statuses.disuse(leaf)
-        model, module = (self._models[leaf.layer.root], _path(leaf.layer)) if leaf.layer else ("", "")
+        model, module = (self._names[leaf.layer.root], _path(leaf.layer)) if leaf.layer else ("", "")
         return {
             "model": model,
             "module": module,
-            "name": leaf.key,
+            "name": self._names.get(leaf, leaf.key),
             "disuse": reason,
             "disuse_site": span(site),
         }
 
     def _backward(self, site: Site, loss: Loss) -> Json:
-        optimizers = dict.fromkeys(map(self._optimizer, list(loss.stepped_by)))
+        optimizers = dict.fromkeys(
+            self._optimizer(h) for h in list(loss.stepped_by) if self._numbered(h.leaves)
+        )
         terms = [self._term(site, key, term) for key, term in list(loss.terms.items())]
         return {"site": span(site), "terms": terms, "optimizers": list(optimizers)}
 
@@ -145,7 +155,7 @@ def _state(leaf: Leaf, term: Term, is_zeroed: bool) -> str:
 def _name_of(holder: Holder) -> str:
     made = holder.site.calls(holder.type) if holder.site else []
     assigned = syntax.targets(syntax.parent(made[0])) if made else []
-    return syntax.name_of(assigned[0]) if len(assigned) == 1 else holder.type
+    return syntax.name_of(assigned[0]).removeprefix("self.") if len(assigned) == 1 else holder.type
 
 
 def _number(norm: float) -> float | str:
@@ -162,12 +172,14 @@ def _path(layer: Layer) -> str:
     return ".".join(parts[1:] if layer.root.type in _PARALLEL else parts)
 
 
-def _model_names(roots: list[Layer]) -> dict[Layer, str]:
-    """`self` names a model only within its own methods."""
-    names: dict[Layer, str] = {}
+def _short_names(labels: dict[object, str]) -> dict[object, str]:
+    """`actor` for `agent.actor` or `self.actor`, where that tells it apart. Homonyms are numbered."""
+    short = {key: re.sub(r"^(\w+\.)+", "", label) for key, label in labels.items()}
+    counts = Counter(short.values())
     seen: Counter[str] = Counter()
-    for root in roots:
-        name = root.type if root.label == "self" else root.label
+    names = {}
+    for key, name in short.items():
+        name = labels[key] if counts[name] > 1 else name
         seen[name] += 1
-        names[root] = name if seen[name] == 1 else f"{name}#{seen[name]}"
+        names[key] = name if seen[name] == 1 else f"{name}#{seen[name]}"
     return names

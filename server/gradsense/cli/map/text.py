@@ -20,7 +20,7 @@ _LABEL_WIDTH = 44  # a longer name of a module has a line to itself
 _MOST_ROWS = 20  # in a longer table, a module whose layers are all alike has one row
 _OUTLIER = 100  # a norm so many times off its siblings' is not folded with them
 _STATES = {"reaches": "yes", "unknown": "?"}
-_STOPS = {
+STOPS = {
     "data-read": ".data",
     "data-write": "a write through .data",
     "data-assign": "an assignment to .data",
@@ -71,9 +71,9 @@ def _table(table: Table, whole: GradientMap, label: Label) -> Iterator[str]:
         numbers = [notes.setdefault(remark, len(notes) + 1) for remark in remarks]
         return f"{text} [{abridged(numbers)}]" if numbers else text
 
-    rows = _rows(table, whole, label)
-    marks = {row.name: _mark(table, row) for row in table.rows}
-    labels = [_row_label(row, whole) + marks[names[0]] for row, names in rows.items()]
+    rows = rows_of(table, whole, label)
+    marks = {row.name: mark_of(table, row) for row in table.rows}
+    labels = [row_label(row, whole) + marks[names[0]] for row, names in rows.items()]
     homonyms = Counter(column.term.name for column in table.columns)
     columns = []
     for column in table.columns:
@@ -81,7 +81,7 @@ def _table(table: Table, whole: GradientMap, label: Label) -> Iterator[str]:
         remarks = [f"computed at {label(term.site)}" * (homonyms[term.name] > 1), term.basis.reason]
         heading[-1:] = _narrowed(noted(heading[-1], list(filter(None, remarks))))
         cells = [[column.cells[name] for name in names if name in column.cells] for names in rows.values()]
-        texts = [noted(_text(same), _remarks(same[0], label)) if same else "." for same in cells]
+        texts = [noted(cell_text(same), remarks_on(same[0], label)) if same else "." for same in cells]
         columns.append((heading, texts))
     yield from _grid(labels, columns)
     if notes:
@@ -90,23 +90,23 @@ def _table(table: Table, whole: GradientMap, label: Label) -> Iterator[str]:
         yield from _wrapped(f"  [{number}] {remark}")
 
 
-def _row_label(row: str, whole: GradientMap) -> str:
+def row_label(row: str, whole: GradientMap) -> str:
     """An index alone would say little."""
     return printable(f"{whole.model}.{row}" if whole.model and row[0] in "{*0123456789" else row)
 
 
-def _mark(table: Table, row: Row) -> str:
+def mark_of(table: Table, row: Row) -> str:
     states = {column.cells[row.name].state for column in table.columns if row.name in column.cells}
     is_wasted = row.stepped is False and "reaches" in states
     return " (target)" if row.is_target else " (not stepped)" if is_wasted else ""
 
 
-def _rows(table: Table, whole: GradientMap, label: Label) -> dict[str, list[str]]:
+def rows_of(table: Table, whole: GradientMap, label: Label) -> dict[str, list[str]]:
     def look(cell: Cell | None) -> Hashable:
-        return cell and (cell.state, *_remarks(cell, label), cell.norm is None)
+        return cell and (cell.state, *remarks_on(cell, label), cell.norm is None)
 
     looks: dict[str, Hashable] = {
-        row.name: (_mark(table, row), *(look(column.cells.get(row.name)) for column in table.columns))
+        row.name: (mark_of(table, row), *(look(column.cells.get(row.name)) for column in table.columns))
         for row in table.rows
     }
     has_norms = any(cell.norm is not None for column in table.columns for cell in column.cells.values())
@@ -146,7 +146,7 @@ def _narrowed(text: str) -> list[str]:
     return textwrap.wrap(text, _HEADING_WIDTH, break_long_words=not is_name, break_on_hyphens=False) or [""]
 
 
-def _text(cells: Sequence[Cell]) -> str:
+def cell_text(cells: Sequence[Cell]) -> str:
     state = cells[0].state
     norms = [cell.norm for cell in cells if cell.norm is not None]
     if state == "reaches" and norms:
@@ -154,10 +154,9 @@ def _text(cells: Sequence[Cell]) -> str:
     return _STATES.get(state, state)
 
 
-def _remarks(cell: Cell, label: Label) -> list[str]:
+def remarks_on(cell: Cell, label: Label) -> list[str]:
     remarks = [
-        f"a route is stopped at {label(stop.site)}, by {_STOPS.get(stop.how, stop.how)}"
-        for stop in cell.stops
+        f"a route is stopped at {label(stop.site)}, by {STOPS.get(stop.how, stop.how)}" for stop in cell.stops
     ]
     if cell.frozen_at:
         remarks.append(f"frozen at {label(cell.frozen_at)}")
@@ -198,8 +197,7 @@ def _unused(whole: GradientMap, label: Label) -> Iterator[str]:
         for name, reason, site in whole.unused
     }
     rows = {
-        _row_label(row, whole): reasons[names[0]]
-        for row, names in _shortened(reasons, whole, least=2).items()
+        row_label(row, whole): reasons[names[0]] for row, names in _shortened(reasons, whole, least=2).items()
     }
     margin = min(max(map(len, rows)), _LABEL_WIDTH)
     yield "No loss is seen to depend on:"

@@ -1,102 +1,81 @@
 """`--report`: one HTML page, with no script and nothing to fetch."""
 
-import math
 import os
-from collections.abc import Iterator, Sequence
-from html import escape
+from collections.abc import Iterator
 from importlib.resources import files
-from itertools import groupby
 from string import Template
 
-from gradsense.cli.output.escaping import printable
 from gradsense.cli.output.outcome import notes_on
-from gradsense.cli.output.places import readable
-from gradsense.cli.probe.table import label, name_of, norm_of, status_of
-from gradsense.findings import Finding, Span
-from gradsense.probe.report import ModuleFlow
+from gradsense.cli.probe import drawing, table
+from gradsense.cli.probe.markup import excerpt, plain, prose
+from gradsense.cli.probe.table import label
+from gradsense.findings import Finding
+from gradsense.workspace.probing import wording
 from gradsense.workspace.probing.job import Outcome
+
+_MOST_PARAMETERS = 12  # listed under one row
+_DOCUMENT = """\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="color-scheme" content="light dark">
+<title>Gradient map: {title}</title>
+</head>
+<body style="margin: 0">
+{body}</body>
+</html>
+"""
 
 
 def render(outcome: Outcome) -> str:
-    job = outcome.job
-    target = job.module or "::".join(filter(None, [os.path.basename(job.path), job.model])) or "watched code"
-    findings = [_finding(finding, outcome) for finding in outcome.findings]
+    return _DOCUMENT.format(title=_title(outcome), body=fragment(outcome))
+
+
+def fragment(outcome: Outcome) -> str:
+    """The page's body, whose styles touch nothing around it, so that a notebook can show it."""
     template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     return template.substitute(
-        title=_text(target),
-        summary=_text(outcome.summary),
-        flow="\n".join(_flow(outcome)) or "<p>No gradient was observed.</p>",
-        findings="\n".join(findings) or "<p>None.</p>",
-        notes="".join(f"<li>{_text(note)}</li>" for note in outcome.notes),
+        title=_title(outcome),
+        summary=plain(outcome.summary),
+        findings="\n".join(_finding(finding, outcome) for finding in outcome.findings) or "<p>None.</p>",
+        map="\n".join(drawing.tables(outcome)) or "<p>No loss was observed.</p>",
+        modules="\n".join(_modules(outcome)) or "<p>No gradient was observed.</p>",
+        notes="".join(f"<li>{plain(note)}</li>" for note in outcome.notes),
     )
 
 
-def _text(text: str) -> str:
-    return escape(printable(text))
+def _title(outcome: Outcome) -> str:
+    job = outcome.job
+    target = "::".join(filter(None, [os.path.basename(job.path), job.model]))
+    return plain(job.module or target or "watched code")
 
 
-def _prose(text: str) -> str:
-    """Messages quote code between backticks."""
-    parts = map(_text, text.split("`"))
-    return "".join(f"<code>{part}</code>" if index % 2 else part for index, part in enumerate(parts))
-
-
-def _flow(outcome: Outcome) -> Iterator[str]:
-    """Modules in order, each cut drawn after those that it starves: gradients climb from the bottom."""
-    flow = outcome.report.flow
-    if not flow:
-        return
-    low, high = _decades(flow)
-    yield (
-        '<div class="row head"><span></span><span>module</span><span>gradient</span>'
-        f'<span class="scale"><i>1e{low}</i>norm, log scale<i>1e{high}</i></span><span></span></div>'
-    )
-    for cut, rows in groupby(flow, key=lambda row: row.cut):
-        yield from (_module(row, low, high, outcome) for row in rows)
-        if cut:
-            where = _text(label(cut, outcome))
-            yield f'<div class="cut"><b>✂ cut at {where}</b>{_excerpt(cut, outcome)}</div>'
-    yield '<div class="row loss"><span class="rail"></span><b>loss</b></div>'
-
-
-def _decades(flow: Sequence[ModuleFlow]) -> tuple[int, int]:
-    powers = [math.log10(row.norm) for row in flow if row.norm and math.isfinite(row.norm)] or [0.0]
-    return math.floor(min(powers)) - 1, math.ceil(max(powers))
-
-
-def _module(row: ModuleFlow, low: int, high: int, outcome: Outcome) -> str:
-    share = (math.log10(row.norm) - low) / (high - low) if row.norm and math.isfinite(row.norm) else 0
-    parameters = "".join(
-        f"<li><code>{_text(parameter.name)}</code> {list(parameter.shape)} on {_text(parameter.device)}: "
-        f"{_text(parameter.status)}, norm {norm_of(parameter.norm)}</li>"
-        for parameter in row.parameters
-    )
-    made = f"<li>made at {_text(label(row.made, outcome))}</li>" if row.made else ""
-    return (
-        f'<details class="{escape(row.status)}"><summary class="row"><span class="rail"></span>'
-        f"<span><code>{_text(name_of(row))}</code> <small>{_text(row.type)}</small></span>"
-        f'<span class="status">{_text(status_of(row))}</span>'
-        f'<span class="bar"><i style="width:{share:.0%}"></i></span>'
-        f'<span class="norm">{norm_of(row.norm)}</span></summary><ul>{made}{parameters}</ul></details>'
-    )
+def _modules(outcome: Outcome) -> Iterator[str]:
+    for line, rows in table.states(outcome):
+        parameters = [parameter for row in rows for parameter in row.parameters]
+        items = [f"made at {plain(label(rows[0].made, outcome))}"] if rows[0].made else []
+        items += [
+            f"<code>{plain(one.name)}</code> {list(one.shape)} on {plain(one.device)}: "
+            f"{wording.status(one)}, norm {table.norm_of(one.norm)}"
+            for one in parameters[:_MOST_PARAMETERS]
+        ]
+        items += [f"and {rest:,} more"] if (rest := len(parameters) - _MOST_PARAMETERS) > 0 else []
+        yield (
+            f'<details class="{rows[0].status}"><summary>'
+            f"<span><code>{plain(line.name)}</code> <small>{plain(line.type)}</small></span>"
+            f"<span><b>{line.status}</b> <small>{plain(line.remark)}</small></span><span>{line.norm}</span>"
+            f"</summary><ul>{''.join(f'<li>{item}</li>' for item in items)}</ul></details>"
+        )
 
 
 def _finding(finding: Finding, outcome: Outcome) -> str:
     details = [(label(span, outcome), message) for span, message in finding.related] + notes_on(finding)
-    items = "".join(f"<li><b>{_text(title)}</b> {_prose(text)}</li>" for title, text in details)
+    items = "".join(f"<li><b>{plain(title)}</b> {prose(text)}</li>" for title, text in details)
     return (
-        f'<article class="{finding.severity}"><h3>{_prose(finding.message)}</h3>'
-        f"<small>{finding.severity} · {_text(finding.rule)} · {_text(label(finding.span, outcome))}</small>"
-        f"{_excerpt(finding.span, outcome)}<ul>{items}</ul></article>"
-    )
-
-
-def _excerpt(span: Span, outcome: Outcome) -> str:
-    source = readable(span.path, outcome.workspace.source)
-    if source is None or span.line > len(source.lines):
-        return ""
-    line = source.lines[span.line - 1]
-    start, end = span.column - 1, span.end_column - 1 if span.end_line == span.line else len(line)
-    return (
-        f"<pre>{_text(line[:start].lstrip())}<mark>{_text(line[start:end])}</mark>{_text(line[end:])}</pre>"
+        f'<article class="{finding.severity}"><h3>{prose(finding.message)}</h3>'
+        f"<small>{finding.severity} · {plain(finding.rule)} · {plain(label(finding.span, outcome))}</small>"
+        f"{excerpt(finding.span, outcome)}<ul>{items}</ul></article>"
     )

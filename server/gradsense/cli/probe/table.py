@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from gradsense.cli.map import text
 from gradsense.cli.output.escaping import line_start, printable
@@ -12,6 +12,14 @@ from gradsense.gradient_map.folding import folded
 from gradsense.probe.report import ModuleFlow, ParameterFlow
 from gradsense.workspace.probing import wording
 from gradsense.workspace.probing.job import Outcome
+
+
+class Line(NamedTuple):
+    name: str
+    type: str
+    status: str
+    norm: str
+    remark: str
 
 
 def render(outcome: Outcome, *, with_flow: bool = True) -> str:
@@ -63,10 +71,6 @@ def name_of(row: ModuleFlow) -> str:
     return row.module or row.type
 
 
-def status_of(row: ModuleFlow) -> str:
-    return wording.status(row.worst)
-
-
 def norm_of(norm: float | None) -> str:
     return "-" if norm is None else f"{norm:.3g}"
 
@@ -75,7 +79,7 @@ def label(span: Span, outcome: Outcome) -> str:
     return place_of(span, outcome.workspace.source).label(with_column=False)
 
 
-def rows_of(outcome: Outcome) -> Iterator[ModuleFlow]:
+def _rows(outcome: Outcome) -> Iterator[ModuleFlow]:
     """The modules, with each bare parameter by itself."""
     for row in outcome.report.flow:
         if not row.has_layers:
@@ -85,7 +89,7 @@ def rows_of(outcome: Outcome) -> Iterator[ModuleFlow]:
             yield ModuleFlow(one.name, "Parameter", one.status, one.norm, row.made, cut, (one,))
 
 
-def remark_on(row: ModuleFlow, outcome: Outcome) -> str:
+def _remark(row: ModuleFlow, outcome: Outcome) -> str:
     is_unheld = row.is_bystander and outcome.report.steps
     reason = wording.reason(row, lambda span: label(span, outcome))
     alike = [one.name.rpartition(".")[2] for one in row.parameters if one.status == row.status]
@@ -104,27 +108,31 @@ def _map(outcome: Outcome) -> list[str]:
     return ["", *drawn.splitlines()] if drawn else []
 
 
-def _table(outcome: Outcome) -> Iterator[str]:
-    flow = {name_of(row): row for row in rows_of(outcome)}
-    if not flow:
-        return
-    looks = {name: (row.type, status_of(row), remark_on(row, outcome)) for name, row in flow.items()}
-    rows = [("module", "type", "gradient", "norm", "")]
+def states(outcome: Outcome) -> Iterator[tuple[Line, list[ModuleFlow]]]:
+    """The lines of the table, each with the modules that it stands for."""
+    flow = {name_of(row): row for row in _rows(outcome)}
+    looks = {name: (row.type, wording.status(row.worst), _remark(row, outcome)) for name, row in flow.items()}
     for name, members in folded(looks, least=4).items():
         kind, status, remark = looks[members[0]]
         norms = sorted(norm for member in members if (norm := flow[member].norm) is not None)
-        size = "..".join(f"{norm:.2g}" for norm in (norms[0], norms[-1])) if len(norms) > 1 else ""
-        rows.append(
-            (
-                line_start(name),
-                printable(kind),
-                status,
-                size or norm_of(min(norms, default=None)),
-                printable(remark),
-            )
+        size = (
+            f"{norms[0]:.2g}..{norms[-1]:.2g}" if len(set(norms)) > 1 else norm_of(min(norms, default=None))
         )
+        yield (
+            Line(name, kind.removeprefix("NonDynamicallyQuantizable"), status, size, remark),
+            [flow[member] for member in members],
+        )
+
+
+def _table(outcome: Outcome) -> Iterator[str]:
+    rows = [(line_start(line.name), *map(printable, line[1:])) for line, _ in states(outcome)]
+    if not rows:
+        return
+    rows.insert(0, ("module", "type", "gradient", "norm", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield ""
-    for cells in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
+    for *cells, remark in rows:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
+        is_too_long = remark and len(line) + 2 + len(remark) > text.WIDTH
+        yield from [line.rstrip(), f"    {remark}"] if is_too_long else [f"{line}  {remark}".rstrip()]
     yield ""

@@ -5,8 +5,9 @@ import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from types import CodeType
-from typing import Any
+from typing import Any, TextIO
 
 from gradsense.cli.map.json import as_json
 from gradsense.cli.output import outcome as output
@@ -36,7 +37,7 @@ class Watch:
         self._outcome = self._observation.finish(error)
         del self._observation
         if not self._quiet:
-            print(self, end="", file=sys.stderr)
+            self.show(sys.stderr)
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -59,6 +60,17 @@ class Watch:
     def html(self) -> str:
         """The page that `gradsense probe --report` writes."""
         return page.render(self._finished())
+
+    def _repr_html_(self) -> str | None:
+        return self._outcome and page.fragment(self._outcome)
+
+    def show(self, stream: TextIO) -> None:
+        """In a notebook, the page; anywhere else, the text."""
+        ipython = sys.modules.get("IPython")
+        if ipython and hasattr(ipython.get_ipython(), "kernel"):
+            import_module("IPython.display").display(self)
+        else:
+            print(self, end="", file=stream)
 
     def __repr__(self) -> str:
         if self._outcome is None:
@@ -113,7 +125,7 @@ def _watched_cell(namespace: dict[str, Any], name: str) -> Iterator[None]:
         with watch:
             yield
     finally:
-        print(watch, end="")
+        watch.show(sys.stdout)
 
 
 async def _run_awaiting(parts: Sequence[CodeType], namespace: dict[str, Any], name: str) -> object:

@@ -1,0 +1,29 @@
+"""Users' text and code, as HTML."""
+
+from html import escape
+
+from gradsense.cli.output.escaping import printable
+from gradsense.cli.output.places import readable
+from gradsense.findings import Span
+from gradsense.workspace.probing.job import Outcome
+
+
+def plain(text: str) -> str:
+    return escape(printable(text))
+
+
+def prose(text: str) -> str:
+    """Messages quote code between backticks."""
+    parts = map(plain, text.split("`"))
+    return "".join(f"<code>{part}</code>" if index % 2 else part for index, part in enumerate(parts))
+
+
+def excerpt(span: Span, outcome: Outcome) -> str:
+    source = readable(span.path, outcome.workspace.source)
+    if source is None or span.line > len(source.lines):
+        return ""
+    line = source.lines[span.line - 1]
+    start, end = span.column - 1, span.end_column - 1 if span.end_line == span.line else len(line)
+    return (
+        f"<pre>{plain(line[:start].lstrip())}<mark>{plain(line[start:end])}</mark>{plain(line[end:])}</pre>"
+    )
