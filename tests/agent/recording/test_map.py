@@ -90,7 +90,9 @@ def test_each_cell_agrees_with_autograd(record, name, scaled):
     for term, column in run.terms.items():
         norms = {row: cell["norm"] for row, cell in column["modules"].items()}
         assert norms == pytest.approx(expected[term], rel=1e-4)
-        assert [point["step"] for point in column["modules"]["body"]["history"]] == [0, 1, 2]
+        assert {tuple(at["step"] for at in cell["history"]) for cell in column["modules"].values()} == {
+            (0, 1, 2)
+        }
 
 
 # What the second term goes through, and whether a second backward may then measure it.

@@ -77,10 +77,10 @@ class Retention:
 
     def graph_built(self, call: Call) -> None:
         """An operation has made a node. If it keeps doing so with no backward, see what holds the graphs."""
-        self._runs[call.stack] += 1
-        runs, place = self._runs[call.stack], call.stack[-2:]
+        runs = self._runs[call.stack] = self._runs.get(call.stack, 0) + 1
         if runs < _ENOUGH or runs & (runs - 1):
             return
+        place = call.stack[-2:]
         frames = list(outwards(call.frame))
         inside = [index for index, frame in enumerate(frames) if frame.f_code.co_name == "_call_impl"]
         model = holders.local_variables(frames[inside[-1]]).get("self") if inside else None

@@ -29,6 +29,7 @@ class _Step:
     def __init__(self, frame: FrameType, pause: Pause) -> None:
         self.frame_id, self.pause = id(frame), pause
         self.versions: list[int] | None = None  # of the parameters, if it may choose not to step
+        self.holder: Holder | None = None
         self.update: Update | None = None
         self.delegated = False  # to another step, which has been recorded in its place
 
@@ -83,10 +84,8 @@ class Steps:
     def _measure(self, step: _Step, optimizer: Any, frame: FrameType) -> None:
         """Before the step, which may change the gradients; with a closure, once that has made them."""
         with self._run.guard():
-            first, update = (
-                step.update,
-                self._updates.before(optimizer, self._optimizers.holder(optimizer, frame)),
-            )
+            step.holder = self._optimizers.holder(optimizer, frame)
+            first, update = step.update, self._updates.before(optimizer, step.holder)
             step.update = update._replace(checksums=first.checksums) if first and update else update
 
     @property
@@ -155,7 +154,7 @@ class Steps:
                     return
                 if vars(optimizer).get("found_inf"):  # so a fused step has skipped itself
                     return
-                holder = self._optimizers.holder(optimizer, frame)
+                holder = step.holder or self._optimizers.holder(optimizer, frame)
                 if step.update is not None and not step.delegated:
                     self._updates.after(step.update, holder.steps)
                 site = self._stepped(holder, optimizer, frame, step.delegated)

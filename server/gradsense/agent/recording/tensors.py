@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Optional
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,6 @@ _NUMBERS = (int, float, bool)
 _SIMPLE = frozenset({*_NUMBERS, str, tuple, list, slice, type(None)})
 _HALF = (torch.float16, torch.bfloat16)
 _INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
-
-Reading = Callable[[], list[Optional[float]]]
 
 
 def tensors_in(values: Iterable[Any], depth: int = 3) -> list[Tensor]:
@@ -102,38 +100,33 @@ def extremes(tensor: Tensor) -> tuple[Tensor, ...]:
 
 def norms(tensors: Sequence[Tensor | None]) -> list[float | None]:
     """With one kernel for each device and type. None stands for what cannot be measured."""
-    return queued_norms(tensors)()
+    return numbers(queued_norms(tensors))
 
 
-def queued_norms(tensors: Sequence[Tensor | None]) -> Reading:
-    """Measures now, and waits for the device only when the result is called."""
+def queued_norms(tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
+    """The norms, left on their devices."""
 
     def measure(group: list[Tensor]) -> Any:
         return list(map(norm, group)) if group[0].dtype is torch.float16 else torch._foreach_norm(group)
 
-    return _queue(list(map(_measurable, tensors)), measure)
+    return _by_kind(list(map(_measurable, tensors)), measure)
 
 
 def numbers(scalars: Sequence[Tensor | None]) -> list[float | None]:
-    return _queue(scalars, list)()
+    """Waits once for each device and type."""
+    return _by_kind(scalars, lambda group: torch.stack(group).tolist())
 
 
-def _queue(tensors: Sequence[Tensor | None], measure: Callable[[list[Tensor]], Any]) -> Reading:
-    """The reading waits once for each device and type."""
-    results: list[float | None] = [None] * len(tensors)
+def _by_kind(tensors: Sequence[Tensor | None], function: Callable[[list[Tensor]], Any]) -> list[Any]:
+    results: list[Any] = [None] * len(tensors)
     groups: dict[tuple[torch.device, torch.dtype], dict[int, Tensor]] = {}
     for index, tensor in enumerate(tensors):
         if tensor is not None:
             groups.setdefault((tensor.device, tensor.dtype), {})[index] = tensor
-    stacks = [(list(group), torch.stack(measure(list(group.values())))) for group in groups.values()]
-
-    def read() -> list[float | None]:
-        for indices, stack in stacks:
-            for index, value in zip(indices, stack.tolist()):
-                results[index] = value
-        return results
-
-    return read
+    for group in groups.values():
+        for index, value in zip(group, function(list(group.values()))):
+            results[index] = value
+    return results
 
 
 def checksum(tensor: Tensor) -> Tensor | None:

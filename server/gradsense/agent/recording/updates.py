@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from . import tensors
@@ -17,55 +20,64 @@ _BATCH = 8  # steps that are read back together, so that a GPU seldom has to wai
 
 class Update(NamedTuple):
     leaves: list[Leaf]
-    absent: list[bool]  # for each: it has no gradient
-    norms: tensors.Reading
+    norms: Sequence[Tensor | None]  # still on their devices; None for no gradient
     scale: Tensor | None  # a fused optimizer is given gradients that are still scaled
-    checksums: list[tuple[Leaf, Tensor, Tensor | None]]  # of those that no step has moved yet
+    checksums: Sequence[tuple[Leaf, Tensor, Tensor | None]] = ()  # of those that no step has moved yet
 
 
 class Updates:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._queued: list[tuple[int, Update]] = []
+        self._plain: dict[Holder, tuple[object, list[Leaf]]] = {}  # with the groups for which that held
 
     def before(self, optimizer: Any, holder: Holder) -> Update | None:
         if not tensors.may_compute():
             return None
-        leaves, gradients, checksums = [], [], []
-        for group, members in zip(optimizer.param_groups, holder.groups):
-            for parameter, leaf in zip(group["params"], members):
-                if parameter.requires_grad and parameter.is_leaf:
-                    leaves.append(leaf)
-                    gradients.append(parameter.grad)
-                    if not leaf.health.moved and gradients[-1] is not None:
-                        checksums.append((leaf, parameter, tensors.checksum(parameter)))
         scale = vars(optimizer).get("grad_scale")
-        absent = [gradient is None for gradient in gradients]
         scale = scale.clone() if isinstance(scale, Tensor) else None
-        return Update(leaves, absent, tensors.queued_norms(gradients), scale, checksums)
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        groups, leaves = self._plain.get(holder, (None, []))
+        if groups is holder.groups and len(leaves) == len(parameters):
+            # The usual case costs one call. A gradient that has become None or sparse makes it raise.
+            with suppress(TypeError, RuntimeError):
+                return Update(leaves, torch._foreach_norm([p.grad for p in parameters]), scale)
+        pairs = zip((leaf for group in holder.groups for leaf in group), parameters)
+        trained = {leaf: p for leaf, p in pairs if p.requires_grad and p.is_leaf}
+        norms = dict(zip(trained, tensors.queued_norms([p.grad for p in trained.values()])))
+        # What cannot be measured is not thereby absent.
+        leaves = [leaf for leaf, p in trained.items() if p.grad is None or norms[leaf] is not None]
+        unmoved = [leaf for leaf in leaves if not leaf.health.moved and norms[leaf] is not None]
+        self._plain.pop(holder, None)
+        if not unmoved and len(leaves) == len(parameters) and all(_is_plain(p.grad) for p in parameters):
+            self._plain[holder] = holder.groups, leaves
+        checksums = [(leaf, trained[leaf], tensors.checksum(trained[leaf])) for leaf in unmoved]
+        return Update(leaves, [norms[leaf] for leaf in leaves], scale, checksums)
 
     def after(self, update: Update, step: int) -> None:
         """The step was taken. `step` counts those before it."""
         if update.checksums:
-            now = tensors.numbers([tensors.checksum(parameter) for _, parameter, _ in update.checksums])
-            earlier = tensors.numbers([checksum for _, _, checksum in update.checksums])
-            for (leaf, _, _), old, new in zip(update.checksums, earlier, now):
+            sums = (pair for _, p, old in update.checksums for pair in (old, tensors.checksum(p)))
+            numbers = iter(tensors.numbers(list(sums)))
+            for (leaf, _, _), old, new in zip(update.checksums, numbers, numbers):
                 leaf.health.moved = None if old is None else old != new
-        self._queued.append((step, update._replace(checksums=[])))
+            update = update._replace(checksums=())
+        self._queued.append((step, update))
         if len(self._queued) >= _BATCH:
             self.read()
 
     def read(self) -> None:
         queued, self._queued = self._queued, []
-        for step, (leaves, absent, read, scale, _) in queued:
-            norms = read()
-            if scale is not None:
-                factor = scale.item()
-                norms = [norm and norm / factor for norm in norms]
-            if None in norms:  # what cannot be measured is not thereby absent
-                known = [i for i, norm in enumerate(norms) if norm is not None or absent[i]]
-                leaves, norms = [leaves[i] for i in known], [norms[i] for i in known]
-            record(self._run, step, leaves, norms)
+        numbers = iter(tensors.numbers([n for _, update in queued for n in (update.scale, *update.norms)]))
+        for step, update in queued:
+            scale, *norms = islice(numbers, 1 + len(update.norms))
+            record(self._run, step, update.leaves, [n and n / scale for n in norms] if scale else norms)
+
+
+def _is_plain(gradient: Tensor | None) -> bool:
+    if gradient is None or gradient.requires_grad or not tensors.is_ordinary(gradient):
+        return False
+    return gradient.dtype in (torch.float32, torch.float64, torch.bfloat16)
 
 
 def record(run: Run, step: int, leaves: Sequence[Leaf], norms: Sequence[float | None]) -> None:
