@@ -17,7 +17,7 @@ def sample(name, argument=None):
 
 class Mapped:
     def __init__(self, recording):
-        assert (recording.error, recording.notes) == ("", [])
+        assert not recording.error and not recording.notes, (recording.error, recording.notes)
         transcript, source = Transcript(Decoder()), Workspace().source
         for fact in recording.facts:
             transcript.add_fact(fact)

@@ -33,6 +33,15 @@ def test_a_sigmoid_that_lets_next_to_nothing_through(record):
     assert run.states("loss")["gate"] == "negligible"
 
 
+def test_a_dead_route_stays_known_through_a_long_run(record):
+    run = Mapped(record(sample("router", "top1").replace("range(6)", "range(150)")))
+    assert (list(run.terms), len(run.faults), run.states("task")["gate"]) == (
+        ["task", "aux"],
+        1,
+        "negligible",
+    )
+
+
 def test_round_off_alone(record):
     run = Mapped(record(sample("router", "top1").replace(" + 5e-4 * aux", "")))
     assert (run.statuses["gate"], len(run.faults)) == ("round-off", 1)
@@ -130,6 +139,22 @@ def test_what_is_negligible_by_design_is_healthy(record, name):
     run = Mapped(record(BY_DESIGN[name] + "    fit(net.parameters(), loss, 40)"))
     assert (run.faults, set(run.statuses.values())) == ([], {"healthy"})
     assert run.report.coverage[0] == run.report.coverage[1]
+
+
+@pytest.mark.parametrize("steps", [3, 20])
+def test_a_fresh_adapter_is_healthy_during_a_warm_up(record, steps):
+    run = Mapped(
+        record(f"""
+            net = nn.ModuleDict(dict(down=nn.Linear(4, 2), up=nn.Linear(2, 4), norm=nn.LayerNorm(4)))
+            for p in net.up.parameters(): nn.init.zeros_(p)
+            opt = torch.optim.AdamW(net.parameters())
+            for step in range({steps}):
+                opt.param_groups[0]["lr"] = 1e-9 * step
+                loss = F.mse_loss(net.norm(X + net.up(net.down(X))), X)
+                opt.zero_grad(); loss.backward(); opt.step()
+        """)
+    )
+    assert (set(run.statuses.values()), set(run.states("loss").values())) == ({"healthy"}, {"reaches"})
 
 
 @pytest.mark.parametrize("window", [1, 4])

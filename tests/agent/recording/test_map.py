@@ -201,9 +201,17 @@ def test_frozen_layers_targets_and_inputs(record):
     assert run.rows["target"].worst.reason == "target"
 
 
-def test_a_term_of_only_some_steps(record):
-    program = MODEL.replace("_ in range(3)", "step in range(12)")
-    ending = "    loss = p.square().mean()\n    if step == 10: loss = loss + q.exp().mean()\n"
+def test_a_loss_that_begins_late(record):
+    program = MODEL.replace("_ in range(3)", "step in range(45)") + f"    {TWO}"
+    ending = "    if step < 40: fit_.backward()\n    else: (fit_ + reg).backward()\n    opt.step()"
+    terms = Mapped(record(program + ending)).map["terms"]
+    assert [(term["name"], len(term["modules"])) for term in terms] == [("fit_", 2), ("fit_", 2), ("reg", 2)]
+
+
+@pytest.mark.parametrize("when", ["step == 10", "step % 20 == 19"])
+def test_a_term_of_only_some_steps(record, when):
+    program = MODEL.replace("_ in range(3)", "step in range(60)")
+    ending = f"    loss = p.square().mean()\n    if {when}: loss = loss + q.exp().mean()\n"
     run = Mapped(record(program + ending + "    loss.backward(); opt.step()"))
     assert run.states("q.exp().mean()") == {"body": "reaches", "b": "reaches"}
 

@@ -75,11 +75,8 @@ class Backward:
             if not tensors.in_transform():
                 current = Pass(run, frame, roots, args, kwargs, nested)
                 pending = [] if nested else self._before(current, frame)
-        if current is not None and current.accumulates and not nested:
-            with run.guard():
-                sampling = self._by.losses.starting(current, frame)
-        with run.guard():
-            if current is not None:
+                if current.accumulates and not nested:
+                    sampling = self._by.losses.starting(current, frame)
                 watch = self._by.numerics.watch(current, is_spoiled=bool(pending))
         try:
             results = original(roots, *args, **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,7 @@ from .graphs import Graph, Node, Stamp
 from .health import FAINT, SETTLED, VANISHED
 from .leaves import Leaf
 from .optable import words
-from .passages import SQUASHING, Passage
+from .passages import SQUASHING, Result, Watch
 from .passes import Pass
 from .report import Fact, counted, listing
 from .run import Run, Schedule
@@ -53,10 +54,10 @@ class DeadRoutes:
         is_suspect = is_due and any(route.backward is current.site for route in self._routes.values())
         return is_suspect or ((is_due or bool(self._run.steps)) and current.site not in self._examined)
 
-    def examine(self, current: Pass, passages: list[Passage]) -> None:
+    def examine(self, current: Pass, watch: Watch) -> None:
         run, graph = self._run, current.graph
         self._examined.add(current.site)
-        dead = dict(_dead_ends(graph, passages))
+        dead = dict(_dead_ends(graph, watch))
         earlier = {site: route for site, route in self._routes.items() if route.backward is current.site}
         self._routes = {site: route for site, route in self._routes.items() if site not in earlier}
         if not dead or current.site is None:
@@ -80,6 +81,7 @@ class DeadRoutes:
             route.is_constant, route.last_step = is_constant, run.steps
             route.lost = by_term if current.named_terms or not route.lost else route.lost
             route.exams += 1
+            run.want_terms()  # for the next examination
 
     def facts(self, _: bool) -> Iterator[Fact | None]:
         for route in list(self._routes.values()):
@@ -110,6 +112,8 @@ class DeadRoutes:
         for name, leaves in route.lost.items():
             trained = (leaf for leaf in leaves if not leaf.blamed and (leaf.holders or leaf.is_parameter))
             if modules := self._whole_modules(trained):
+                for leaf in modules:
+                    leaf.dead_terms += (name,)
                 names, calls = listing(self._run.ledger.names(modules)), counted(route.exams, "backward call")
                 measured = f"this term gave {names} next to nothing in each of {calls} examined"
                 return self._fact(route, modules, measured, blames=False, term=name)
@@ -141,25 +145,25 @@ class DeadRoutes:
         )
 
 
-def _dead_ends(graph: Graph, passages: list[Passage]) -> Iterator[tuple[Node, tuple[Stamp, str, bool]]]:
+def _dead_ends(graph: Graph, watch: Watch) -> Iterator[tuple[Node, tuple[Stamp, str, bool]]]:
     """The nodes that pass on nothing of what should have come, each with the operation to blame and why."""
     givers: dict[Node, list[tuple[Node, float]]] = defaultdict(list)
-    for passage in passages:
+    for passage in watch.passages:
         node, stamp, kind = passage.node, graph.stamps[passage.node], graphs.kind(passage.node)
         received, passed = (math.hypot(*filter(None, sizes)) for sizes in (passage.received, passage.passed))
         given = givers.pop(node, [])
         if len(given) > 1 and any(size is not None for size in passage.received):
             latest = max((giver for giver, _ in given), key=lambda giver: graph.stamps[giver].clock)
             largest = max(size for _, size in given)
-            is_constant = _is_own_ratio(node, latest, [giver for giver, _ in given])
-            limit = (
-                max(_RATIO, 2 * torch.finfo(latest._input_metadata[0].dtype).eps) if is_constant else FAINT
+            is_constant = graphs.kind(latest) == "div" and _are_alike(
+                map(watch.results.get, (node, *dict(given)))
             )
+            limit = max(_RATIO, 2 * torch.finfo(watch.results[latest].dtype).eps) if is_constant else FAINT
             if received < limit * largest:
                 yield node, (graph.stamps[latest], "round-off", is_constant)
                 continue
         if received > VANISHED and passed < FAINT * received and passage.passed[:1] != [None]:
-            if kind == "softmax" and node._input_metadata[0].shape[_dimension(node)] == 1:
+            if kind == "softmax" and _is_over_one(node, watch.results.get(node)):
                 yield node, (stamp, "round-off", True)
             elif kind in SQUASHING:
                 yield node, (stamp, "saturated", False)
@@ -170,16 +174,15 @@ def _dead_ends(graph: Graph, passages: list[Passage]) -> Iterator[tuple[Node, tu
                 givers[child].append((node, size))
 
 
-def _is_own_ratio(node: Node, latest: Node, givers: list[Node]) -> bool:
-    """`w / w.sum(-1, keepdim=True)`, where that is a sum of one element."""
-    if graphs.kind(latest) != "div":
-        return False
-    return len({math.prod(one._input_metadata[0].shape) for one in (node, *givers)}) == 1
+def _are_alike(results: Iterable[Result | None]) -> bool:
+    """Then nothing was reduced, as where the sum in `w / w.sum(-1, keepdim=True)` is of one element."""
+    sizes = {result and result.shape.numel() for result in results}
+    return len(sizes) == 1 and None not in sizes
 
 
-def _dimension(node: Node) -> int:
-    """torch shows a negative one as unsigned."""
-    return int(node._saved_dim - (node._saved_dim >> 63 << 64 if node._saved_dim > 0 else 0))
+def _is_over_one(softmax: Node, result: Result | None) -> bool:
+    dimension = ctypes.c_int64(softmax._saved_dim).value  # torch shows a negative one as unsigned
+    return result is not None and (not result.shape or result.shape[dimension] == 1)
 
 
 def _is_hinge(graph: Graph, node: Node) -> bool:

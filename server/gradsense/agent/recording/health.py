@@ -28,7 +28,8 @@ class Health:
     spike: int | None = None  # the step of the first
     moved: bool | None = None  # a step has changed it; None if that was not measured
     _longest_gap = 0
-    _highest = 0.0
+    _highest = _first_faint = 0.0
+    _rates: tuple[float, float] | None = None  # the first and the latest, while it has not moved
 
     def __init__(self) -> None:
         self._recent: deque[float] = deque(maxlen=16)
@@ -42,6 +43,7 @@ class Health:
             self.silent_since = self.silent_since if self.silent else step
             self.silent += 1
             self.faint += bool(norm)
+            self._first_faint = self._first_faint or norm or 0.0
             self.is_alone = largest >= VANISHED
             return
         if self.silent:
@@ -53,6 +55,21 @@ class Health:
         self.sound += 1
         self._recent.append(norm)
 
+    def note_rate(self, rate: object) -> None:
+        if isinstance(rate, (int, float)):
+            self._rates = self._rates[0] if self._rates else rate, rate
+
+    @property
+    def is_still(self) -> bool:
+        """No step moves it, and not because a warm-up has only just begun."""
+        is_warming_up = self._rates is not None and self._rates[1] > self._rates[0]
+        return self.moved is False and self.sound >= SETTLED and not is_warming_up
+
+    @property
+    def is_waking(self) -> bool:
+        """It began as exact zeros and is growing, as behind weights that start at zero."""
+        return not self.sound and 0 < self.faint < self.steps and (self.norm or 0) >= self._first_faint
+
     @property
     def has_stopped(self) -> bool:
         """It had a gradient, and has now gone without for much longer than an idle expert would."""
@@ -60,5 +77,4 @@ class Health:
 
     @property
     def is_always_faint(self) -> bool:
-        """What lies behind weights that start at zero gets exact zeros first, and needs a few steps."""
-        return not self.sound and self.faint > 0 and (self.faint == self.steps or self.steps >= _LASTING)
+        return not self.sound and self.faint > 0

@@ -101,6 +101,7 @@ class Leaf:
     container: tuple[Site, str, str, str] | None = None  # a plain one: where, name, kind, of what
     cut: Site | None = None  # what starves it
     is_round_off = False  # all that its gradient was made of has cancelled
+    dead_terms: tuple[str, ...] = ()  # those whose only route to it is numerically dead
     is_sharded = False  # each process has a part of it
     used_at: Site | None = None  # the first operation that computed with it
     written_at: Site | None = None  # by hand, after a backward

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from types import FrameType
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from . import tensors, term_norms
 from .cuts import Cut, Cuts
-from .graphs import Graph
+from .graphs import UNKNOWN, Graph
 from .health import is_faint
 from .leaves import Holder, Leaf
 from .passes import Pass
@@ -55,6 +55,8 @@ class Loss:
     """All the backward calls from one place."""
 
     calls = 0
+    is_next_due = True
+    is_rough = False  # its only sample could not be split into terms
 
     def __init__(self) -> None:
         self.terms: dict[Key, Term] = {}
@@ -85,18 +87,18 @@ class Losses:
     def __init__(self, run: Run, cuts: Cuts, uses: Uses) -> None:
         self._run, self._cuts, self._uses = run, cuts, uses
         self.by_caller: dict[Stack, Loss] = {}  # a helper that calls backward serves several losses
+        self._by_graph: dict[object, Loss] = {}
         self._new_sizes = Schedule(first=8)
+        self._recent: deque[Loss] = deque(maxlen=8)
         self._unstepped: dict[Holder, dict[Loss, None]] = {}
 
     def starting(self, current: Pass, frame: FrameType) -> Sampling | None:
         if current.site is None:
             return None
         caller = current.visit.stack[:3]
-        loss = self.by_caller.get(caller) or self.by_caller.setdefault(caller, Loss())
-        calls = loss.calls = loss.calls + 1
         size = len(current.graph.stamps)  # a new one may mean a term that only some steps have
-        is_due = calls <= 4 or calls & (calls - 1) == 0 or calls % _EVERY == 0
-        is_due = is_due or (size not in loss.sizes and self._new_sizes.due(loss))
+        loss = self.by_caller.get(caller) or self.by_caller.setdefault(caller, self._loss_for(current, size))
+        is_due = self._is_due(loss, current, size)
         if is_due:
             loss.sizes.add(size)
             loss.holders = {holder for leaf in current.leaves for holder in leaf.holders[-2:]}
@@ -104,7 +106,39 @@ class Losses:
             if self._run.timeline.dirty.isdisjoint(holder.leaves):
                 self._unstepped.pop(holder, None)  # the earlier gradients were cleared
             self._unstepped.setdefault(holder, {})[loss] = None
-        return self._sample(loss, current, frame) if is_due and tensors.may_compute() else None
+        if is_due and tensors.may_compute():
+            with self._run.guard():  # a failure here must not cost the other observations
+                return self._sample(loss, current, frame)
+        return None
+
+    def _loss_for(self, current: Pass, size: int) -> Loss:
+        """A new caller of the same training function goes on with the same loss."""
+        origins = frozenset(stamp.site for stamp in current.graph.stamps.values())
+        return self._by_graph.setdefault((current.site, size, origins, frozenset(current.leaves)), Loss())
+
+    def _is_due(self, loss: Loss, current: Pass, size: int) -> bool:
+        """Sums are noted only ahead of a sample, so one that comes unforeseen waits for the next call."""
+        run = self._run
+        is_due = loss.is_next_due or (size not in loss.sizes and self._new_sizes.due(loss))
+        made = next(iter(current.graph.stamps.values()), UNKNOWN).clock or run.clock
+        is_noted = run.sums_since is not None and run.sums_since <= made
+        loss.calls += 1
+        following = loss.calls + 1
+        loss.is_next_due = following <= 4 or following & loss.calls == 0 or following % _EVERY == 0
+        self._recent.append(loss)
+        if is_due and not is_noted:
+            run.want_terms()
+            loss.is_next_due = loss.is_next_due or size in loss.sizes or not loss.terms
+        elif run.backwards < run.sums_until or any(one.is_next_due for one in self._recent):
+            run.sums_since = run.clock if run.sums_since is None else run.sums_since
+        else:
+            run.sums_since = None
+        if is_due and loss.is_rough:
+            loss.terms.clear()
+        if is_due and (is_noted or not loss.terms):  # a loss in one piece is better than none
+            loss.is_rough = not is_noted
+            return True
+        return False
 
     def stopped_at(self) -> dict[Leaf, Site]:
         """For each leaf that a term depends on through a cut, one such cut."""

@@ -81,7 +81,7 @@ class Numerics:
         if current.accumulates:
             self._record(watch, variables, gradients, sizes, bad)
         if watch.examines and current.accumulates and not (bad or current.nested):
-            self._dead_routes.examine(current, watch.passages)
+            self._dead_routes.examine(current, watch)
         if watch.thorough and current.accumulates:
             received = ((graphs.stamp_of(passage.node), passage.received) for passage in watch.passages)
             run.values.measure(received, current.scale)

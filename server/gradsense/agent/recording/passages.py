@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from . import graphs, tensors
@@ -27,6 +28,13 @@ class Passage(NamedTuple):
     zeroed: float | None  # the share of the elements that arrived non-zero and left as zero
 
 
+class Result(NamedTuple):
+    """What a node's first output was like."""
+
+    shape: torch.Size
+    dtype: torch.dtype
+
+
 class Watch:
     def __init__(self, graph: Graph, whole: bool, thorough: bool, is_due: bool, examines: bool) -> None:
         self.whole = whole  # every node is hooked, and not only those that can be singular
@@ -34,12 +42,15 @@ class Watch:
         self.is_due = is_due  # all gradients are to be measured, even if nothing is hooked
         self.examines = examines  # they will be searched for dead routes
         self.queued: dict[Node, tuple[int, list[Tensor | None]]] = {}
+        self.results: dict[Node, Result] = {}  # if it examines
         nodes = graph.stamps if whole else graph.singular
         self._handles = [node.register_hook(partial(self._passing, node)) for node in nodes]
 
     def _passing(self, node: Node, passed: Sequence[Any], received: Sequence[Any]) -> None:
         try:
             zeroed = None
+            if self.examines and received and received[0] is not None and tensors.is_ordinary(received[0]):
+                self.results[node] = Result(received[0].shape, received[0].dtype)
             if self.thorough and graphs.kind(node) in SQUASHING and tensors.is_ordinary(passed[0]):
                 arrived = received[0] != 0
                 zeroed = (arrived & (passed[0] == 0)).sum() / arrived.sum().clamp(min=1)

@@ -93,7 +93,7 @@ class Results:
         output = outputs[0]
         if call.op.role != "factory":
             self._uses.computed(call, outputs)
-        if output.is_nested:
+        if self._run.sums_since is None or output.is_nested:
             return
         if not has_graph and output.dim() == 0:
             self._run.notes.of(output).computed_at = call.stack

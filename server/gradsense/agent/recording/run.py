@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .modes import Switch
 
 _C: Any = torch._C
+_FIRST, _COMING = 16, 64  # backward calls
 
 
 class ThreadState(threading.local):
@@ -96,6 +97,8 @@ class Run:
         self.saved_tensor_hooks = False  # some have been installed
         self.loss_scale: Tensor | None = None  # of the GradScaler that was last used
         self.rescales = 0
+        self.sums_since: int | None = 0  # by the clock; None while no backward will need its terms
+        self.sums_until = _FIRST  # they are noted at least until so many backward calls have run
         self.has_fallen_silent = False  # a gradient has, and no backward has been examined since
         self.reentrant_at: Site | None = None  # the call that made a library use reentrant checkpoints
         self.clock = 0  # ticks at every operation
@@ -115,6 +118,11 @@ class Run:
     def tick(self) -> int:
         self.clock += 1
         return self.clock
+
+    def want_terms(self) -> None:
+        """Have the sums noted that the coming backward calls differentiate."""
+        self.sums_until = self.backwards + _COMING
+        self.sums_since = self.clock if self.sums_since is None else self.sums_since
 
     def guard(self) -> Guard:
         return Guard(self)

@@ -10,7 +10,7 @@ from .run import Run
 from .sites import Site
 from .unoptimized import is_neglected
 
-_NEGLIGIBLE = ("zero", "dead", "round-off", "vanishing", "moves-without-gradient", "not-moving")
+_NEGLIGIBLE = ("zero", "dead", "round-off", "vanishing", "moves-without-gradient")
 
 
 def statuses(run: Run, leaves: Iterable[Leaf]) -> dict[Leaf, str]:
@@ -32,19 +32,21 @@ def status(run: Run, leaf: Leaf) -> str:
     health = leaf.health
     if leaf.nonfinite:
         return "non-finite"
-    if health.is_always_faint:
+    if health.is_always_faint and (leaf.blamed or not health.is_waking):
         return "round-off" if leaf.is_round_off else "vanishing"
     if health.has_stopped and (health.is_alone or leaf.blamed) and leaf.trainable:
         return "dead" if health.is_zero else "vanishing"
-    if health.steps >= SETTLED and not health.sound and health.moved and not leaf.blamed:
+    if health.steps >= SETTLED and not (health.sound or health.faint) and health.moved and not leaf.blamed:
         return "moves-without-gradient"
     if not leaf.fed:
         # The first: through autograd.grad.
         return "healthy" if leaf.used else "zero" if leaf.measured else "none" if leaf.trainable else "frozen"
     if run.steps and is_neglected(leaf):
         return "not-optimised"
-    if health.steps >= SETTLED and health.moved is False and not leaf.updated:
-        return "not-moving" if health.sound else "zero"
+    if health.steps >= SETTLED and health.norm == 0 and not (health.sound or health.faint or leaf.updated):
+        return "zero"  # it arrives, and is wiped before each step
+    if health.is_still and not leaf.updated:
+        return "not-moving"
     return "healthy" if health.spike is None else "spiking"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -13,7 +14,7 @@ from .calls import Call
 from .cuts import Cuts
 from .optable import words
 from .run import Run
-from .sites import Stack
+from .sites import Site, Stack
 from .tensor_names import name_in
 
 _JOINING = words("stack cat")
@@ -40,6 +41,7 @@ class Sum(NamedTuple):
 
     operation: str
     stack: Stack
+    is_direct: bool  # the user wrote it, and no library
     size: int
     operands: list[Operand]
     scale: Tensor | None = None  # a constant factor of them all, or for a division its inverse
@@ -79,12 +81,12 @@ class Sums:
             if edges and any(value is tensor for tensor in call.live):
                 edge = edges.pop(0)
                 label = self._name(call, value, graphs.stamp_of(node.next_functions[edge][0]).stack)
-                is_total = bool(label) and _is_accumulating(call.site.statement, label)
+                is_total = bool(label) and _is_accumulating(call.site, label)
                 operands.append(Operand(label, factor, value.numel(), is_total, edge))
             elif constant := self._constant(call, value, factor):
                 operands.append(constant)
         depth = max((operand.sum.depth + 1 for operand in operands if operand.sum), default=0)
-        total = Sum(name, call.stack, size, operands, scale, taint, depth)
+        total = Sum(name, call.stack, call.direct, size, operands, scale, taint, depth)
         if node is None:
             self._run.notes.of(output).sum = total
         elif (stamp := graphs.stamp_of(node)).clock == call.clock:
@@ -127,12 +129,8 @@ class Sums:
         note = self._run.notes.of(value)
         stack, taint = note.computed_at or call.stack, note.taint | note.terms
         label = self._name(call, value, stack)
-        is_total = call.op.name in optable.ADDING and value is call.args[0] and not call.site.calls("add")
-        if (
-            is_total
-            and not (taint or note.frozen or note.sum)
-            and _is_accumulating(call.site.statement, label)
-        ):
+        is_total = call.op.name in optable.ADDING and value is call.args[0]
+        if is_total and not (taint or note.frozen or note.sum) and _is_accumulating(call.site, label):
             return None
         inner = note.sum if note.sum and note.sum.depth < _DEEPEST else None
         return Operand(label, factor, value.numel(), False, None, stack, taint, note.frozen, inner)
@@ -150,5 +148,6 @@ class Sums:
         return self._names.get(key, "")
 
 
-def _is_accumulating(statement: ast.AST, name: str) -> bool:
-    return not name or name in map(syntax.name_of, syntax.targets(statement))
+@lru_cache(maxsize=1024)
+def _is_accumulating(site: Site, name: str) -> bool:
+    return not name or name in map(syntax.name_of, syntax.targets(site.statement))

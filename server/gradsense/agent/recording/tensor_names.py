@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+from functools import lru_cache
 from types import FrameType
 from typing import Any
 
@@ -44,14 +45,7 @@ def name_in(run: Run, frame: FrameType, tensor: Tensor) -> str:
 def _best_name(variables: dict[str, Any], statement: ast.AST | None, tensor: Tensor) -> str:
     """A variable that the statement mentions, else a key or attribute, else any variable."""
     names = [name for name, value in variables.items() if value is tensor]
-    if isinstance(statement, (ast.For, ast.While, ast.With, ast.If)):
-        statement = None
-    mentioned = [node.id for node in syntax.within(statement, ast.Name)] if statement else []
-    loops = [*syntax.lineage(statement), *(ast.walk(statement) if statement else ())]
-    targets = (
-        t for loop in loops if isinstance(loop, (ast.For, ast.comprehension)) for t in syntax.targets(loop)
-    )
-    passing = set(map(syntax.name_of, targets))
+    mentioned, passing = _variables_of(statement)
     own = [name for name in names if name not in passing and not name.startswith("_")]
     chosen = next((name for name in own if name in mentioned), "")
     for name, value in () if chosen else variables.items():
@@ -62,3 +56,14 @@ def _best_name(variables: dict[str, Any], statement: ast.AST | None, tensor: Ten
             attributes = (key for key, item in attributes_of(value).items() if item is tensor)
             chosen = chosen or next((f"{name}.{key}" for key in attributes), "")
     return chosen or next(iter(own), "")
+
+
+@lru_cache(maxsize=1024)
+def _variables_of(statement: ast.AST | None) -> tuple[set[str], set[str]]:
+    """Those that it mentions, and those of its loops, which hold a value only in passing."""
+    if statement is None or isinstance(statement, (ast.For, ast.While, ast.With, ast.If)):
+        return set(), set()
+    around = (*syntax.lineage(statement), *ast.walk(statement))
+    loops = (node for node in around if isinstance(node, (ast.For, ast.comprehension)))
+    passing = {syntax.name_of(target) for loop in loops for target in syntax.targets(loop)}
+    return {node.id for node in syntax.within(statement, ast.Name)}, passing

@@ -40,7 +40,6 @@ Key = tuple[str, Site]
 
 def terms_of(current: Pass, names: list[str]) -> dict[Key, list[Summand]]:
     """By name and place, in the order of the sum. `names` are those of the outputs."""
-    assert current.site is not None
     terms: dict[Key, list[Summand]] = {}
     for output, seed, name in zip(current.outputs, current.seeds, names):
         node, stack = graphs.node_of(output), current.visit.stack
@@ -54,7 +53,7 @@ def terms_of(current: Pass, names: list[str]) -> dict[Key, list[Summand]]:
             node, output.output_nr, name, stamp.stack, stack, weight, (number or 0.0) if is_number else seed
         )
         for summand in _split(current, root._replace(sum=stamp.sum if is_number else None)):
-            site = summand.stack[0] if summand.stack else current.site
+            site = (summand.stack or current.visit.stack)[0]
             terms.setdefault((summand.name or _description(summand, site), site), []).append(summand)
     return terms
 
@@ -75,9 +74,8 @@ def _split(current: Pass, root: Summand) -> list[Summand]:
         parts = _parts(current, value) if visits < _MOST_VISITS else []
         is_per_sample = value.size > 1 and value.sum is not None and not value.sum.joins
         if len(parts) == 1:
-            is_reduction = value.sum is not None and value.sum.operation in REDUCING
-            is_better = _is_better(parts[0], best) and bool(parts[0].name or not is_reduction)
-            pending.append((parts[0], parts[0] if is_better else best))
+            assert value.sum is not None
+            pending.append((parts[0], parts[0] if _is_better(parts[0], best, value.sum) else best))
         elif not parts or (is_per_sample and not all(_is_named(current, part) for part in parts)):
             found.append(best)
         else:
@@ -103,13 +101,16 @@ def _is_named(current: Pass, value: Summand, depth: int = 8) -> bool:
     return bool(value.name) or (bool(parts) and all(_is_named(current, part, depth - 1) for part in parts))
 
 
-def _is_better(inner: Summand, outer: Summand) -> bool:
+def _is_better(inner: Summand, outer: Summand, via: Sum) -> bool:
     """`kl` is better than `0.1 * kl`, but not what `kl` itself is computed from, or a helper calls it."""
+    if via.operation in REDUCING and not inner.name:
+        return False
     if outer.is_running_total:
         return True
     if not outer.name:
         return bool(inner.name) or (inner.size == 1 and bool(inner.stack))
-    return bool(inner.name) and inner.size == 1 and inner.seen_from[1:] == outer.seen_from[1:]
+    is_beside = via.is_direct and inner.seen_from[1:] == outer.seen_from[1:]
+    return bool(inner.name) and inner.size == 1 and is_beside
 
 
 def _parts(current: Pass, value: Summand) -> list[Summand]:

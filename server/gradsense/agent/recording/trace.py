@@ -112,7 +112,9 @@ class Export:
             leaf for leaf in self._numbers if leaf in states or leaf in stops or leaf in term.frozen
         ):
             state = states.get(leaf) or ("frozen" if leaf in term.frozen else "stopped")
-            if state == "negligible" and leaf.layer in sound and statuses.may_be_redundant(leaf):
+            if state == "reaches" and key[0] in leaf.dead_terms:
+                state = "negligible"  # which shows even where the term cannot be measured
+            elif state == "negligible" and leaf.layer in sound and statuses.may_be_redundant(leaf):
                 state = "reaches"
             samples = term.reached.get(leaf, []) if state != "stopped" else []
             history = [{"step": step, "norm": _number(norm)} for step, norm, _ in samples]
@@ -146,6 +148,8 @@ def _state(leaf: Leaf, term: Term, is_zeroed: bool) -> str:
     history = term.reached[leaf]
     if history and is_zeroed and not any(sample.norm for sample in history):
         return "stopped"  # as by `round`, which keeps the graph
+    if leaf.health.is_waking and not leaf.blamed and (not history or history[-1].norm):
+        return "reaches"
     if history and all(sample.is_faint for sample in history[-SETTLED:]):
         return "negligible"
     is_gone = leaf.health.has_stopped or leaf.health.is_always_faint

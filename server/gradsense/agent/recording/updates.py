@@ -51,6 +51,9 @@ class Updates:
         self._plain.pop(holder, None)
         if not unmoved and len(leaves) == len(parameters) and all(_is_plain(p.grad) for p in parameters):
             self._plain[holder] = holder.groups, leaves
+        for group, members in zip(optimizer.param_groups, holder.groups) if unmoved else ():
+            for leaf in members:
+                leaf.health.note_rate(group.get("lr"))
         checksums = [(leaf, trained[leaf], tensors.checksum(trained[leaf])) for leaf in unmoved]
         return Update(leaves, [norms[leaf] for leaf in leaves], scale, checksums)
 

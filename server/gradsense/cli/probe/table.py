@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gradsense.cli.map import text
-from gradsense.cli.output.escaping import line_start, printable
+from gradsense.cli.output.escaping import counted, line_start, printable
 from gradsense.cli.output.places import place_of, shown_path
 from gradsense.findings import Span
 from gradsense.gradient_map.folding import folded
 from gradsense.probe.report import ModuleFlow, ParameterFlow
 from gradsense.workspace.probing import wording
 from gradsense.workspace.probing.job import Outcome
+
+_MOST_FROZEN = 8  # more are only counted
+_NAME_WIDTH = 44  # a longer name has a line to itself
 
 
 class Line(NamedTuple):
@@ -112,6 +115,12 @@ def states(outcome: Outcome) -> Iterator[tuple[Line, list[ModuleFlow]]]:
     """The lines of the table, each with the modules that it stands for."""
     flow = {name_of(row): row for row in _rows(outcome)}
     looks = {name: (row.type, wording.status(row.worst), _remark(row, outcome)) for name, row in flow.items()}
+    frozen = [name for name, row in flow.items() if row.status == "frozen"]
+    by_freeze: dict[str, list[str]] = {}
+    for name in frozen if len(frozen) > _MOST_FROZEN else ():
+        by_freeze.setdefault(looks.pop(name)[2], []).append(name)
+    for remark, names in by_freeze.items():
+        yield Line(counted(len(names), "module"), "", "frozen", "-", remark), [flow[name] for name in names]
     for name, members in folded(looks, least=4).items():
         kind, status, remark = looks[members[0]]
         norms = sorted(norm for member in members if (norm := flow[member].norm) is not None)
@@ -130,8 +139,12 @@ def _table(outcome: Outcome) -> Iterator[str]:
         return
     rows.insert(0, ("module", "type", "gradient", "norm", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths[0] = max(len(row[0]) for row in rows if len(row[0]) <= _NAME_WIDTH)
     yield ""
     for *cells, remark in rows:
+        if len(cells[0]) > widths[0]:
+            yield cells[0]
+            cells[0] = ""
         line = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
         is_too_long = remark and len(line) + 2 + len(remark) > text.WIDTH
         yield from [line.rstrip(), f"    {remark}"] if is_too_long else [f"{line}  {remark}".rstrip()]
