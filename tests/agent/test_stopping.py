@@ -27,3 +27,12 @@ def test_when_a_probe_has_seen_enough(limit, backwards, steps, seconds, has_opti
         budget.count_backward(now=500)
     budget.steps = steps
     assert budget.is_spent(500 + seconds, has_optimizer) is spent
+
+
+def test_a_limit_counts_steps_however_many_backward_passes_a_closure_takes():
+    budget = Budget(2)
+    for _ in range(5000):
+        budget.count_backward(0.0)
+    assert not budget.is_spent(0.0, True, is_in_closure=True)
+    budget.steps = 2
+    assert budget.is_spent(0.0, True, is_in_closure=True)

@@ -1,4 +1,4 @@
-"""Two ranks over gloo."""
+"""Sharded and distributed programs, on two ranks over gloo."""
 
 from pathlib import Path
 
@@ -45,3 +45,17 @@ def test_ddp_names_the_parameters_that_it_waits_for(project):
     assert "self.logvar =" in text.splitlines()[found["line"] - 1]
     assert "`var_head.weight` and `var_head.bias`" in found["message"]
     assert "find_unused_parameters" not in found["message"]
+
+
+@pytest.mark.parametrize("gather", ["all_gather_into_tensor", "all_gather_single"])
+def test_check_knows_a_gather_by_either_name(project, gather):
+    script = f"""\
+import torch, torch.distributed as dist
+enc, head = torch.nn.Linear(4, 4), torch.nn.Linear(4, 1)
+opt = torch.optim.SGD([*enc.parameters(), *head.parameters()], lr=0.1)
+whole = torch.empty(32, 4)
+dist.{gather}(whole, enc(torch.randn(16, 4)))
+head(whole).sum().backward()
+opt.step()
+"""
+    assert project.write({"train.py": script}).found() == [("train.py", 5, "graph-cut")]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from . import tensors
+from .health import SETTLED
 from .leaves import Holder, Leaf
 from .run import Run
 
@@ -29,7 +30,8 @@ class Updates:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._queued: list[tuple[int, Update]] = []
-        self._plain: dict[Holder, tuple[object, list[Leaf]]] = {}  # with the groups for which that held
+        # Where every gradient was ordinary: the groups, their leaves, and whether all of those have moved.
+        self._plain: dict[Holder, tuple[object, list[Leaf], bool]] = {}
 
     def before(self, optimizer: Any, holder: Holder) -> Update | None:
         if not tensors.may_compute():
@@ -37,8 +39,13 @@ class Updates:
         scale = vars(optimizer).get("grad_scale")
         scale = scale.clone() if isinstance(scale, Tensor) else None
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        groups, leaves = self._plain.get(holder, (None, []))
-        if groups is holder.groups and len(leaves) == len(parameters):
+        groups, leaves, have_moved = self._plain.get(holder, (None, [], False))
+        looks_at_weights = holder.steps < SETTLED or holder.steps % _BATCH == 0
+        if (
+            groups is holder.groups
+            and len(leaves) == len(parameters)
+            and (have_moved or not looks_at_weights)
+        ):
             # The usual case costs one call. A gradient that has become None or sparse makes it raise.
             with suppress(TypeError, RuntimeError):
                 return Update(leaves, torch._foreach_norm([p.grad for p in parameters]), scale)
@@ -49,8 +56,9 @@ class Updates:
         leaves = [leaf for leaf, p in trained.items() if p.grad is None or norms[leaf] is not None]
         unmoved = [leaf for leaf in leaves if not leaf.health.moved and norms[leaf] is not None]
         self._plain.pop(holder, None)
-        if not unmoved and len(leaves) == len(parameters) and all(_is_plain(p.grad) for p in parameters):
-            self._plain[holder] = holder.groups, leaves
+        if len(leaves) == len(parameters) and all(_is_plain(p.grad) for p in parameters):
+            self._plain[holder] = holder.groups, leaves, not unmoved
+        unmoved = unmoved if looks_at_weights else []
         for group, members in zip(optimizer.param_groups, holder.groups) if unmoved else ():
             for leaf in members:
                 leaf.health.note_rate(group.get("lr"))
