@@ -10,11 +10,11 @@ from gradsense.facts.graph import Cut
 from gradsense.findings import Edit, Finding, Fix, Span
 from gradsense.probe import report as live
 from gradsense.source.text import Source
-from gradsense.workspace.probing.job import Job, Listener, Outcome
+from gradsense.workspace.probing.job import Job, JobListener, Outcome
 from gradsense.workspace.probing.merging import merge
 from gradsense.workspace.probing.prober import Prober
 from gradsense.workspace.probing.verifying import compare, verify
-from gradsense.workspace.report import Report
+from gradsense.workspace.report import CheckReport
 from gradsense.workspace.workspace import Workspace
 from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL
 
@@ -49,7 +49,7 @@ def outcome(findings=(), ending="finished", backwards=3, starved=(), failure="",
         flow=(live.ModuleFlow("net", "Net", "healthy", parameters=parameters),),
     )
     seen = [found for found in findings if "probe" in found.evidence]
-    return Outcome(Job("/a.py"), Workspace(), Report([], findings, [], {}), seen, report)
+    return Outcome(Job("/a.py"), Workspace(), CheckReport([], findings, [], {}), seen, report)
 
 
 FAULT = [finding(3)]
@@ -146,7 +146,7 @@ def test_unsaved_texts_are_probed_with_progress_and_fixes_tried_in_memory(projec
     sources = {model: Source(model, MODEL), train: Source(train, "from model import *" + LOOP)}
     progress, early = [], []
     prober = Prober()
-    listener = Listener(on_progress=progress.append, on_findings=early.append)
+    listener = JobListener(on_progress=progress.append, on_findings=early.append)
     before = prober.probe(Job(train, python=sys.executable, sources=sources), listener)
     [fault] = before.findings
     assert (fault.span.path, fault.span.line, before.report.redirected) == (model, CUT_LINE, ())
@@ -162,7 +162,7 @@ def test_unsaved_texts_are_probed_with_progress_and_fixes_tried_in_memory(projec
 def test_a_probe_can_be_cancelled_from_another_thread(project):
     project.write({"train.py": "import time; print('started'); time.sleep(600)"})
     cancel = threading.Event()
-    listener = Listener(on_output=lambda text: cancel.set(), cancel=cancel)
+    listener = JobListener(on_output=lambda text: cancel.set(), cancel=cancel)
     assert (
         Prober()
         .probe(Job(str(project.root / "train.py")), listener)

@@ -21,7 +21,7 @@ from . import surroundings, targets
 from .guard import pythons
 from .guard.guard import Guard
 from .protocol import SCRATCH_VARIABLE, Request, Scratch
-from .session import Session
+from .session import AgentSession
 
 _CHECK_WITHOUT_STARTING_CUDA = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
@@ -88,7 +88,7 @@ def join_isolated(root: str, args: list[str], has_script_folder: bool) -> None:
         runpy.run_path(kind, run_name="__main__")
 
 
-def _join(scratch: Scratch) -> tuple[Request, Session, Guard]:
+def _join(scratch: Scratch) -> tuple[Request, AgentSession, Guard]:
     # A probe that stops a program leaves its semaphores to this helper, which need not say so.
     warnings.filterwarnings("ignore", "resource_tracker: There appear to be")
     request, guard = scratch.read_request(), Guard(scratch)
@@ -96,17 +96,17 @@ def _join(scratch: Scratch) -> tuple[Request, Session, Guard]:
     return request, _begin(scratch, request, guard), guard
 
 
-def _begin(scratch: Scratch, request: Request, guard: Guard) -> Session:
+def _begin(scratch: Scratch, request: Request, guard: Guard) -> AgentSession:
     faulthandler.enable()
     guard.apply(request)
     surroundings.prepare(request, scratch)
     targets.prepare_imports(request)
-    session = Session(scratch, request)
+    session = AgentSession(scratch, request)
     session.begin()
     return session
 
 
-def _run(request: Request, session: Session) -> None:
+def _run(request: Request, session: AgentSession) -> None:
     try:
         targets.run(request, session)
     except SystemExit as error:

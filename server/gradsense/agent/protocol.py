@@ -62,7 +62,7 @@ class Scratch:
             file.write(line.encode())
 
 
-class Store:
+class CacheFolder:
     """What outlasts a probe, in gradsense's own cache."""
 
     def __init__(self, root: str) -> None:

@@ -27,7 +27,7 @@ OLDEST_TORCH = (2, 4)
 TICK_SECONDS = 0.2
 
 
-class Session:
+class AgentSession:
     def __init__(self, scratch: Scratch, request: Request) -> None:
         self._scratch = scratch
         self._request = request

@@ -18,7 +18,7 @@ from .failures import Refusal
 from .hooks import intercept
 from .models import loading
 from .protocol import Request
-from .session import Session
+from .session import AgentSession
 
 _replaced: list[ModuleType] = []  # a module's globals are cleared when it is collected
 
@@ -37,7 +37,7 @@ def prepare_imports(request: Request) -> None:
         intercept("importlib.machinery", "SourceFileLoader.get_code", get_code)
 
 
-def run(request: Request, session: Session) -> None:
+def run(request: Request, session: AgentSession) -> None:
     _replaced.append(sys.modules["__main__"])
     sys.modules["__main__"] = main = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins

@@ -13,7 +13,7 @@ from gradsense.source import files
 from gradsense.source.discovery import discover
 from gradsense.source.settings import ConfigError, Settings, as_pattern, matches
 from gradsense.source.text import Source
-from gradsense.workspace.report import Problem, Report
+from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Workspace
 
 _DEFAULT_BASELINE = "gradsense-baseline.json"
@@ -70,7 +70,7 @@ def _is_forced_out(path: str, workspace: Workspace, args: argparse.Namespace) ->
     return matches(tuple(args.exclude), os.getcwd(), path) or workspace.is_excluded(path)
 
 
-def _without_imported(workspace: Workspace, report: Report, checked: set[str]) -> Report:
+def _without_imported(workspace: Workspace, report: CheckReport, checked: set[str]) -> CheckReport:
     """A fault in a file that was not asked for does not fail the check, but must not go unmentioned."""
     faulty = {finding.span.path for finding in report.findings if finding.severity != "info"} - checked
     if names := [shown_path(path) for path in sorted(faulty) if not workspace.is_excluded(path)]:
@@ -101,14 +101,14 @@ def _check_stdin(workspace: Workspace, args: argparse.Namespace) -> int:
         out = sys.stderr if is_filter else sys.stdout
         return reporting.conclude(workspace, report, args, out=out, write=keep_fixed)
     except files.FileError as error:
-        report = Report([], [], [Problem(path, str(error))], {})
+        report = CheckReport([], [], [Problem(path, str(error))], {})
         return reporting.conclude(workspace, report, args, out=sys.stderr if is_filter else sys.stdout)
     finally:
         if is_filter:
             sys.stdout.buffer.write(data)
 
 
-def _write_baseline(workspace: Workspace, report: Report, args: argparse.Namespace) -> int:
+def _write_baseline(workspace: Workspace, report: CheckReport, args: argparse.Namespace) -> int:
     from gradsense.workspace.baseline import Baseline
 
     if report.problems:

@@ -8,14 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TextIO
 
 from gradsense.cli.output.escaping import complain
-from gradsense.cli.output.outcome import Outcome
+from gradsense.cli.output.outcome import Printable
 from gradsense.cli.output.places import shown_path
 from gradsense.findings import Finding
 from gradsense.source import files
 from gradsense.source.settings import FAIL_LEVELS, SEVERITIES, ConfigError, unknown
 from gradsense.source.text import Source
 from gradsense.workspace.policy import rule_names
-from gradsense.workspace.report import Report
+from gradsense.workspace.report import CheckReport
 from gradsense.workspace.workspace import Options, Workspace
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def options_from(args: argparse.Namespace) -> Options:
 
 def conclude(
     workspace: Workspace,
-    report: Report,
+    report: CheckReport,
     args: argparse.Namespace,
     *,
     extra: Mapping[str, Any] | None = None,
@@ -86,7 +86,7 @@ def conclude(
         from gradsense.workspace.gate import vetted
 
         report = vetted(workspace, report)
-    outcome = Outcome(
+    outcome = Printable(
         report,
         workspace.source,
         fixed_count,
@@ -104,12 +104,12 @@ def conclude(
     return 2 if report.problems else int(any(_fails(finding, workspace) for finding in report.findings))
 
 
-def tell_problems(report: Report) -> None:
+def tell_problems(report: CheckReport) -> None:
     for path, message in report.problems:
         complain(f"{shown_path(path)}: {message}" if path else message)
 
 
-def _show_diff(fixed: "Fixed", outcome: Outcome, args: argparse.Namespace, out: TextIO) -> int:
+def _show_diff(fixed: "Fixed", outcome: Printable, args: argparse.Namespace, out: TextIO) -> int:
     """Status 1 if there is anything to fix, as in ruff, or anything that fails a check."""
     from gradsense.cli.output import diff
 
@@ -124,7 +124,7 @@ def _show_diff(fixed: "Fixed", outcome: Outcome, args: argparse.Namespace, out: 
     return 2 if fixed.report.problems else int(failing or bool(fixed.changes))
 
 
-def _rendered(outcome: Outcome, args: argparse.Namespace) -> str:
+def _rendered(outcome: Printable, args: argparse.Namespace) -> str:
     return str(import_module(f"gradsense.cli.output.{_FORMATS[args.output_format]}").render(outcome))
 
 

@@ -18,7 +18,7 @@ from gradsense.flow.interpreter import Interpreter
 from gradsense.flow.library import modules
 from gradsense.flow.roots import roots
 from gradsense.flow.run import Run
-from gradsense.flow.stops import Stop, stops_of
+from gradsense.flow.stops import StopOnRoute, stops_of
 from gradsense.flow.values import Class
 from gradsense.flow.verdicts import (
     forgotten,
@@ -56,7 +56,7 @@ class Analysis(NamedTuple):
     models: Sequence[tuple[str, Span]]  # the nn.Module classes that the file defines
     training_entries: Sequence[Span]  # top-level statements that lead to a backward
     tensor_at: Callable[[int, int], TensorInfo | None]  # by line and column; needs `for_hover`
-    stops: Sequence[Stop]  # needs `with_stops`
+    stops: Sequence[StopOnRoute]  # needs `with_stops`
     exits: Collection[Span]  # so does this: calls that are given a tensor which they may refuse
 
 
@@ -70,7 +70,7 @@ def analyse(
         run.observe = sightings.observe
     timelines: list[Timeline] = []
     entries: list[Span] = []
-    stops: dict[Stop, None] = {}
+    stops: dict[StopOnRoute, None] = {}
     exits: set[Span] = set()
     covered: set[int] = set()
     leading: set[int] = set()  # the lines of this file from which a `.data` is reached
@@ -86,8 +86,8 @@ def analyse(
             else:
                 timelines += exported
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
-                exits.update(file.span(call) for file, call in run.trace.exits if with_stops)
-            covered.update(r.site.node.lineno for r in run.trace.data_reads if r.site.frame.source is source)
+                exits.update(file.span(call) for file, call in run.log.exits if with_stops)
+            covered.update(r.site.node.lineno for r in run.log.data_reads if r.site.frame.source is source)
             leading.update(old_forms.lines_leading_to_data(run))
             if root.kind == "program":
                 entries = _training_entries(run)
@@ -106,8 +106,8 @@ def is_about_autograd(source: Source) -> bool:
 
 
 def _conclude(run: Run) -> list[Timeline]:
-    trace = run.trace
-    if not (trace.backwards or trace.events or trace.data_reads or trace.evaluations):
+    log = run.log
+    if not (log.backwards or log.events or log.data_reads or log.evaluations):
         return []
     usage = Usage(run)
     rebinding.judge(run)
@@ -124,7 +124,7 @@ def _conclude(run: Run) -> list[Timeline]:
 
 
 def _training_entries(run: Run) -> list[Span]:
-    outermost = [list(backward.site.callers())[-1] for backward in run.trace.backwards if not backward.inner]
+    outermost = [list(backward.site.callers())[-1] for backward in run.log.backwards if not backward.inner]
     lines = {site.node.lineno for site in outermost if site.frame.source is run.source}
     return [
         run.source.span(statement)

@@ -1,14 +1,14 @@
 """Walks the graph as a backward would, and logs what it meets."""
 
 from gradsense.flow.graph import OPAQUE, Node, ancestors
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import Site, compatible, nested
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward
 
 
-def differentiate(run: Run, backward: Backward, inputs: list[Node] | None) -> None:
-    trace = run.trace
-    trace.backwards.append(backward)
+def differentiate(run: Run, backward: LoggedBackward, inputs: list[Node] | None) -> None:
+    log = run.log
+    log.backwards.append(backward)
     root = backward.root
     if not root.live or not root.parents or backward.inner:
         return
@@ -17,14 +17,12 @@ def differentiate(run: Run, backward: Backward, inputs: list[Node] | None) -> No
     on_the_way = _leading_to(root, inputs) if inputs else None
     guard = backward.site.guard
     came_from = backward.came_from = {root: root}
-    revisited: set[Backward] = set()
+    revisited: set[LoggedBackward] = set()
     stack = [root]
     while stack:
         node = stack.pop()
         if node.passes and node.holds and not node.condition:
-            earlier = [
-                b for b in node.passes if b.site.time > trace.began and compatible(b.site.guard, guard)
-            ]
+            earlier = [b for b in node.passes if b.site.time > log.began and compatible(b.site.guard, guard)]
             revisited.update(earlier)
             if any(other.retains is False for other in earlier):
                 continue
@@ -40,7 +38,7 @@ def differentiate(run: Run, backward: Backward, inputs: list[Node] | None) -> No
             if parent.live and parent.parents and parent not in came_from:
                 came_from[parent] = node
                 stack.append(parent)
-    trace.revisits += [(earlier, backward) for earlier in sorted(revisited, key=lambda b: b.site.time)]
+    log.revisits += [(earlier, backward) for earlier in sorted(revisited, key=lambda b: b.site.time)]
 
 
 def _confirm_requires_grad(node: Node) -> None:
@@ -67,7 +65,7 @@ def _leading_to(root: Node, inputs: list[Node]) -> set[Node]:
     return found
 
 
-def _is_meant_to_train(backward: Backward, node: Node, write: Site) -> bool:
+def _is_meant_to_train(backward: LoggedBackward, node: Node, write: Site) -> bool:
     """For a module's input that is only presumed, the module itself must write, whatever its options."""
     if node.live <= OPAQUE or write.guard or write.frame.depth > 1:
         return False
@@ -78,14 +76,14 @@ def _is_meant_to_train(backward: Backward, node: Node, write: Site) -> bool:
     return not is_input or not any(later.is_layer for later in ancestors(backward.root, lambda *_: True))
 
 
-def _check_saved(run: Run, backward: Backward, node: Node) -> None:
+def _check_saved(run: Run, backward: LoggedBackward, node: Node) -> None:
     saved_at = node.site
     if saved_at is None:
         return
     for data in node.saved:
         for write in data.memory.writes:
             site = write.site
-            if site.time <= max(saved_at.time, run.trace.began) or not compatible(
+            if site.time <= max(saved_at.time, run.log.began) or not compatible(
                 site.guard, backward.site.guard
             ):
                 continue
@@ -94,4 +92,4 @@ def _check_saved(run: Run, backward: Backward, node: Node) -> None:
                     node.sure or _is_meant_to_train(backward, node, site)
                 )
                 certain &= not run.is_guessing(site.guard + saved_at.guard)
-                run.trace.overwrites.append((backward, node, data, write, certain))
+                run.log.overwrites.append((backward, node, data, write, certain))

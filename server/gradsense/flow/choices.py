@@ -152,8 +152,8 @@ def _as_data(run: Run, value: Value) -> Data:
     if type(value) is Const:
         return run.plain()
     found = reach(run, [value])
-    run.trace.surrendered |= found.parameters
-    run.trace.escaped |= found.parameters
+    run.log.surrendered |= found.parameters
+    run.log.escaped |= found.parameters
     return run.unknown(blend(found.nodes, 1))
 
 

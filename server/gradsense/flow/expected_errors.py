@@ -32,12 +32,12 @@ def _prints(statement: ast.stmt) -> bool:
 @contextmanager
 def excused(run: Run, expected: bool) -> Iterator[None]:
     """Forgets the faults that are met inside, unless a whole training loop runs there."""
-    trace = run.trace
-    facts, overwrites, revisits = len(run.facts), len(trace.overwrites), len(trace.revisits)
-    first_backward, loops = len(trace.backwards), run.loops
+    log = run.log
+    facts, overwrites, revisits = len(run.facts), len(log.overwrites), len(log.revisits)
+    first_backward, loops = len(log.backwards), run.loops
     yield
-    backwards = trace.backwards[first_backward:]
+    backwards = log.backwards[first_backward:]
     if expected and all(backward.site.loops == loops for backward in backwards):
-        del run.facts[facts:], trace.overwrites[overwrites:], trace.revisits[revisits:]
+        del run.facts[facts:], log.overwrites[overwrites:], log.revisits[revisits:]
         for backward in backwards:
             backward.explained = True

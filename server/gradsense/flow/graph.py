@@ -11,7 +11,7 @@ from gradsense.flow.places import Guard, Site
 
 if TYPE_CHECKING:
     from gradsense.facts import Fact
-    from gradsense.flow.trace import Backward, Mode
+    from gradsense.flow.log import LoggedBackward, Mode
     from gradsense.flow.values import Data, Instance, Value
 
 T = TypeVar("T")
@@ -32,8 +32,8 @@ class Node:
     holds = False  # it or a live ancestor saved tensors, so a second backward would raise
     condition = 0  # for a join: parents[0] if this holds, else parents[1]
     cut: CutPoint | None = None
-    passes: tuple[Backward, ...] = ()
-    hazard: Callable[[Backward], None] | None = None  # runs when a backward comes through
+    passes: tuple[LoggedBackward, ...] = ()
+    hazard: Callable[[LoggedBackward], None] | None = None  # runs when a backward comes through
     second_order: Callable[[Site], Fact | None] | None = None  # the fault, if its backward is differentiated
     bounds: tuple[object, object] = (None, None)  # of a clamp
     is_layer = False  # a layer with weights computed it
@@ -139,7 +139,7 @@ class Leaf:
     frozen_at: Site | None = None
     unfrozen_at: Site | None = None
     replaced_frozen: tuple[Site, Site] | None = None  # the freeze of its predecessor, and the replacement
-    gradient: Backward | None = None  # the last backward that reached it
+    gradient: LoggedBackward | None = None  # the last backward that reached it
 
     def __init__(self, bit: int, kind: LeafKind, data: Data, site: Site) -> None:
         self.bit = bit
@@ -159,7 +159,7 @@ class CutPoint:
     target: Site | None = None  # for a write: what made the tensor written to
     of_input = False  # for a gradient: it is with respect to a model's input
     read: Site | None = None  # for a gradient: the `.grad` that it came through
-    backward: Backward | None = None  # for a gradient: what computed it
+    backward: LoggedBackward | None = None  # for a gradient: what computed it
     mode: Mode | None = None  # for no-grad
     reparameterisable = False  # for a sample: there is a way to draw it that passes a gradient
     of_tensor = True  # False where what was cut may have been plain data all along

@@ -9,10 +9,10 @@ from gradsense.flow.language.calls import instantiate
 from gradsense.flow.language.definitions import decorator_names, find_member
 from gradsense.flow.library import custom, leaves, tensors
 from gradsense.flow.library.tensors import SMALL
+from gradsense.flow.log import GRAD_ON, GRAD_UNKNOWN, LoggedBackward
 from gradsense.flow.places import Site
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
-from gradsense.flow.trace import GRAD_ON, GRAD_UNKNOWN, Backward
 from gradsense.flow.values import NONE, Call, Class, Const, Data, Function, Instance, Map, Seq, Stream, Value
 
 FUEL_TO_SKIM = 400
@@ -55,7 +55,7 @@ def call_for(run: Run, function: Function, skip: int, node: Node = UNREADABLE) -
 def new_instance(run: Run, cls: Class) -> Value:
     initialiser = find_member(run, cls, "__init__")
     mode, fuel = run.mode, run.fuel
-    run.mode, run.skimming = GRAD_ON, run.trace.kind != "training"
+    run.mode, run.skimming = GRAD_ON, run.log.kind != "training"
     run.fuel = min(fuel, FUEL_TO_SKIM) if run.skimming else fuel // 2
     if type(initialiser) is Function:
         instance = instantiate(run, cls, call_for(run, initialiser, 1, CONSTANT))
@@ -67,7 +67,7 @@ def new_instance(run: Run, cls: Class) -> Value:
 
 def _receiver(run: Run, cls: Class) -> Value:
     """A method that does not train needs no instance of its own."""
-    if run.trace.kind == "training":
+    if run.log.kind == "training":
         return new_instance(run, cls)
     if cls.specimen is None:
         cls.specimen = new_instance(run, cls)
@@ -86,7 +86,7 @@ def forget_state(run: Run, instance: Value, only_flags: bool) -> None:
 
 
 def run_function(run: Run, function: Function) -> None:
-    run.mode = GRAD_ON if run.trace.kind == "training" else GRAD_UNKNOWN
+    run.mode = GRAD_ON if run.log.kind == "training" else GRAD_UNKNOWN
     names = decorator_names(function)
     owner = function.owner
     if owner is not None and function.name == "__init__":
@@ -102,7 +102,7 @@ def run_function(run: Run, function: Function) -> None:
     if type(result) is Stream:
         result = run.collect(result, call.node)
     for data in tensors_in(result):
-        run.trace.escaped |= 0 if data.node.passes else data.node.live
+        run.log.escaped |= 0 if data.node.passes else data.node.live
     _assume_penalty_is_trained(run, result, call.node)
 
 
@@ -125,7 +125,7 @@ def assume_backward(run: Run, outputs: list[Data], site: Site) -> None:
     nodes = [tensors.node_of(run, data) for data in outputs]
     root = Node("outputs", nodes, union(n.live for n in nodes), union(n.cuts for n in nodes), False)
     site = Site(site.frame, site.node, run.guard, run.loops, run.fresh_condition())
-    backward = Backward(site, root, retains=False, creates=False)
+    backward = LoggedBackward(site, root, retains=False, creates=False)
     backward.assumed, backward.scalar = True, len(outputs) == 1 and outputs[0].scalar
     differentiate(run, backward, None)
 
@@ -145,7 +145,7 @@ def run_bare_forward(run: Run, forward: Function) -> None:
 
 
 def _train_repeatedly(run: Run, module: Instance, forward: Function) -> None:
-    built = len(run.trace.stores)
+    built = len(run.log.stores)
     for _ in run.two_passes():
         leaves_before = len(run.leaves)
         call = call_for(run, forward, 1)
@@ -156,7 +156,7 @@ def _train_repeatedly(run: Run, module: Instance, forward: Function) -> None:
         live = [data for data in outputs if data.node.live]
         assume_backward(run, live or [data for data in outputs if data.is_tensor], exit_site(run, call.node))
         persists = any(
-            s.how in ("attribute", "write") and _outlives(s.holder, s.data) for s in run.trace.stores[built:]
+            s.how in ("attribute", "write") and _outlives(s.holder, s.data) for s in run.log.stores[built:]
         )
         if not (built or persists or len(run.leaves) > leaves_before + 1):
             break

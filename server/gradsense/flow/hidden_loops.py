@@ -50,7 +50,7 @@ def _train_on(run: Run, result: Value, hook: Function, stepping: list[Instance])
     for optimizer in stepping:
         optimizers.step(run, optimizer, call)
     run.frame = frame
-    run.trace.hidden_loop = True
+    run.log.hidden_loop = True
 
 
 def run_training_step(run: Run, cls: Class) -> None:
@@ -70,11 +70,9 @@ def fit(run: Run, cls: Class, module: Value) -> None:
         _take_turns(run, module, step, listed)
         return
     # Several take turns, each with the parameters of the others frozen, which we do not follow.
-    stepping = (
-        [o for o in run.trace.optimizers if o.builtin != "LBFGS"] if len(run.trace.optimizers) == 1 else []
-    )
+    stepping = [o for o in run.log.optimizers if o.builtin != "LBFGS"] if len(run.log.optimizers) == 1 else []
     if automatic and not stepping:
-        run.trace.surrendered |= parameter_mask(module)
+        run.log.surrendered |= parameter_mask(module)
     for _ in run.two_passes():
         result = run.call(step, _batch(run, step).after(module))
         if automatic:

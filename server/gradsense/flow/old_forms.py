@@ -15,7 +15,7 @@ OLD_FORM = re.compile(r"\.data\b(?<!utils\.data)(?<!\bself\.data)(?![\w.]* impor
 
 def lines_leading_to_data(run: Run) -> Iterator[int]:
     """The lines of the file from which the last root reached a `.data` that has a modern form."""
-    for read in run.trace.data_reads:
+    for read in run.log.data_reads:
         statement = read.site.statement
         is_swap = type(statement) is ast.Assign and read.site.node in statement.targets
         if (read.is_tensor or read.tensor.is_tensor) and not is_swap:

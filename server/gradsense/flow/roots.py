@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from gradsense.flow import harness, hidden_loops, module_backward
 from gradsense.flow.library import custom, modules
+from gradsense.flow.log import RootKind
 from gradsense.flow.run import Run
-from gradsense.flow.trace import RootKind
 from gradsense.flow.values import Class, Const, Function
 
 
@@ -84,12 +84,12 @@ def roots(run: Run, covered: set[int]) -> Iterator[Root]:
         run.execute(run.source.tree.body)
 
     yield Root("program", None, program)
-    trained = {cls for cls, node in run.trace.outputs if node.passes}
-    in_program = run.trace.entered if run.trace.complete else set()
+    trained = {cls for cls, node in run.log.outputs if node.passes}
+    in_program = run.log.entered if run.log.complete else set()
     mentions = Mentions(run)
     if not mentions.training:  # it is searched without gradients, or only evaluated
         trained |= {
-            function.owner for function in run.trace.looped if function.owner and function.name == "forward"
+            function.owner for function in run.log.looped if function.owner and function.name == "forward"
         }
     for cls in list(run.defined.values()):
         if type(cls) is Class and module_backward.is_suspect(run, cls):

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Literal
 from gradsense.facts import Fact
 from gradsense.facts.timeline import EventKind
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Leaf, LeafKind, Loss, Node, members
+from gradsense.flow.log import GRAD_ON, Log, LoggedEvent, RootKind
 from gradsense.flow.places import Frame, Guard, Loops, Site
-from gradsense.flow.trace import GRAD_ON, Happening, RootKind, Trace
 from gradsense.flow.values import Call, Class, Data, FunctionNode, Instance, Seq, Value
 from gradsense.source.text import Located, Source
 
@@ -67,13 +67,13 @@ class Run(ABC):
         self.gradient_cuts = 0
         self.leaves = [Leaf(OPAQUE, "presumed", self.unknown(), self.here(self.frame.statement))]
         self.leaves[0].data.name = "the model"
-        self.trace = Trace("program")
+        self.log = Log("program")
         self.facts: list[Fact] = []
         self.observe: Callable[[ast.expr, Value], None] | None = None  # for hover
 
     def begin(self, kind: RootKind, fuel: int) -> None:
         """Start from the top of the file again, keeping what earlier runs defined."""
-        self.trace = Trace(kind, self.clock)
+        self.log = Log(kind, self.clock)
         self.frame, self.fuel = self.modules[self.source.path], fuel
         self.guard, self.loops, self.mode, self.autocast, self.callees = (), (), GRAD_ON, None, None
         self.muted, self.skimming, self.repeating = 0, False, False
@@ -109,7 +109,7 @@ class Run(ABC):
 
     def counts_layers(self) -> bool:
         """Whether a range that is made now is likely to."""
-        return self.trace.kind == "program" and (self.frame.in_forward or self.frame.is_initialiser)
+        return self.log.kind == "program" and (self.frame.in_forward or self.frame.is_initialiser)
 
     def two_passes(self) -> Iterator[int]:
         """A loop that is not in the text."""
@@ -199,5 +199,5 @@ class Run(ABC):
     ) -> None:
         if leaves and not self.muted:
             self.activity += 1
-            self.trace.pending &= ~leaves if kind == "update" else -1
-            self.trace.events.append(Happening(kind, self.here(node), leaves, optimizer, scaled))
+            self.log.pending &= ~leaves if kind == "update" else -1
+            self.log.events.append(LoggedEvent(kind, self.here(node), leaves, optimizer, scaled))

@@ -10,7 +10,7 @@ from gradsense.flow.run import Run
 from gradsense.flow.verdicts.blame import INHERENT, RANKS
 
 
-class Stop(NamedTuple):
+class StopOnRoute(NamedTuple):
     """The sets hold the names of leaves."""
 
     site: Span
@@ -23,17 +23,17 @@ class Stop(NamedTuple):
     edges: int  # the size of the graph that this backward does run through
 
 
-def stops_of(run: Run) -> Iterator[Stop]:
+def stops_of(run: Run) -> Iterator[StopOnRoute]:
     """Those of the run that has just ended."""
 
     def names(mask: int) -> frozenset[str]:
         return frozenset(leaf.name for leaf in run.leaves_in(mask))
 
-    trace = run.trace
-    held = union(optimizer.held for optimizer in trace.optimizers)
-    held |= union(event.leaves for event in trace.events if event.kind == "step")
-    untrained = held & ~union(backward.reached for backward in trace.backwards) & ~trace.escaped
-    for backward in trace.backwards:
+    log = run.log
+    held = union(optimizer.held for optimizer in log.optimizers)
+    held |= union(event.leaves for event in log.events if event.kind == "step")
+    untrained = held & ~union(backward.reached for backward in log.backwards) & ~log.escaped
+    for backward in log.backwards:
         reached = {backward.site.guard: backward.root.live}
         graph = ancestors(backward.root, lambda child, parent: child.live and parent.live)
         edges = sum(bool(parent.live) for node in graph if node.live for parent in node.parents)
@@ -43,7 +43,7 @@ def stops_of(run: Run) -> Iterator[Stop]:
             starved = cut.lost & ~reached[guard]
             leaves = names(cut.lost), names(starved), names(starved & untrained)
             traits = RANKS.get(cut.how) == INHERENT, reached[guard] != backward.root.live
-            yield Stop(cut.site.span, backward.site.span, *leaves, *traits, edges)
+            yield StopOnRoute(cut.site.span, backward.site.span, *leaves, *traits, edges)
 
 
 def _reached_under(root: Node, guard: Guard) -> int:

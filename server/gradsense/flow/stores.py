@@ -3,9 +3,9 @@
 import ast
 
 from gradsense.flow.choices import for_each_arm
+from gradsense.flow.log import LoggedStore, StoreKind
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Store, StoreKind
 from gradsense.flow.values import Choice, Data, Instance, Map, Seq, Value
 
 NAMEABLE = (Data, Instance, Seq, Map)
@@ -41,4 +41,4 @@ def _log(run: Run, how: StoreKind, target: ast.expr, holder: object, data: Data,
     node = data.node.under(run.guard) if data.node.condition else data.node
     if node.live and node.parents and not run.muted:
         run.activity += node.sure
-        run.trace.stores.append(Store(run.here(target), how, target, holder, node, data, in_tuple))
+        run.log.stores.append(LoggedStore(run.here(target), how, target, holder, node, data, in_tuple))

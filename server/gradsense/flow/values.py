@@ -10,8 +10,8 @@ from gradsense.flow.graph import Leaf, Node
 from gradsense.flow.places import Frame, Guard, Loops, Site
 
 if TYPE_CHECKING:
+    from gradsense.flow.log import DataRead, LoggedBackward, LoggedWrite, Mode
     from gradsense.flow.run import Run
-    from gradsense.flow.trace import Backward, DataRead, Mode, Write
 
 # plain: numbers, strings, shapes. likely: used as a tensor is, but of unknown origin.
 Kind = Literal["tensor", "likely", "array", "plain", "unknown"]
@@ -73,7 +73,7 @@ class Data(Value):
     scalar = False
     scaled = False  # by a GradScaler
     retains_grad = False
-    gradient: tuple[Backward | None, Data] | None = None  # its .grad, as of that backward
+    gradient: tuple[LoggedBackward | None, Data] | None = None  # its .grad, as of that backward
     grad_of = 0  # it is the .grad of these leaves
     inference: Mode | None = None
     parts: tuple[Data, ...] = ()  # it is one of these, depending on a branch
@@ -87,7 +87,7 @@ class Data(Value):
     sealed: Seal | None = None  # it is a view that autograd lets nobody write to
     strided = False  # reshaping it copies
     through_data: DataRead | None = None  # an alias whose writes autograd does not see
-    writes: tuple[Write, ...] = ()  # to its memory; kept on the owner
+    writes: tuple[LoggedWrite, ...] = ()  # to its memory; kept on the owner
 
     undefined = False  # a name that nothing binds
     called = False
@@ -156,7 +156,7 @@ class Stream(Value):
 class Function(Value):
     owner: Class | None = None
     decorated: Value | None = None
-    context: Context | None = None  # from a grad-mode decorator
+    context: ModeSwitch | None = None  # from a grad-mode decorator
     binding: Binding | None = None
     defaults: dict[str, Value] | None = None  # those evaluated when it was defined
 
@@ -265,7 +265,7 @@ class Super(Value):
         self.after = after
 
 
-class Context(Value):
+class ModeSwitch(Value):
     """A grad-mode or autocast context manager."""
 
     previous: Mode | None = None  # set_grad_enabled has switched already, from this

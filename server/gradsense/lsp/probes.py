@@ -16,7 +16,7 @@ from gradsense.lsp.session import Session
 from gradsense.lsp.threads import in_background, on_loop
 from gradsense.probe.interpreter import ProbeError
 from gradsense.source.files import is_notebook
-from gradsense.workspace.probing.job import Job, Listener, Outcome
+from gradsense.workspace.probing.job import Job, JobListener, Outcome
 
 if TYPE_CHECKING:
     from gradsense.workspace.probing.prober import Prober
@@ -85,17 +85,17 @@ class Probes:
         self.adopt(target, outcome)
         return outcome
 
-    async def follow(self, title: str, run: Callable[[Listener], T]) -> T:
+    async def follow(self, title: str, run: Callable[[JobListener], T]) -> T:
         client, cancel = self._session.client, self._running_cancel
 
-        def exclusively(listener: Listener) -> T:
+        def exclusively(listener: JobListener) -> T:
             with self._busy:
                 return run(listener)
 
         client.log(title)
         async with progress(client, title, cancel.set) as update:
             with logged_output(client) as log:
-                listener = Listener(on_progress=on_loop(update), on_output=on_loop(log), cancel=cancel)
+                listener = JobListener(on_progress=on_loop(update), on_output=on_loop(log), cancel=cancel)
                 return await in_background(lambda: exclusively(listener))
 
     def adopt(self, target: Target, outcome: Outcome) -> None:

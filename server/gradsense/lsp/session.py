@@ -18,7 +18,7 @@ from gradsense.lsp.threads import on_loop
 from gradsense.workspace.garbage import collection_paused
 from gradsense.workspace.gate import Candidate, refusals
 from gradsense.workspace.probing.merging import merge
-from gradsense.workspace.report import Problem, Report
+from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Options, Workspace
 
 # A check waits until the keystrokes that queued up behind the last one have been read.
@@ -33,7 +33,7 @@ class Session:
         self.documents = Documents(self.workspace, encoding, [*client.folders, os.path.expanduser("~")][0])
         self.diagnostics = Diagnostics(self.documents, client.server.text_document_publish_diagnostics)
         self.callers = Callers(self.workspace)
-        self.report = Report((), (), (), {})
+        self.report = CheckReport((), (), (), {})
         self.results = Results()
         self.on_results: Callable[[], None] = lambda: None
         self._results_as_probed = Results()

@@ -2,7 +2,7 @@
 
 import os
 
-from gradsense.agent.protocol import SCRATCH_VARIABLE, USER_TEMPORARY_VARIABLE, Store
+from gradsense.agent.protocol import SCRATCH_VARIABLE, USER_TEMPORARY_VARIABLE, CacheFolder
 from gradsense.probe.scratch import ScratchFolder
 
 _UNATTENDED = {
@@ -21,7 +21,7 @@ _DRIVER_CACHES = (
 )
 
 
-def variables(scratch: ScratchFolder, store: Store) -> dict[str, str]:
+def variables(scratch: ScratchFolder, store: CacheFolder) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name != SCRATCH_VARIABLE}
     return {
         **inherited,

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gradsense.agent.protocol import Checksum, Request, Scratch, Store, is_within, mirrored, stamp
+from gradsense.agent.protocol import CacheFolder, Checksum, Request, Scratch, is_within, mirrored, stamp
 from gradsense.probe import changes
 from gradsense.probe.report import Report
 from gradsense.probe.transcript import Message
@@ -33,9 +33,9 @@ class Kept(NamedTuple):
     managed: frozenset[str] = frozenset()  # a library's entries in its cache
 
 
-class Downloads:
+class KeptDownloads:
     def __init__(self, request: Request) -> None:
-        self._store = Store(request.store)
+        self._store = CacheFolder(request.store)
         name = hashlib.sha256(os.fsencode(request.target)).hexdigest()
         self._memory_file = Path(self._store.memories, name)
         self._memory = Memory()

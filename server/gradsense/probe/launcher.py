@@ -4,13 +4,13 @@ import contextlib
 import os
 import threading
 
-from gradsense.agent.protocol import Store
+from gradsense.agent.protocol import CacheFolder
 from gradsense.probe.changes import Snapshot
 from gradsense.probe.interpreter import ProbeError
-from gradsense.probe.keeping import Downloads
+from gradsense.probe.keeping import KeptDownloads
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Report
-from gradsense.probe.run import Launch, Observer, Run
+from gradsense.probe.run import Launch, Observer, ProbeRun
 
 _FETCHED_AGAIN = (
     "The program failed with the downloads that an earlier probe had kept, so it was run again without them."
@@ -37,7 +37,7 @@ class Launcher:
         before = self._first_states.get(writable) or Snapshot(writable)
         if not self._spare_seconds:
             self._first_states[writable] = before
-        downloads = Downloads(launch.request)  # remembers the earlier runs, not this one
+        downloads = KeptDownloads(launch.request)  # remembers the earlier runs, not this one
 
         def run_cold() -> Report:
             report = _follow(AgentProcess(*place, self._cache, warm=False), launch, observer)
@@ -67,7 +67,7 @@ class Launcher:
                     os.makedirs(folder, exist_ok=True)
             except OSError as error:
                 raise ProbeError(f"Cannot create the writable folder {folder}: {error.strerror}.") from error
-        store = Store(self._cache)
+        store = CacheFolder(self._cache)
         for folder in (store.extensions, store.drivers, store.memories):
             with contextlib.suppress(OSError):  # a probe works without a cache
                 os.makedirs(folder, exist_ok=True)
@@ -97,6 +97,6 @@ class Launcher:
 
 def _follow(process: AgentProcess, launch: Launch, observer: Observer) -> Report | None:
     try:
-        return Run(process, launch, observer).follow()
+        return ProbeRun(process, launch, observer).follow()
     finally:
         process.close()

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from gradsense.agent.protocol import BOOT, Request, Store, mirrored
+from gradsense.agent.protocol import BOOT, CacheFolder, Request, mirrored
 from gradsense.probe import environment
 from gradsense.probe.interpreter import ProbeError
 from gradsense.probe.scratch import ScratchFolder
@@ -38,7 +38,7 @@ class AgentProcess:
             self._process = subprocess.Popen(
                 [python, BOOT, scratch.root, *(["--warm"] if warm else [])],
                 cwd=folder,
-                env=environment.variables(scratch, Store(cache)),
+                env=environment.variables(scratch, CacheFolder(cache)),
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

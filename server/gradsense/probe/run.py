@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from gradsense.agent.protocol import Request, Store, is_within
+from gradsense.agent.protocol import CacheFolder, Request, is_within
 from gradsense.facts import Evidence
 from gradsense.probe import changes, endings
 from gradsense.probe.decoding import Decoder
-from gradsense.probe.keeping import Downloads
+from gradsense.probe.keeping import KeptDownloads
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Ending, Progress, Report
 from gradsense.probe.transcript import Transcript
@@ -39,7 +39,7 @@ class Observer(NamedTuple):
     cancel: threading.Event | None = None
 
 
-class Run:
+class ProbeRun:
     def __init__(self, process: AgentProcess, launch: Launch, observer: Observer) -> None:
         self._process = process
         self._launch = launch
@@ -143,9 +143,9 @@ class Run:
         scratch.unlock()
         changed = changes.redirected(scratch) - {os.path.realpath(path) for path in self._launch.texts}
         notes = [*report.notes, *endings.guard_notes(self._transcript.blocked, self._process)]
-        kept = Downloads(request).keep(scratch, self._transcript.finished, report)
+        kept = KeptDownloads(request).keep(scratch, self._transcript.finished, report)
         if kept.files:
-            store = Store(request.store).downloads
+            store = CacheFolder(request.store).downloads
             notes.append(f"What the program downloaded or compiled is kept for the next probe, in {store}.")
         return report._replace(
             redirected=tuple(sorted(changed - kept.managed)),

@@ -13,7 +13,7 @@ from gradsense.source.scanning import without_prose
 Located = ast.expr | ast.stmt | ast.keyword | ast.arg | ast.alias
 
 
-class Cell(NamedTuple):
+class NotebookCell(NamedTuple):
     number: int  # from 1, among all the cells of the notebook
     first_line: int  # in the joined text
     text: str
@@ -22,7 +22,7 @@ class Cell(NamedTuple):
 class Source:
     """Text whose line ends are all "\\n". Immutable: an edit makes a new Source."""
 
-    def __init__(self, path: str, text: str, cells: tuple[Cell, ...] | None = None) -> None:
+    def __init__(self, path: str, text: str, cells: tuple[NotebookCell, ...] | None = None) -> None:
         self.path = path
         self.text = text
         self.cells = cells  # None unless it is a notebook
@@ -36,11 +36,11 @@ class Source:
         cells = []
         line = 1
         for number, text in texts:
-            cells.append(Cell(number, line, unix_line_ends(text)))
+            cells.append(NotebookCell(number, line, unix_line_ends(text)))
             line += cells[-1].text.count("\n") + 1
         return cls(path, "\n".join(cell.text for cell in cells), tuple(cells))
 
-    def cell_at(self, line: int) -> Cell | None:
+    def cell_at(self, line: int) -> NotebookCell | None:
         if not self.cells:
             return None
         return self.cells[bisect_right(self.cells, line, key=lambda cell: cell.first_line) - 1]

@@ -12,7 +12,7 @@ from gradsense.source.editing import Revision, compatible, moved, within_one_cel
 from gradsense.source.text import Source
 from gradsense.workspace.gate import refusals
 from gradsense.workspace.merging import distinct
-from gradsense.workspace.report import Problem, Report
+from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Workspace
 
 _USUAL_ROUNDS = 8  # far more than any real repair takes
@@ -26,7 +26,7 @@ class Change(NamedTuple):
 
 class Fixed(NamedTuple):
     workspace: Workspace  # sees the fixed texts
-    report: Report  # what is left in them
+    report: CheckReport  # what is left in them
     changes: Sequence[Change]
     applied: Sequence[Finding]
 
@@ -38,7 +38,7 @@ def applicable(finding: Finding, *, unsafe: bool) -> Fix | None:
     )
 
 
-def fix(workspace: Workspace, report: Report, *, unsafe: bool) -> Fixed:
+def fix(workspace: Workspace, report: CheckReport, *, unsafe: bool) -> Fixed:
     """Changes only `report.files`. A probe's findings cannot be made again, so they move with the text.
 
     Fixes that never settle, because they cure nothing or undo each other, are withdrawn from their file.
@@ -51,7 +51,7 @@ def fix(workspace: Workspace, report: Report, *, unsafe: bool) -> Fixed:
         withdrawn |= restless
 
 
-def save(fixed: Fixed, report: Report, write: Callable[[Source, Source], None] = files.write) -> Fixed:
+def save(fixed: Fixed, report: CheckReport, write: Callable[[Source, Source], None] = files.write) -> Fixed:
     """A file that cannot be saved is reported, and keeps its findings from `report`, the one before."""
     unsaved: dict[str, Problem] = {}
     for before, after in fixed.changes:
@@ -72,7 +72,7 @@ def save(fixed: Fixed, report: Report, write: Callable[[Source, Source], None] =
 
 
 def _fix_without(
-    withdrawn: set[tuple[str, str]], workspace: Workspace, report: Report, unsafe: bool
+    withdrawn: set[tuple[str, str]], workspace: Workspace, report: CheckReport, unsafe: bool
 ) -> tuple[Fixed, set[tuple[str, str]]]:
     """Also returns the path and rule of the fixes that were still coming at the end."""
     originals: dict[str, Source] = {}
@@ -98,7 +98,7 @@ def _fix_without(
 
 
 def _round(
-    workspace: Workspace, report: Report, unsafe: bool, refused: dict[str, str]
+    workspace: Workspace, report: CheckReport, unsafe: bool, refused: dict[str, str]
 ) -> tuple[list[Finding], dict[str, Revision]]:
     """Adds to `refused` each file that must be left alone, with the reason if it is a problem."""
     checked = set(report.files)
@@ -122,8 +122,8 @@ def _round(
 
 
 def _checked_again(
-    workspace: Workspace, before: Report, cured: list[Finding], revisions: Mapping[str, Revision]
-) -> Report:
+    workspace: Workspace, before: CheckReport, cured: list[Finding], revisions: Mapping[str, Revision]
+) -> CheckReport:
     after = workspace.check(before.files)
     carried = [_moved(f, revisions) for f in before.findings if "probe" in f.evidence and f not in cured]
     problems = list(dict.fromkeys([*before.problems, *after.problems]))

@@ -7,14 +7,14 @@ from gradsense.findings import Finding, Fix
 from gradsense.source.editing import compatible, within_one_cell
 from gradsense.workspace.garbage import collection_paused
 from gradsense.workspace.rehearsal import Reading, Rehearsal
-from gradsense.workspace.report import Report
+from gradsense.workspace.report import CheckReport
 from gradsense.workspace.workspace import Workspace
 
 Candidate = tuple[Finding, Fix]
 _MOST_REHEARSALS = 24  # for one file, so that time stays linear in its size
 
 
-def vetted(workspace: Workspace, report: Report) -> Report:
+def vetted(workspace: Workspace, report: CheckReport) -> CheckReport:
     """The report without those repairs of its faults that the gate refuses."""
     repairs = [(f, fix) for f in report.findings if f.severity != "info" for fix in f.fixes]
     refused = refusals(workspace, repairs)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from gradsense.findings import Finding, Span
-from gradsense.flow.stops import Stop
+from gradsense.flow.stops import StopOnRoute
 from gradsense.source.bindings import unbound_names
 from gradsense.source.editing import Revision, moved, share_a_line, touch
 from gradsense.workspace.inspection import Inspection, inspect
@@ -24,7 +24,7 @@ class Reading:
         self.workspace, self.path = workspace, path
 
     @cached_property
-    def _analysed(self) -> tuple[Inspection, Sequence[Stop], Collection[Span]]:
+    def _analysed(self) -> tuple[Inspection, Sequence[StopOnRoute], Collection[Span]]:
         inspection, analysis = inspect(self.workspace, self.path, with_stops=True)
         return (inspection, analysis.stops, analysis.exits) if analysis else (inspection, (), ())
 
@@ -34,7 +34,7 @@ class Reading:
         return [finding for finding in findings if finding.severity != "info"]
 
     @property
-    def stops(self) -> Sequence[Stop]:
+    def stops(self) -> Sequence[StopOnRoute]:
         return self._analysed[1]
 
     @property
@@ -112,11 +112,13 @@ class Rehearsal:
             lost.difference_update(*(stop.starved for stop in self._before.stops))
         yield from (f"{name} loses its gradient" for name in sorted(lost))
 
-    def _placed(self, stop: Stop) -> Stop:
+    def _placed(self, stop: StopOnRoute) -> StopOnRoute:
         return stop._replace(site=moved(stop.site, self._revisions), sink=moved(stop.sink, self._revisions))
 
 
-def _successors(old: Stop, route: Sequence[Stop], others: Sequence[Stop]) -> Iterator[Stop]:
+def _successors(
+    old: StopOnRoute, route: Sequence[StopOnRoute], others: Sequence[StopOnRoute]
+) -> Iterator[StopOnRoute]:
     """The stops that now do what `old` did. `others` stood beside it all along, as a target's does."""
     gains_nothing = all(new.edges <= old.edges for new in route)
     for new in route:
@@ -127,7 +129,7 @@ def _successors(old: Stop, route: Sequence[Stop], others: Sequence[Stop]) -> Ite
             yield new
 
 
-def _reported(stops: Iterable[Stop], findings: Iterable[Finding]) -> set[Stop]:
+def _reported(stops: Iterable[StopOnRoute], findings: Iterable[Finding]) -> set[StopOnRoute]:
     sites: dict[tuple[str, int], list[Span]] = {}
     for span in (finding.span for finding in findings if finding.rule in CUTS):
         for line in range(span.line, span.end_line + 1):

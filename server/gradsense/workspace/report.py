@@ -13,7 +13,7 @@ class Problem(NamedTuple):
     message: str
 
 
-class Report(NamedTuple):
+class CheckReport(NamedTuple):
     files: Sequence[str]  # those that were checked
     findings: Sequence[Finding]  # in order of position
     problems: Sequence[Problem]

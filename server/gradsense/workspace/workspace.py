@@ -23,7 +23,7 @@ from gradsense.workspace.imports import Import, ImportIndex
 from gradsense.workspace.inspection import Inspection, inspect
 from gradsense.workspace.merging import merged
 from gradsense.workspace.parallel import inspect_each
-from gradsense.workspace.report import Problem, Report
+from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.sources import SourceStore
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class Workspace:
         with_imported: bool = False,
         filtered: bool = True,
         progress: Callable[[int], object] = lambda files_done: None,
-    ) -> Report:
+    ) -> CheckReport:
         """The findings in these files, from the analyses of all of them. Only what changed is analysed.
 
         `with_imported` adds what those analyses found in the files that they import.
@@ -148,10 +148,12 @@ class Workspace:
         digests = {path: d for seen in inspections.values() for path, d in seen.inputs.digests.items()}
         for path, seen in inspections.items():
             digests[path] = seen.inputs.digests[path]
-        report = Report([path for path in paths if inspections[path].was_read], findings, problems, digests)
+        report = CheckReport(
+            [path for path in paths if inspections[path].was_read], findings, problems, digests
+        )
         return self.filtered(report) if filtered else report
 
-    def filtered(self, report: Report) -> Report:
+    def filtered(self, report: CheckReport) -> CheckReport:
         """Applies suppressions, settings and the baseline to findings from any witness, once."""
         by_path: dict[str, list[Finding]] = {path: [] for path in report.files}
         for finding in report.findings:
@@ -236,7 +238,7 @@ class Workspace:
         return {path: self._inspections[path] for path in paths}
 
     def _unsuppressed(
-        self, path: str, findings: list[Finding], report: Report, *, is_complete: bool
+        self, path: str, findings: list[Finding], report: CheckReport, *, is_complete: bool
     ) -> list[Finding]:
         known = self._inspections.get(path)
         if known and known.inputs.digests[path] == report.digests.get(path) and not known.failures:

@@ -3,7 +3,7 @@
 import pytest
 
 from gradsense.agent.network.downloaders import is_download
-from gradsense.agent.network.reads import NotARead, Progress
+from gradsense.agent.network.reads import NotARead, RequestState
 
 
 def request(line, *headers, body=""):
@@ -17,12 +17,12 @@ GET, POST = request("GET /file?a=1"), request("POST /api/runs", body="{}")
 def test_a_read_may_be_cut_anywhere_and_the_next_request_is_still_judged():
     reads = GET + request("GET /search", body="DELETE / HTTP/1.1\r\n\r\n") + request("HEAD http://hub/file")
     for size in range(1, len(reads) + 1):
-        progress = Progress()
+        progress = RequestState()
         for start in range(0, len(reads), size):
             progress = progress.after(reads[start : start + size])
-        assert progress == Progress()
+        assert progress == RequestState()
     with pytest.raises(NotARead):
-        Progress().after(reads + POST)
+        RequestState().after(reads + POST)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_a_read_may_be_cut_anywhere_and_the_next_request_is_still_judged():
     ],
 )
 def test_some_posts_to_the_hub_only_read(path):
-    assert Progress().after(request(f"POST {path}", body="paths=a")) == Progress()
+    assert RequestState().after(request(f"POST {path}", body="paths=a")) == RequestState()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_some_posts_to_the_hub_only_read(path):
 )
 def test_anything_else_is_named_without_its_secrets(data, said):
     with pytest.raises(NotARead) as caught:
-        Progress().after(data)
+        RequestState().after(data)
     assert f"{caught.value.what} {caught.value.host}{caught.value.path}" == said
 
 
@@ -70,7 +70,7 @@ def test_anything_else_is_named_without_its_secrets(data, said):
     ],
 )
 def test_what_follows_a_proxys_opening_is_judged(opening):
-    progress = Progress()
+    progress = RequestState()
     for data in [*opening, GET]:
         progress = progress.after(data)
     with pytest.raises(NotARead):

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..protocol import USER_TEMPORARY_VARIABLE, Request, Scratch, Store
+from ..protocol import USER_TEMPORARY_VARIABLE, CacheFolder, Request, Scratch
 from . import audit, databases, imports, landlock, native, stand_ins
 from .downloads import Downloads
 from .extensions import Extensions
@@ -32,7 +32,7 @@ class Guard:
         self._scratch.send("guard", kernel=_uses_landlock(request))
         if _uses_landlock(request):
             stand_ins.fill_folder(self._scratch)
-            store = Store(request.store)
+            store = CacheFolder(request.store)
             landlock.allow_only(
                 [self._scratch.root, _SHARED_MEMORY, store.extensions, store.drivers, *request.writable]
             )
@@ -42,7 +42,7 @@ class Guard:
         _configure(overlay, request)
         imports.install(overlay)
         Downloads(overlay, scratch).install()
-        Extensions(overlay, scratch, Store(request.store).extensions).install()
+        Extensions(overlay, scratch, CacheFolder(request.store).extensions).install()
         Launches(overlay, Programs(overlay, scratch, has_kernel_guard, request.allow_subprocesses)).install()
         if not has_kernel_guard:
             audit.install(overlay, scratch, request.allow_subprocesses)
@@ -71,7 +71,7 @@ def _redirect(scratch: Scratch) -> Overlay:
 
 def _configure(overlay: Overlay, request: Request) -> None:
     overlay.writable += request.writable
-    overlay.downloads = Store(request.store).downloads
+    overlay.downloads = CacheFolder(request.store).downloads
 
 
 def _uses_landlock(request: Request) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from ..hooks import intercept
 from . import pythons, shell
 from .overlay import Overlay
-from .programs import Context, Programs
+from .programs import Programs, Surroundings
 
 Function = Callable[..., Any]
 
@@ -92,9 +92,9 @@ class Launches:
         original(name, *value)
         self._put[os.fsdecode(name)] = os.fsdecode(*value) if value else None
 
-    def _context(self, folder: Any, environment: Any) -> Context:
+    def _context(self, folder: Any, environment: Any) -> Surroundings:
         variables = {**os.environ, **self._put} if environment is None else environment
         decoded = {
             os.fsdecode(name): os.fsdecode(text) for name, text in variables.items() if text is not None
         }
-        return Context(os.fsdecode(folder or "."), decoded)
+        return Surroundings(os.fsdecode(folder or "."), decoded)

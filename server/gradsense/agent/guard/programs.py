@@ -35,7 +35,7 @@ _LONGEST_SHOWN = 200
 Replacements = Mapping[int, Sequence[str]]  # for some of the words of a command
 
 
-class Context(NamedTuple):
+class Surroundings(NamedTuple):
     folder: str
     environment: Mapping[str, str]
     has_guard: bool = True  # Python will get the variables that bring it in
@@ -48,7 +48,7 @@ class Programs:
         self._has_kernel_guard = has_kernel_guard
         self._refuses = not (has_kernel_guard or allow_all)
 
-    def environment(self, program: str, context: Context) -> dict[str, str]:
+    def environment(self, program: str, context: Surroundings) -> dict[str, str]:
         environment = pythons.with_guard(context.environment, self._scratch)
         if self._refuses:
             environment["GRADSENSE_REFUSES"] = "1"  # for a Python that is too old to read the request
@@ -57,14 +57,14 @@ class Programs:
             environment["PATH"] = os.pathsep.join(dict.fromkeys(path))
         return environment
 
-    def adapt(self, words: Sequence[str], context: Context) -> list[str]:
+    def adapt(self, words: Sequence[str], context: Surroundings) -> list[str]:
         """Raises what a missing program would."""
         replacements = self._replacements(words, context)
         if replacements is None:
             raise failure(errno.ENOENT, words[0])
         return [new for index, word in enumerate(words) for new in replacements.get(index, [word])]
 
-    def adapt_line(self, line: str, context: Context, in_shell: bool = True) -> str:
+    def adapt_line(self, line: str, context: Surroundings, in_shell: bool = True) -> str:
         commands = shell.parse(line)
         if _is_trusted() or (commands is None and not self._refuses):
             return line
@@ -77,7 +77,9 @@ class Programs:
             raise failure(errno.ENOENT, line)
         return shell.replaced(line, edits)
 
-    def _edits(self, commands: Sequence[shell.Command], context: Context) -> Iterator[tuple[shell.Word, str]]:
+    def _edits(
+        self, commands: Sequence[shell.Command], context: Surroundings
+    ) -> Iterator[tuple[shell.Word, str]]:
         helpers_pass = self._refuses and any(c.words[0].text not in _HELPERS for c in commands if c.words)
         for command in commands:
             words = [_expanded(word, context) for word in command.words]
@@ -99,7 +101,7 @@ class Programs:
                     yield command.words[-1], shell.joined([place])
                 context = context._replace(folder=os.path.join(context.folder, words[-1]))
 
-    def _replacements(self, words: Sequence[str], context: Context) -> Replacements | None:
+    def _replacements(self, words: Sequence[str], context: Surroundings) -> Replacements | None:
         """None if the program is refused."""
         name = stand_ins.name_of(words[0])
         if pythons.is_interpreter(words[0]):
@@ -123,14 +125,16 @@ class Programs:
             return None
         return {} if name in _NOT_READING else dict(self._with_files_located(words, context))
 
-    def _with_files_located(self, words: Sequence[str], context: Context) -> Iterator[tuple[int, list[str]]]:
+    def _with_files_located(
+        self, words: Sequence[str], context: Surroundings
+    ) -> Iterator[tuple[int, list[str]]]:
         """So that another program can read, or run, a file that this one has written."""
         for index, word in enumerate(words):
             place = self._place(word, context) if index or os.path.dirname(word) else None
             if place and os.path.isfile(place):
                 yield index, [place]
 
-    def _place(self, name: str, context: Context) -> str | None:
+    def _place(self, name: str, context: Surroundings) -> str | None:
         """Unless another program finds it by its name."""
         with contextlib.suppress(OSError, ValueError):
             path = self._overlay.resolve(os.path.join(context.folder, name))
@@ -138,7 +142,7 @@ class Programs:
                 return self._overlay.for_reading(path)
         return None
 
-    def _future_place(self, name: str, context: Context) -> str | None:
+    def _future_place(self, name: str, context: Surroundings) -> str | None:
         """Of what is still missing, for the case that our `mkdir` makes its folder earlier in the line."""
         path = os.path.join(context.folder, name)
         if (
@@ -150,7 +154,7 @@ class Programs:
             return None
         return self._overlay.for_later(self._overlay.resolve(path))
 
-    def _redirect(self, arrow: str, file: shell.Word, context: Context) -> str:
+    def _redirect(self, arrow: str, file: shell.Word, context: Surroundings) -> str:
         """The file of `> log.txt`, in the overlay."""
         name = _expanded(file, context)
         if name.lower() == os.devnull or name.startswith(("/dev/std", "/dev/fd/")):
@@ -171,13 +175,13 @@ class Programs:
         self._scratch.send("blocked", program=command[:_LONGEST_SHOWN])
 
 
-def _find(program: str, context: Context) -> str | None:
+def _find(program: str, context: Surroundings) -> str | None:
     if os.path.dirname(program):
         return shutil.which(os.path.join(context.folder, program))
     return shutil.which(program, path=os.pathsep.join(os.get_exec_path(context.environment)))
 
 
-def _expanded(word: shell.Word, context: Context) -> str:
+def _expanded(word: shell.Word, context: Surroundings) -> str:
     if word.raw.startswith("'"):
         return word.text
     return os.path.expanduser(string.Template(word.text).safe_substitute(context.environment))

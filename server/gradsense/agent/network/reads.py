@@ -23,16 +23,16 @@ class NotARead(Exception):
         self.what, self.host, self.path = what, host, path
 
 
-class Progress(NamedTuple):
+class RequestState(NamedTuple):
     """How far one connection has come. Immutable, so that bytes can be judged before they are sent."""
 
     phase: Literal["http", "socks"] = "http"
     head: bytes = b""  # of a request, as far as it has been sent
     body: int = 0  # bytes still to come
 
-    def after(self, data: bytes) -> Progress:
+    def after(self, data: bytes) -> RequestState:
         """Raises NotARead."""
-        if self.phase == "socks" or (self == Progress() and data[:1] in (b"\4", b"\5")):
+        if self.phase == "socks" or (self == RequestState() and data[:1] in (b"\4", b"\5")):
             return self._after_socks(data)
         if len(data) <= self.body:
             return self._replace(body=self.body - len(data))
@@ -40,21 +40,21 @@ class Progress(NamedTuple):
         while end := _END_OF_HEAD.search(rest):
             following = end.end() + _judge(rest[: end.end()])
             if following >= len(rest):
-                return Progress(body=following - len(rest))
+                return RequestState(body=following - len(rest))
             rest = rest[following:]
         if not _UNFINISHED_LINE.fullmatch(rest):
             _judge(rest.rpartition(b"\n")[0] + b"\n")
-        return Progress(head=rest)
+        return RequestState(head=rest)
 
-    def _after_socks(self, data: bytes) -> Progress:
+    def _after_socks(self, data: bytes) -> RequestState:
         """A SOCKS proxy is greeted, perhaps given a password, and asked to connect."""
         if self.phase == "http":
             if data[:1] == b"\5" and data[1:2] and len(data) == 2 + data[1]:
-                return Progress("socks")
+                return RequestState("socks")
             if data.startswith(b"\4\1") and data.endswith(b"\0"):
-                return Progress()
+                return RequestState()
         elif data.startswith(b"\5\1\0"):
-            return Progress()
+            return RequestState()
         elif data[:1] in (b"", b"\1"):
             return self
         raise NotARead

@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from ..hooks import intercept, when_imported
 from . import kernel
 from .listeners import Address, Listeners, shown
-from .reads import NotARead, Progress
+from .reads import NotARead, RequestState
 from .refusals import Refusals, Refused
 
 Original = Callable[..., Any]
@@ -28,14 +28,14 @@ _NAME_SERVICE = 53
 _HELLO = 43  # the bytes of a TLS greeting up to the end of its random number
 
 
-class Stream:
+class Connection:
     """What a client sends over one connection, or over one layer of TLS in it."""
 
     def __init__(self) -> None:
         self.peer: Address | None = None
         self.is_own = False
         self.is_encrypted = False  # then the stream inside it is judged
-        self.progress = Progress()
+        self.progress = RequestState()
         self.refusal: tuple[object, ...] = ()  # the arguments of the error, once there has been one
 
 
@@ -43,9 +43,9 @@ class SocketGuard:
     def __init__(self, listeners: Listeners, refusals: Refusals) -> None:
         self._listeners, self._refusals = listeners, refusals
         # Accepted connections and socket pairs have no stream, and are not judged.
-        self._streams: WeakKeyDictionary[Any, Stream] = WeakKeyDictionary()
+        self._streams: WeakKeyDictionary[Any, Connection] = WeakKeyDictionary()
         self._outputs: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # of TLS that is yet to greet
-        self._greetings: WeakValueDictionary[bytes, Stream] = WeakValueDictionary()
+        self._greetings: WeakValueDictionary[bytes, Connection] = WeakValueDictionary()
 
     def install(self) -> None:
         wrappers: dict[str, dict[str, Callable[..., Any]]] = {
@@ -107,7 +107,7 @@ class SocketGuard:
 
     def _connect(self, connect: Original, sock: socket.socket, address: Any) -> Any:
         if sock.family in _INTERNET:
-            self._streams[sock] = Stream()
+            self._streams[sock] = Connection()
         elif sock.family == _UNIX:
             path = os.fsdecode(address)
             if (path[:1] == "\0" or os.path.exists(path)) and not self._listeners.owns(sock.type, path):
@@ -159,14 +159,14 @@ class SocketGuard:
         stream.progress = before.after(content[:sent] if isinstance(sent, int) else content)
         return sent
 
-    def _stream_of(self, carrier: Any) -> Stream | None:
+    def _stream_of(self, carrier: Any) -> Connection | None:
         stream = None if carrier is None else self._streams.get(carrier)
         if stream is not None and stream.peer is None and isinstance(carrier, socket.socket):
             stream.peer = _peer(carrier)  # not known before, if the socket does not block
             stream.is_own = stream.peer is not None and self._listeners.owns(carrier.type, stream.peer)
         return stream
 
-    def _judge(self, stream: Stream, content: bytes) -> None:
+    def _judge(self, stream: Connection, content: bytes) -> None:
         if stream.refusal:
             raise Refused(*stream.refusal)
         try:
@@ -205,7 +205,7 @@ class SocketGuard:
     ) -> Any:
         secure = wrap(context, incoming, outgoing, *args, **kwargs)
         if not secure.server_side:
-            self._streams[secure], self._outputs[secure] = Stream(), outgoing
+            self._streams[secure], self._outputs[secure] = Connection(), outgoing
         return secure
 
     def _greet(self, shake_hands: Original, secure: Any) -> None:

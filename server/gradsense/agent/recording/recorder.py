@@ -8,53 +8,54 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Optional
 
-from . import errors, flow_table, stalled, trace, unoptimized
-from .absences import Absences
-from .backward import Backward, Inspectors
-from .captures import Captures
-from .checkpoints import Checkpoints
-from .collectives import Collectives
-from .contexts import Contexts
-from .cuts import Cuts
-from .dead_routes import DeadRoutes
-from .derivatives import Derivatives
-from .dropped import Dropped
-from .failures import Failures
-from .freezes import Freezes
-from .function_backwards import FunctionBackwards
-from .functions import Functions
-from .gradients import Gradients
-from .listener import Json, Listener
-from .losses import Losses
-from .misdirected import Misdirected
-from .modes import Modes
-from .modules import Modules
-from .naming import Naming
-from .numerics import Numerics
-from .operations import Operations
-from .optimizers import Optimizers
-from .origins import Origins
-from .overwritten import Overwritten
-from .penalties import Penalties
-from .report import Fact, span
-from .results import Results
-from .retention import Retention
-from .reuse import Reuse
-from .routes import Routes
-from .run import Run
-from .scaling import Scaling
-from .sharding import Sharding
-from .shared_memory import SharedMemory
-from .starvation import Starvation
-from .steps import Steps
-from .strays import Strays
-from .transparency import Transparency
-from .updates import Updates
-from .uses import Uses
-from .writes import Writes
-from .zeros import Zeros
+from .core.listener import Json, Listener
+from .core.recording import Recording
+from .core.sender import FactMessage, span
+from .explanations import errors, stalled, unoptimized
+from .explanations.backward_errors import BackwardErrors
+from .explanations.dropped import Dropped
+from .explanations.misdirected import Misdirected
+from .explanations.missing_derivatives import MissingDerivatives
+from .explanations.overwritten import Overwritten
+from .explanations.retention import Retention
+from .explanations.reuse import Reuse
+from .explanations.routes import LostRoutes
+from .explanations.starvation import Starvation
+from .explanations.strays import Strays
+from .export import flow_table, trace
+from .hooks.backward import BackwardHook, Inspectors
+from .hooks.captures import Captures
+from .hooks.checkpoints import Checkpoints
+from .hooks.collectives import Collectives
+from .hooks.contexts import Contexts
+from .hooks.cuts import Cuts
+from .hooks.derivatives import Derivatives
+from .hooks.freezes import Freezes
+from .hooks.function_backwards import FunctionBackwards
+from .hooks.functions import Functions
+from .hooks.gradients import Gradients
+from .hooks.modes import Modes
+from .hooks.modules import ModuleHooks
+from .hooks.operations import Operations
+from .hooks.optimizers import Optimizers
+from .hooks.origins import Origins
+from .hooks.results import ResultHooks
+from .hooks.scaling import Scaling
+from .hooks.sharding import Sharding
+from .hooks.shared_memory import SharedMemory
+from .hooks.steps import Steps
+from .hooks.transparency import Transparency
+from .hooks.uses import Uses
+from .hooks.writes import Writes
+from .measurements.dead_routes import DeadRoutes
+from .measurements.losses import Losses
+from .measurements.naming import Naming
+from .measurements.numerics import Numerics
+from .measurements.penalties import Penalties
+from .measurements.updates import Updates
+from .measurements.zeros import Zeros
 
-Verdict = Callable[[bool], Iterable[Optional[Fact]]]  # given whether the program ran to its own end
+Verdict = Callable[[bool], Iterable[Optional[FactMessage]]]  # given whether the program ran to its own end
 _installed: weakref.WeakSet[Recorder] = weakref.WeakSet()
 
 
@@ -62,14 +63,18 @@ class Recorder:
     """Install it on the thread that runs the user's code. The listener may end the process at any call."""
 
     def __init__(self, is_user_file: Callable[[str], bool], listener: Listener) -> None:
-        run = self._run = Run(is_user_file, listener)
+        run = self._run = Recording(is_user_file, listener)
         cuts, naming, freezes, dropped = Cuts(run), Naming(run), Freezes(run), Dropped(run)
         starvation, zeros = Starvation(run, cuts), Zeros(run, cuts)
         retention, strays = Retention(run), Strays(run)
-        origins, modes, modules = Origins(run, cuts, freezes), Modes(run, cuts), Modules(run, cuts, freezes)
+        origins, modes, modules = (
+            Origins(run, cuts, freezes),
+            Modes(run, cuts),
+            ModuleHooks(run, cuts, freezes),
+        )
         shared, checkpoints = SharedMemory(run, cuts), Checkpoints(run, cuts)
         derivatives, misdirected = Derivatives(run, cuts), Misdirected(run, cuts)
-        routes, absences = Routes(run, cuts, starvation), Absences(run, cuts)
+        routes, absences = LostRoutes(run, cuts, starvation), MissingDerivatives(run, cuts)
 
         optimizers = Optimizers(run, naming)
         uses, updates, dead_routes = Uses(run), Updates(run), DeadRoutes(run)
@@ -78,7 +83,7 @@ class Recorder:
         steps = Steps(run, optimizers, updates, on_step)
         gradients = Gradients(run, cuts, optimizers, derivatives, absences)
 
-        results = Results(run, cuts, origins, modes, retention, shared, dropped, uses)
+        results = ResultHooks(run, cuts, origins, modes, retention, shared, dropped, uses)
         writes = Writes(run, cuts, results, gradients)
         run.mode = Operations(run, results, writes, gradients, origins)
 
@@ -87,7 +92,7 @@ class Recorder:
         returns = FunctionBackwards(run, cuts, writes, functions, contexts)
 
         overwritten, reuse = Overwritten(run, writes, shared), Reuse(run, modes)
-        failures = Failures(
+        failures = BackwardErrors(
             run, cuts, freezes, absences, derivatives, overwritten, reuse, returns, checkpoints
         )
         inspectors = Inspectors(
@@ -95,7 +100,7 @@ class Recorder:
             overwritten, reuse, retention, Numerics(run, zeros, dead_routes), failures, losses,
         )  # fmt: skip
         on_loss = [absences.starting, misdirected.starting, strays.starting, Penalties(run).starting]
-        backward = Backward(run, inspectors, on_loss)
+        backward = BackwardHook(run, inspectors, on_loss)
 
         patching = (
             origins, modes, modules, shared, checkpoints, optimizers, steps, derivatives, absences, gradients,
@@ -125,7 +130,7 @@ class Recorder:
 
     @property
     def has_optimizer(self) -> bool:
-        return bool(self._run.ledger.holders)
+        return bool(self._run.registry.optimizers)
 
     @property
     def is_in_closure(self) -> bool:
@@ -152,34 +157,34 @@ class Recorder:
 
     def explain(self, error: BaseException) -> bool:
         """Report the cause of an autograd error. False for any other exception."""
-        with self._run.pause(), self._run.guard():
-            return self._run.report.send(errors.cause(self._run, self._cuts, self._absences, error))
+        with self._run.pause(), self._run.shield():
+            return self._run.sender.send(errors.cause(self._run, self._cuts, self._absences, error))
         return False
 
     def forecast(self) -> list[Json]:
         """The starving cuts that `finish` would report now, for a process that may die. Sends nothing."""
-        with self._run.pause(), self._run.guard():
+        with self._run.pause(), self._run.shield():
             return [fact.as_json() for fact in self._starvation.forecast()]
         return []
 
     def finish(self, complete: bool) -> Json:
         """Report what only the end can show. `complete`: the program ran to its own end."""
         run = self._run
-        with run.pause(), run.guard():
+        with run.pause(), run.shield():
             self._updates.read()
         for verdict in self._verdicts:
-            with run.pause(), run.guard():
+            with run.pause(), run.shield():
                 for fact in verdict(complete):
-                    run.report.send(fact)
+                    run.sender.send(fact)
         return self.snapshot(complete)
 
     def snapshot(self, complete: bool) -> Json:
         """What has been recorded so far. It reports no fact, and any thread may ask."""
         run, stops, exported = self._run, self._losses.stopped_at(), {}
-        with run.guard():
-            exported = trace.Export(run, self._losses).as_json()
+        with run.shield():
+            exported = trace.LiveExport(run, self._losses).as_json()
         return {
-            "timeline": run.timeline.as_json(run.ledger, complete),
+            "timeline": run.timeline.as_json(run.registry, complete),
             "backward_sites": [span(site) for site in list(run.backward_sites)],
             "step_sites": [span(site) for site in list(run.step_sites)],
             "backwards": run.backwards,

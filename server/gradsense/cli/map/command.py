@@ -11,7 +11,7 @@ from gradsense.cli.output.escaping import complain
 from gradsense.cli.progress import progress_bar
 from gradsense.source.discovery import discover
 from gradsense.workspace.mapping import maps_of
-from gradsense.workspace.report import Problem, Report
+from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Workspace
 
 
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             tables = "\n".join(text.render(one, workspace.source) for one in maps)
             reporting.emit(tables, args, sys.stdout)
-            reporting.tell_problems(Report(found, [], problems, {}))
+            reporting.tell_problems(CheckReport(found, [], problems, {}))
         if not maps and not problems:
             complain(f"no backward and no loss found in {', '.join(paths)}", level="note")
         return 2 if problems else 0

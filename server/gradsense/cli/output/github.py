@@ -1,18 +1,18 @@
 """The `github` format: annotations for GitHub Actions."""
 
 from gradsense.cli.output.escaping import printable
-from gradsense.cli.output.outcome import Outcome, notes_on
+from gradsense.cli.output.outcome import Printable, notes_on
 from gradsense.cli.output.places import place_of
 from gradsense.findings import Finding
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice"}
 
 
-def render(outcome: Outcome) -> str:
+def render(outcome: Printable) -> str:
     return "".join(_annotation(finding, outcome) for finding in outcome.report.findings)
 
 
-def _annotation(finding: Finding, outcome: Outcome) -> str:
+def _annotation(finding: Finding, outcome: Printable) -> str:
     place = place_of(finding.span, outcome.source_of)
     properties: dict[str, object] = {"title": f"gradsense ({finding.rule})", "file": place.portable_path()}
     if place.cell is None:  # GitHub counts the lines of a notebook's JSON

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from gradsense.cli.output.outcome import Outcome, counts_by_rule
+from gradsense.cli.output.outcome import Printable, counts_by_rule
 from gradsense.cli.output.places import place_of, shown_path
 from gradsense.findings import Finding, Span
 
 
-def render(outcome: Outcome) -> str:
+def render(outcome: Printable) -> str:
     report = outcome.report
     document = {
         "files_checked": len(report.files),
@@ -30,7 +30,7 @@ def serialised(document: object) -> str:
     return json.dumps(document).replace("<", "\\u003c").replace("##", "#\\u0023") + "\n"
 
 
-def _diagnostic(finding: Finding, outcome: Outcome) -> dict[str, Any]:
+def _diagnostic(finding: Finding, outcome: Printable) -> dict[str, Any]:
     def located(span: Span) -> dict[str, Any]:
         return {key: value for key, value in place_of(span, outcome.source_of)._asdict().items() if value}
 

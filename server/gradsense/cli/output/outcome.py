@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from gradsense.findings import Finding, Safety
 from gradsense.source.text import Source
-from gradsense.workspace.report import Report
+from gradsense.workspace.report import CheckReport
 
 
-class Outcome(NamedTuple):
-    report: Report
+class Printable(NamedTuple):
+    report: CheckReport
     source_of: Callable[[str], Source]
     fixed_count: int
     extra: Mapping[str, Any]  # more fields for JSON

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gradsense.cli.output.json import serialised
-from gradsense.cli.output.outcome import Outcome, notes_on
+from gradsense.cli.output.outcome import Printable, notes_on
 from gradsense.cli.output.places import Place, place_of, shown_path
 from gradsense.findings import Finding, Fix
 from gradsense.rules.catalogue import RULES
@@ -19,7 +19,7 @@ _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 _Json = dict[str, Any]
 
 
-def render(outcome: Outcome) -> str:
+def render(outcome: Printable) -> str:
     report = outcome.report
     names = sorted({finding.rule for finding in report.findings})
     notifications = [
@@ -51,7 +51,7 @@ def _rule(name: str) -> _Json:
     }
 
 
-def _result(finding: Finding, outcome: Outcome) -> _Json:
+def _result(finding: Finding, outcome: Printable) -> _Json:
     place = place_of(finding.span, outcome.source_of)
     lines = [finding.message, *(f"{label}: {text}" for label, text in notes_on(finding))]
     return {
@@ -68,7 +68,7 @@ def _result(finding: Finding, outcome: Outcome) -> _Json:
     }
 
 
-def _fix(fix: Fix, outcome: Outcome) -> _Json | None:
+def _fix(fix: Fix, outcome: Printable) -> _Json | None:
     replacements: dict[str, list[_Json]] = {}
     for span, text in fix.edits:
         place = place_of(span, outcome.source_of)

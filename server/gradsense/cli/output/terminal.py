@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from gradsense.cli.output.escaping import counted, line_start, printable
-from gradsense.cli.output.outcome import Outcome, count_fixable, counts_by_rule, notes_on
+from gradsense.cli.output.outcome import Printable, count_fixable, counts_by_rule, notes_on
 from gradsense.cli.output.places import Place, place_of, readable
 from gradsense.findings import Finding
 from gradsense.source.settings import SEVERITIES
@@ -14,12 +14,12 @@ _STYLES = {"error": "1;31", "warning": "1;33", "info": "1;36", "frame": "1;34", 
 _EXCERPT_WIDTH = 160
 
 
-def render(outcome: Outcome) -> str:
+def render(outcome: Printable) -> str:
     return "".join(line + "\n" for line in _Page(outcome).lines())
 
 
 class _Page:
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: Printable) -> None:
         self._outcome = outcome
 
     def lines(self) -> Iterator[str]:

@@ -15,7 +15,7 @@ from gradsense.cli.probe.arguments import job_from
 from gradsense.cli.probe.console import Console
 from gradsense.probe.interpreter import ProbeError
 from gradsense.source import files
-from gradsense.workspace.probing.job import Listener, Outcome
+from gradsense.workspace.probing.job import JobListener, Outcome
 from gradsense.workspace.probing.prober import Prober
 from gradsense.workspace.probing.repairing import Attempt, Repair, repair
 
@@ -59,9 +59,11 @@ def _probe(args: argparse.Namespace) -> tuple[Outcome, Repair | None]:
 
     with _cancelled_by_signals() as cancel, contextlib.closing(prober):
         try:
-            outcome = prober.probe(job, Listener(console.progress, console.output, console.findings, cancel))
+            outcome = prober.probe(
+                job, JobListener(console.progress, console.output, console.findings, cancel)
+            )
             if args.unsafe_fixes and (args.fix or args.diff):
-                return outcome, repair(prober, outcome, Listener(show_trial, cancel=cancel))
+                return outcome, repair(prober, outcome, JobListener(show_trial, cancel=cancel))
             return outcome, None
         finally:
             console.clear()

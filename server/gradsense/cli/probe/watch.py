@@ -16,7 +16,7 @@ from gradsense.cli.probe import page, table
 from gradsense.findings import Finding
 from gradsense.probe.report import ModuleFlow
 from gradsense.workspace.probing.job import Outcome
-from gradsense.workspace.probing.watching import Observation
+from gradsense.workspace.probing.watching import InProcessProbe
 
 _MAGIC_CALL = "get_ipython().run_cell_magic('gradsense',"  # as IPython rewrites the cell
 
@@ -29,7 +29,7 @@ class Watch:
         self._outcome: Outcome | None = None
 
     def __enter__(self) -> "Watch":
-        self._observation = Observation()
+        self._observation = InProcessProbe()
         self._observation.start()
         return self
 
@@ -77,7 +77,7 @@ class Watch:
             return "<gradsense is watching>"
         checked, source_of = self._outcome.checked, self._outcome.workspace.source
         options = dict.fromkeys(("concise", "statistics", "sum_up_info", "colour"), False)
-        rendered = terminal.render(output.Outcome(checked, source_of, 0, {}, **options))
+        rendered = terminal.render(output.Printable(checked, source_of, 0, {}, **options))
         findings = "".join(rendered.rpartition("\n\n")[:2])  # without the advice on command-line flags
         failure = self._outcome.report.failure
         return findings + table.render(self._outcome).lstrip("\n") + (failure and f"{failure}\n")

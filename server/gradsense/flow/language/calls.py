@@ -26,13 +26,13 @@ from gradsense.flow.values import (
     Choice,
     Class,
     Const,
-    Context,
     Data,
     External,
     Function,
     Instance,
     Map,
     Method,
+    ModeSwitch,
     Native,
     Role,
     Seq,
@@ -115,7 +115,7 @@ def call_value(run: Run, callee: Value, call: Call) -> Value:
         return callee.handler(run, call)
     if type(callee) is Choice:
         return distribute(run, callee, lambda arm: call_value(run, arm, call))
-    if type(callee) is Context and call.args:
+    if type(callee) is ModeSwitch and call.args:
         return modes.decorate(callee, resolve(call.args[0], run.guard))
     return unreadable.call(run, call, callee if type(callee) is Data else None)
 
@@ -136,7 +136,7 @@ def _call_builtin_method(run: Run, receiver: Value, name: str, call: Call) -> Va
         return externals.call_inherited(run, receiver, name, call)
     if type(receiver) is Class and name == "apply" and custom.is_function(run, receiver):
         return custom.apply(run, receiver, call)
-    if type(receiver) is Context:
+    if type(receiver) is ModeSwitch:
         return modes.method(run, receiver, name)
     if type(receiver) in (Data, Seq, Map):
         return call_method(run, receiver, name, call)
@@ -188,7 +188,7 @@ def instantiate(run: Run, cls: Class, call: Call) -> Value:
     role = "distribution" if run.notes and distributions.base_of(cls) else role
     instance = Instance(cls, "optimizer" if optimizers.is_optimizer_class(cls) else role, run.here(call.node))
     instance.incomplete = any(not base.startswith("torch.") for base in cls.foreign)
-    if role == "module" and run.frame.function and run.trace.kind in ("forward", "function"):
+    if role == "module" and run.frame.function and run.log.kind in ("forward", "function"):
         # Its class is read on its own, so reading it again inside each user would only cost time.
         return modules.unopened(run, instance, call)
     initialiser = find_member(run, cls, "__init__")

@@ -47,7 +47,7 @@ def _define(run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDe
     frame.variables[node.name] = overlay(run, frame.variables.get(node.name), run.since(frame.born), value)
     if frame.source is run.source:
         run.defined.setdefault(node, value)
-        if node.decorator_list and run.trace.kind == "program":
+        if node.decorator_list and run.log.kind == "program":
             _register(run, node.decorator_list, value)
 
 

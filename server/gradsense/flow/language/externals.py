@@ -69,7 +69,7 @@ RUN_THEIR_ARGUMENTS = (
 
 def call(run: Run, dotted: str, call: Call) -> Value:
     if dotted.endswith(RESEEDING):
-        run.trace.reseeded = run.fresh_condition()
+        run.log.reseeded = run.fresh_condition()
     return handler(dotted)(run, call)
 
 

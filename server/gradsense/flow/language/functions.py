@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 from gradsense.flow.choices import any_of, overlay, resolve
 from gradsense.flow.language.definitions import decorator_names, default_nodes, evaluate_in
 from gradsense.flow.library import custom, modes, unreadable
+from gradsense.flow.log import Mode
 from gradsense.flow.places import Frame, Site
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Mode
-from gradsense.flow.values import NONE, Call, Context, External, Function, FunctionNode, Map, Stream, Value
+from gradsense.flow.values import NONE, Call, External, Function, FunctionNode, Map, ModeSwitch, Stream, Value
 
 MOST_DEPTH = 24
 MOST_RECURSION = 3
@@ -62,7 +62,7 @@ def _decorated(run: Run, function: Function) -> Value:
         frame, run.frame = run.frame, function.scope
         if type(decorator) is External and decorator.dotted.startswith("torch."):
             decorator = modes.bare_decorator(run, decorator.dotted, expression) or decorator
-        if type(decorator) is Context:
+        if type(decorator) is ModeSwitch:
             result = modes.decorate(decorator, result)
         elif type(decorator) is Function and type(wrapped := run.call(decorator, call)) is Function:
             result = wrapped
@@ -72,7 +72,7 @@ def _decorated(run: Run, function: Function) -> Value:
 
 def _is_worth_following(run: Run, function: Function) -> bool:
     """Away from training, a long function of another file is left to the analysis of that file."""
-    if run.trace.kind in ("program", "training") or function.scope.source is run.source:
+    if run.log.kind in ("program", "training") or function.scope.source is run.source:
         return True
     body = function.node.body
     if not isinstance(body, list):
@@ -94,7 +94,7 @@ def call_function(run: Run, function: Function, call: Call) -> Value:
         return unreadable.call(run, call, follow=False)
     depth = run.entered.get(node, 0)
     if run.fuel <= 0 or run.frame.depth >= MOST_DEPTH or depth >= MOST_RECURSION:
-        run.trace.complete &= depth >= MOST_RECURSION
+        run.log.complete &= depth >= MOST_RECURSION
         return unreadable.call(run, call, follow=False)
     site = run.here(call.node)
     if _is_generator(function):
@@ -124,9 +124,9 @@ def _run(
     if function.context and function.context.mode:
         run.mode = modes.within(mode, function.context.mode, "decorator")
     run.entered[node] = run.entered.get(node, 0) + 1
-    run.trace.entered.add(node)
+    run.log.entered.add(node)
     if run.loops:
-        run.trace.looped.add(function)
+        run.log.looped.add(function)
     run.frame = frame
     if isinstance(node.body, list):
         signal = run.execute(node.body)

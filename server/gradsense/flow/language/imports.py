@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from gradsense.flow.language.declarations import declarations
+from gradsense.flow.log import GRAD_ON
 from gradsense.flow.places import Frame
 from gradsense.flow.run import Run, Signal
-from gradsense.flow.trace import GRAD_ON
 from gradsense.flow.values import Const, External, Map, Namespace, Seq, Value
 
 NEVER_OURS = frozenset({"torch", "numpy", "math", "copy", "typing", "functools", "itertools", "collections"})

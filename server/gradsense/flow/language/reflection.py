@@ -99,7 +99,7 @@ def _has(run: Run, owner: Value, name: str) -> Truth:
     if type(owner) is Instance and owner.cls:
         if name in owner.attributes or find_member(run, owner.cls, name):
             return True
-        if run.trace.kind == "program" and not (owner.incomplete or owner.dynamic or owner.builtin):
+        if run.log.kind == "program" and not (owner.incomplete or owner.dynamic or owner.builtin):
             return False
     return run.condition("hasattr", owner, name)
 

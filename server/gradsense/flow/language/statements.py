@@ -11,9 +11,9 @@ from gradsense.flow.choices import resolve
 from gradsense.flow.language.assignment import assign
 from gradsense.flow.language.conditions import test
 from gradsense.flow.library import modes
+from gradsense.flow.log import GRAD_UNKNOWN
 from gradsense.flow.run import Run, Signal
-from gradsense.flow.trace import GRAD_UNKNOWN
-from gradsense.flow.values import NONE, Call, Choice, Context, Data, Instance, Method, Stream, Value
+from gradsense.flow.values import NONE, Call, Choice, Data, Instance, Method, ModeSwitch, Stream, Value
 
 SOFTEST_FIRST: tuple[Signal, ...] = ("continue", "break", "return", "raise")
 TRAINING_METHODS = frozenset({"backward", "step", "zero_grad"})
@@ -121,7 +121,7 @@ def _manager(run: Run, node: ast.expr) -> Value:
     if type(node) is not ast.BoolOp or type(node.op) is not ast.And:
         return resolve(run.evaluate(node), run.guard)
     managers = [run.evaluate(part) for part in node.values]
-    if any(type(manager) is Context and manager.previous is None for manager in managers[:-1]):
+    if any(type(manager) is ModeSwitch and manager.previous is None for manager in managers[:-1]):
         run.facts.append(IneffectiveMode(run.here(node).span, "and"))
         return run.unknown()
     return managers[-1]
@@ -132,14 +132,14 @@ def _expression(run: Run, node: ast.Expr) -> Signal:
     if type(expression) is ast.Constant:
         return None
     value = run.evaluate(expression)
-    if type(value) is Context and type(expression) is ast.Call and value.mode and value.previous is None:
+    if type(value) is ModeSwitch and type(expression) is ast.Call and value.mode and value.previous is None:
         run.facts.append(IneffectiveMode(run.here(expression).span, "bare"))
         if not value.mode.enabled:
             run.mode = GRAD_UNKNOWN  # one fault, one finding: read on as if it may have worked
     elif type(expression) is ast.Attribute and expression.attr in TRAINING_METHODS and _is_method(value):
         run.facts.append(Uncalled(run.here(expression).span, expression.attr))
         run.event("unknown", expression, run.all_leaves)
-        run.trace.escaped = run.trace.surrendered = run.all_leaves
+        run.log.escaped = run.log.surrendered = run.all_leaves
     return None
 
 

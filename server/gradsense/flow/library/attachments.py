@@ -6,10 +6,10 @@ from gradsense.facts.parameters import ConvertedParameter
 from gradsense.flow.choices import any_of, flag, overlay
 from gradsense.flow.graph import OPAQUE
 from gradsense.flow.library import layers, tensors, unreadable, weights
+from gradsense.flow.log import Attachment
 from gradsense.flow.reach import reach
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.trace import Attachment
 from gradsense.flow.values import (
     Data,
     External,
@@ -27,8 +27,8 @@ def any_attribute(run: Run, owner: Value) -> Value:
     if type(owner) is Instance and owner.dynamic:
         return any_of(run, owner.dynamic)
     found = reach(run, [owner])
-    run.trace.escaped |= found.parameters
-    run.trace.surrendered |= found.parameters
+    run.log.escaped |= found.parameters
+    run.log.surrendered |= found.parameters
     data = run.unknown(tensors.unreadable_result(run, found.nodes, OPAQUE, run.frame.statement))
     data.of_instance = owner if type(owner) is Instance else None
     return data
@@ -64,9 +64,9 @@ def attach(run: Run, owner: Instance | Data, name: str, value: Value, target: as
         if type(value) is Data and type(old := owner.attributes.get(name)) is Data and old.is_buffer:
             value.is_buffer = True
     elif type(value) is Data and value.node.parents:
-        run.trace.escaped |= value.node.live
+        run.log.escaped |= value.node.live
     if type(value) in (Instance, Seq, Map) or (type(value) is Data and (value.leaf or value.made)):
-        run.trace.attachments.append(Attachment(owner, name, value, run.here(target)))
+        run.log.attachments.append(Attachment(owner, name, value, run.here(target)))
     return value
 
 

@@ -8,9 +8,9 @@ from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import OPAQUE, Node, ancestors, depends_on, union
 from gradsense.flow.library import cuts, fields, leaves, tensors
 from gradsense.flow.library.operations import LOSSES
+from gradsense.flow.log import GRAD_ON, LoggedBackward, LoggedEvent
 from gradsense.flow.places import Site, callee_name, compatible, span_of
 from gradsense.flow.run import Run
-from gradsense.flow.trace import GRAD_ON, Backward, Happening
 from gradsense.flow.values import NONE, Call, Data, Handler, Seq, Value
 
 
@@ -24,14 +24,14 @@ def root_of(run: Run, outputs: Value, call: Call) -> Node:
     return root
 
 
-def _begin(run: Run, call: Call, first_option: int) -> Backward:
+def _begin(run: Run, call: Call, first_option: int) -> LoggedBackward:
     unread = None if call.open else False
     creates = flag(run, call.get(first_option + 1, "create_graph"), unread)
     retains = flag(
         run, call.get(first_option, "retain_graph") or call.keywords.get("retain_variables"), creates
     )
     outputs = call.get(0) or call.keywords.get("outputs") or call.keywords.get("tensors") or run.unknown()
-    backward = Backward(run.here(call.node), root_of(run, outputs, call), retains, creates)
+    backward = LoggedBackward(run.here(call.node), root_of(run, outputs, call), retains, creates)
     backward.inner = run.muted > 0
     seed = call.get(first_option - 1, "gradient") or call.keywords.get("grad_outputs") or NONE
     if backward.root.sure and not backward.inner and _is_all_zeros(run, settle(run, seed)):
@@ -73,16 +73,16 @@ def backward(run: Run, call: Call) -> Value:
         and not call.open
     ):
         call.args[0].scalar = True  # or it would raise
-    trace = run.trace
+    log = run.log
     if record.inner:
-        trace.escaped |= record.reached
+        log.escaped |= record.reached
         return NONE
-    trace.pending |= record.reached
-    trace.graded |= record.reached
+    log.pending |= record.reached
+    log.graded |= record.reached
     for leaf in run.leaves_in(record.reached):
         leaf.gradient = record
     scaled = any(data.scaled for data in tensors.inputs_of(run, call.args[:1]))
-    trace.events.append(Happening("backward", record.site, record.reached, None, scaled, record))
+    log.events.append(LoggedEvent("backward", record.site, record.reached, None, scaled, record))
     run.activity += 1
     if any(node.hooked for node in record.came_from) and not any(n.op in LOSSES for n in record.came_from):
         run.event("unknown", call.node, record.reached)  # it may be run just for the hook
@@ -96,7 +96,7 @@ def _grad(run: Run, call: Call) -> Value:
     wanted = tensors.inputs_of(run, [listed])
     nodes = [tensors.node_of(run, data) for data in wanted]
     record.accumulates, record.wanted = False, union(node.live for node in nodes)
-    run.trace.asked |= union(map(leaves.mask_of, wanted))
+    run.log.asked |= union(map(leaves.mask_of, wanted))
     for leaf in run.leaves_in(union(map(leaves.mask_of, wanted))):
         leaf.gradient = record
     _check_inputs(run, record, wanted, type(listed) is not Seq or listed.exact, call)
@@ -113,13 +113,15 @@ def _grad(run: Run, call: Call) -> Value:
     return result
 
 
-def _watch_second_order(run: Run, record: Backward, gradient: Node) -> None:
+def _watch_second_order(run: Run, record: LoggedBackward, gradient: Node) -> None:
     faults = [node.second_order for node in record.came_from if node.second_order]
     if faults and record.creates:
         gradient.hazard = lambda later: run.facts.extend(filter(None, (f(record.site) for f in faults)))
 
 
-def _check_inputs(run: Run, record: Backward, wanted: list[Data], each_matters: bool, call: Call) -> None:
+def _check_inputs(
+    run: Run, record: LoggedBackward, wanted: list[Data], each_matters: bool, call: Call
+) -> None:
     root = record.root
     missing = [(data, why) for data in wanted if (why := _why_absent(run, root, data))]
     hidden = flag(run, call.get(6, "allow_unused")) is not False or "materialize_grads" in call.keywords
@@ -129,7 +131,7 @@ def _check_inputs(run: Run, record: Backward, wanted: list[Data], each_matters: 
     if why == "unused" and union(cut.lost for cut in run.cuts_in(root.cuts)) & data.node.live:
         record.wanted_in_vain = data.node.live  # a cut is the cause
         return
-    if why == "unused" and ((hidden and data.leaf and data.leaf.layer) or run.trace.escaped & data.node.live):
+    if why == "unused" and ((hidden and data.leaf and data.leaf.layer) or run.log.escaped & data.node.live):
         return
     record.explained = True
     site, made = record.site, span_of(data.made or data.node.site)
@@ -157,7 +159,7 @@ def _why_absent(run: Run, root: Node, data: Data) -> Literal["derived", "late", 
     if data.parts or node.condition or (data.conversion and not data.made):
         return None
     if not node.live:
-        is_seen_whole = data.made or node.cut or data.leaf or run.trace.kind == "program"
+        is_seen_whole = data.made or node.cut or data.leaf or run.log.kind == "program"
         return "unmarked" if data.kind == "tensor" and is_seen_whole else None
     if data.leaf:
         if root.live & data.leaf.bit or data.leaf.kind == "presumed":
@@ -165,7 +167,7 @@ def _why_absent(run: Run, root: Node, data: Data) -> Literal["derived", "late", 
         return "late" if _use_before_marking(root, data) else None if root.live & OPAQUE else "unused"
     if node.site is None or not node.sure or not root.live or depends_on(root, node):
         return None
-    if root.live & OPAQUE and any(s.data is data and s.how == "attribute" for s in run.trace.stores):
+    if root.live & OPAQUE and any(s.data is data and s.how == "attribute" for s in run.log.stores):
         return None  # a model that we cannot read may have fetched it from there
     return "derived" if root.live & node.live else None if root.live & OPAQUE else "unused"
 

@@ -7,9 +7,9 @@ from gradsense.facts.modes import BadCheckpoint
 from gradsense.flow.choices import constant, flag, resolve, settle
 from gradsense.flow.graph import CONSTANT, ancestors
 from gradsense.flow.library import cuts, tensors
+from gradsense.flow.log import LoggedBackward, Mode
 from gradsense.flow.places import Site
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward, Mode
 from gradsense.flow.values import (
     NONE,
     Call,
@@ -76,7 +76,7 @@ def _watch_late_binding(run: Run, function: Value, result: Value, site: Site) ->
     variables = function.scope.variables
     seen = {n.id: resolve(variables[n.id], run.guard) for n in names if n.id in variables and n.id not in own}
 
-    def check(backward: Backward) -> None:
+    def check(backward: LoggedBackward) -> None:
         moved = tuple(n for n, old in seen.items() if not _same(resolve(variables[n], site.guard), old))
         if moved:
             run.facts.append(BadCheckpoint(site.span, "late-binding", moved))

@@ -9,10 +9,10 @@ from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Node, b
 from gradsense.flow.language.definitions import decorator_names, find_member, lineage
 from gradsense.flow.library import contracts, reruns, saving, tensors
 from gradsense.flow.library.application import Application
+from gradsense.flow.log import Mode
 from gradsense.flow.places import Site
 from gradsense.flow.reach import reach
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Mode
 from gradsense.flow.values import NONE, Call, Class, Data, Function, Instance, Seq, Value
 
 PLAIN_DECORATORS = {"staticmethod", "once_differentiable", "custom_fwd", "custom_bwd"}
@@ -78,15 +78,15 @@ def apply(run: Run, cls: Class, call: Call) -> Value:
             contracts.check_upstream_count(run, backward, result)
         _without_grad(run, site, "backward")
         run.callees = use.backward_callees
-        escaped, backwards = run.trace.escaped, len(run.trace.backwards)
+        escaped, backwards = run.log.escaped, len(run.log.backwards)
         _run_backward(run, use, backward, len(outputs), call)
         if not call.open and not any(data.node.live for data in direct):
-            run.trace.escaped = escaped  # with no input that requires grad, that backward never runs
-            del run.trace.backwards[backwards:]
+            run.log.escaped = escaped  # with no input that requires grad, that backward never runs
+            del run.log.backwards[backwards:]
     run.mode, run.callees = mode, callees
     run.muted -= 1
     node = _node(run, use, hidden, outputs, call)
-    if node.sure and run.loops and run.trace.kind == "program":
+    if node.sure and run.loops and run.log.kind == "program":
         saving.check_outputs(run, use, outputs)
     if type(backward) is Function and node.live:
         node.second_order = saving.second_order_fault(run, use, backward, hidden, outputs)
@@ -122,15 +122,15 @@ def _run_backward(run: Run, use: Application, backward: Function, count: int, ca
     ]
     saving.watch_saved_tensors(run, use, backward)
     use.began = run.fresh_condition()
-    backwards = len(run.trace.backwards)
+    backwards = len(run.log.backwards)
     run.call(backward, call.having(use.context, *upstream))
     frame = run.finished
     if any(type(callee) is Data for callee, _ in use.backward_callees):
         # Code that we cannot read may give the modules that it kept their gradients.
-        run.trace.escaped |= reach(run, use.context.attributes.values()).parameters
+        run.log.escaped |= reach(run, use.context.attributes.values()).parameters
     if frame.function and frame.function.node is backward.node:
         contracts.check_backward(run, use, frame, upstream)
-        if inner := run.trace.backwards[backwards:]:
+        if inner := run.log.backwards[backwards:]:
             reruns.check(run, use, inner)
     for node in backward.nodes_near("saved_variables"):
         if type(node) is ast.Attribute and node.attr == "saved_variables":

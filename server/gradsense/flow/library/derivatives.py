@@ -6,8 +6,8 @@ from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import CONSTANT, union
 from gradsense.flow.library import fields, leaves, tensors, unreadable
 from gradsense.flow.library.autograd import root_of
+from gradsense.flow.log import GRAD_ON, LoggedBackward
 from gradsense.flow.run import Run
-from gradsense.flow.trace import GRAD_ON, Backward
 from gradsense.flow.values import NONE, Call, Data, Handler, Map, Native, Seq, Value
 
 
@@ -39,8 +39,8 @@ def _derivative(run: Run, function: Value, points: list[Value], varied: list[int
     result = run.call(function, call.having(*points))
     run.mode = mode
     root = root_of(run, result, call)
-    run.trace.asked |= mask
-    record = Backward(run.here(call.node), root, True, flag(run, call.keywords.get("create_graph")))
+    run.log.asked |= mask
+    record = LoggedBackward(run.here(call.node), root, True, flag(run, call.keywords.get("create_graph")))
     record.accumulates, record.wanted = False, mask
     record.explained = True
     differentiate(run, record, None)
@@ -51,15 +51,15 @@ def _derivative(run: Run, function: Value, points: list[Value], varied: list[int
     return run.tensor(tensors.derive(run, "gradient", [root, *(data.node for data in originals)], call.node))
 
 
-def _explain_zero_derivative(run: Run, record: Backward, first_cut: int, points: list[Data]) -> None:
+def _explain_zero_derivative(run: Run, record: LoggedBackward, first_cut: int, points: list[Data]) -> None:
     cuts = union(cut.bit for cut in run.cuts[first_cut:] if cut.lost & record.wanted)
     if cuts:
         record.explained, record.wanted_in_vain, record.suspects = False, record.wanted, cuts
-    elif not run.trace.escaped & record.wanted and run.trace.complete and record.root is not CONSTANT:
+    elif not run.log.escaped & record.wanted and run.log.complete and record.root is not CONSTANT:
         run.facts.append(NotInGraph(record.site.span, "ignored", points[0].name if points else ""))
 
 
-def _note_rewrapped(run: Run, record: Backward, first_leaf: int) -> None:
+def _note_rewrapped(run: Run, record: LoggedBackward, first_leaf: int) -> None:
     """A Parameter is made to be used, so its cut costs the derivative a route, whatever others are left."""
     rewraps = union(leaf.rewraps for leaf in run.leaves[first_leaf:] if leaf.kind == "parameter")
     for cut in run.cuts_in(rewraps):
@@ -80,7 +80,7 @@ def _functional(run: Run, call: Call) -> Value:
     points = list(given.items) if type(given) is Seq and given.exact else [given]
     originals = tensors.inputs_of(run, points)
     result = _derivative(run, call.get(0, "func") or NONE, points, list(range(len(points))), call)
-    record = run.trace.backwards[-1] if run.trace.backwards else None
+    record = run.log.backwards[-1] if run.log.backwards else None
     if record and record.site.node is call.node and record.creates is False:
         result.node = fields.gradient_node(run, record, record.site, [run.unknown()])
         if result.node.cut:  # the function ran on stand-ins for these

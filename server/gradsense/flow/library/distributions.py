@@ -68,7 +68,7 @@ def method(run: Run, distribution: Instance, name: str, call: Call) -> Value:
     if node.live:
         tensors.save(run, node, [])
     if name == "log_prob" and node.cuts:
-        run.trace.scores.append(node)
+        run.log.scores.append(node)
         for cut in run.cuts_in(node.cuts):
             cut.scored = True
     return run.tensor(node)

@@ -17,4 +17,4 @@ def note(run: Run, given: Iterable[Data], where: ast.expr, *, any_tensor: bool =
     for data in given:
         live = data.node.under(run.guard).live
         if live > OPAQUE or (data.is_tensor and (live or any_tensor)):
-            run.trace.exits.add((run.frame.source, where))
+            run.log.exits.add((run.frame.source, where))

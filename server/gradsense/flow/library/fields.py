@@ -8,10 +8,10 @@ from gradsense.flow.choices import Truth, boolean, flag, resolve, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend
 from gradsense.flow.library import cuts, leaves, non_leaves, tensors, writes
 from gradsense.flow.library.operations import ATTRIBUTES, OPERATIONS, TENSOR_ONLY_METHODS
+from gradsense.flow.log import DataRead, LoggedBackward
 from gradsense.flow.places import Site
 from gradsense.flow.reach import parameters
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward, DataRead
 from gradsense.flow.values import NONE, Data, Instance, Method, Value
 
 PARAMETER_NAMES = frozenset({"weight", "bias"})
@@ -73,7 +73,7 @@ def _is_tensor_here(run: Run, data: Data) -> bool:
 def _data(run: Run, data: Data, where: ast.expr) -> Value:
     use = DataRead(run.here(where), data)
     if type(where) is ast.Attribute:
-        run.trace.data_reads.append(use)
+        run.log.data_reads.append(use)
     if not _is_tensor_here(run, data):
         return (data.attributes or {}).get("data") or child(run, data, "data")
     use.is_tensor = True
@@ -85,7 +85,7 @@ def _data(run: Run, data: Data, where: ast.expr) -> Value:
 def _assign_data(run: Run, data: Data, value: Value, where: ast.expr) -> None:
     use = DataRead(run.here(where), data)
     use.is_tensor = _is_tensor_here(run, data)
-    run.trace.data_reads.append(use)
+    run.log.data_reads.append(use)
     inputs = tensors.inputs_of(run, [value])
     if data.grad_of:
         run.event("assign", where, data.grad_of)
@@ -103,11 +103,11 @@ def _grad(run: Run, data: Data, where: ast.expr) -> Value:
     site = run.here(where)
     non_leaves.check_grad(run, data, site)
     mask = _gradient_mask(run, data)
-    run.trace.asked |= mask
+    run.log.asked |= mask
     if not _is_asserted_absent(run.frame.statement, where):
         run.event("read", where, mask)
     reaches = mask or data.node.live
-    backward = next((b for b in reversed(run.trace.backwards) if b.accumulates and b.reached & reaches), None)
+    backward = next((b for b in reversed(run.log.backwards) if b.accumulates and b.reached & reaches), None)
     if data.gradient is None or data.gradient[0] is not backward:
         gradient = Data("tensor", gradient_node(run, backward, site, [data], True), run.guard)
         gradient.grad_of, gradient.optional = mask, True
@@ -129,7 +129,7 @@ def _is_input(run: Run, data: Data) -> bool:
 
 
 def gradient_node(
-    run: Run, backward: Backward | None, site: Site, points: list[Data], through_attribute: bool = False
+    run: Run, backward: LoggedBackward | None, site: Site, points: list[Data], through_attribute: bool = False
 ) -> Node:
     """The history of a gradient: the graph that it came from, or with no create_graph, a cut."""
     if backward is not None and backward.creates is not False:
@@ -173,7 +173,7 @@ def assign(run: Run, owner: Instance | Data, name: str, value: Value, where: ast
         mask = _gradient_mask(run, owner)
         cleared = settle(run, value) is NONE or cuts.is_zeros(value)
         run.event("clear" if cleared else "assign", run.frame.statement, mask)
-        run.trace.escaped |= 0 if cleared else mask
+        run.log.escaped |= 0 if cleared else mask
         owner.gradient = None
     elif name == "requires_grad":
         if (

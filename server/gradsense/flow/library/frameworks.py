@@ -14,7 +14,7 @@ def _wrapped(run: Run, call: Call) -> Value:
 def module_method(run: Run, module: Instance, name: str, call: Call) -> Value | None:
     if name in ("log", "log_dict", "print", "save_hyperparameters", "lr_schedulers"):
         return run.plain()
-    optimizers = run.trace.optimizers
+    optimizers = run.log.optimizers
     if name == "optimizers":
         return (
             optimizers[0] if len(optimizers) == 1 else run.sequence(list(optimizers)) if optimizers else None

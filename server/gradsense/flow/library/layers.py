@@ -101,7 +101,7 @@ def forward(run: Run, layer: Instance, call: Call) -> Value:
     if layer.builtin == "Sequential" and type(layer.content) is Seq:
         run.fuel -= 1 + len(layer.content.items) // 4
         if run.fuel < -GRACE:
-            run.trace.complete = False
+            run.log.complete = False
             return unreadable.call(run, call, layer)
         value = call.get(0, "input") or run.unknown()
         for member in layer.content.items[:]:

@@ -17,7 +17,7 @@ def make_leaf(run: Run, data: Data, kind: LeafKind, where: ast.expr, trainable: 
     if trainable is not False:
         leaf.rewraps = old.cuts
         if old.cuts and (leaf.site.recurs or data.scalar or data.optional):
-            run.trace.rewrapped |= leaf.bit
+            run.log.rewrapped |= leaf.bit
         for cut in run.cuts_in(old.cuts):
             if cut.site.frame is run.frame:
                 cut.hidden_by = cut.hidden_by or leaf.site
@@ -128,7 +128,7 @@ def note_rebinding(run: Run, old: Data, new: Data, target: ast.Name) -> None:
     if is_being_trained and (node.live | lost) & leaf.bit:
         site = run.here(target)
         new.replaces = (leaf, site)
-        run.trace.rebindings.append((leaf, new, site, run.frame.loop))
+        run.log.rebindings.append((leaf, new, site, run.frame.loop))
 
 
 HANDLERS: dict[str, Handler] = {

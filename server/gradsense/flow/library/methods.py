@@ -53,12 +53,12 @@ def call(run: Run, data: Data, name: str, call: Call) -> Value:
 
 def _note_discarded(run: Run, data: Data, name: str, call: Call) -> None:
     if name == "detach":
-        run.trace.idle_detaches.append((tensors.node_of(run, data), run.here(call.node)))
+        run.log.idle_detaches.append((tensors.node_of(run, data), run.here(call.node)))
     elif name in MEANT_IN_PLACE and "out" not in call.keywords:
         is_weight = data.through_data is not None or (data.leaf is not None and run.mode.enabled is False)
         if data.grad_of or is_weight:
             run.facts.append(DiscardedResult(run.here(call.node).span, name))
-            run.trace.explained |= data.grad_of | leaves.mask_of(data.memory)
+            run.log.explained |= data.grad_of | leaves.mask_of(data.memory)
 
 
 def _plain_method(run: Run, data: Data, name: str, call: Call) -> Value:
@@ -97,8 +97,8 @@ def _autograd_method(run: Run, data: Data, name: str, call: Call) -> Value | Non
         data.retains_grad = True
     elif name.startswith("register_") and name.endswith("hook"):
         # The hook may do anything with the gradient, including stepping and clearing it.
-        run.trace.surrendered |= leaves.mask_of(data)
-        run.trace.explained |= leaves.mask_of(data)
+        run.log.surrendered |= leaves.mask_of(data)
+        run.log.explained |= leaves.mask_of(data)
         if data.node.parents:
             data.node.hooked = True
         return run.plain()

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Literal
 
 from gradsense.flow.choices import boolean, flag
+from gradsense.flow.log import GRAD_UNKNOWN, Mode
 from gradsense.flow.run import Autocast, Run
-from gradsense.flow.trace import GRAD_UNKNOWN, Mode
-from gradsense.flow.values import NONE, Call, Choice, Context, Data, Function, Handler, Native, Value
+from gradsense.flow.values import NONE, Call, Choice, Data, Function, Handler, ModeSwitch, Native, Value
 
 
 def within(outer: Mode, wanted: Mode, how: Literal["block", "decorator", "switch"] = "block") -> Mode:
@@ -22,7 +22,7 @@ def _context(run: Run, call: Call, enabled: bool | None, inference: bool = False
     site = run.here(call.node)
     mode = Mode(enabled, site, inference=inference and enabled is False)
     mode.is_inference_switch = inference
-    context = Context(mode, site)
+    context = ModeSwitch(mode, site)
     return decorate(context, call.args[0]) if call.args and type(call.args[0]) is Function else context
 
 
@@ -35,7 +35,7 @@ def _inference_mode(run: Run, call: Call) -> Value:
 def _set_grad_enabled(run: Run, call: Call) -> Value:
     site = run.here(call.node)
     wanted = Mode(flag(run, call.get(0, "mode")), site)
-    context = Context(wanted, site)
+    context = ModeSwitch(wanted, site)
     context.previous = run.mode
     if type(run.frame.statement) in (ast.Expr, ast.With):
         run.mode = within(run.mode, wanted, "switch")
@@ -51,10 +51,10 @@ def _autocast(run: Run, call: Call) -> Value:
     options = (call.keywords.get("enabled"), call.keywords.get("cache_enabled"))
     if any(flag(run, option, default=True) is False for option in options):
         return run.plain()
-    return Context(None, run.here(call.node))
+    return ModeSwitch(None, run.here(call.node))
 
 
-def decorate(context: Context, function: Value) -> Value:
+def decorate(context: ModeSwitch, function: Value) -> Value:
     if type(function) is not Function or context.mode is None:
         return function
     wrapped = copy.copy(function)
@@ -68,7 +68,7 @@ def bare_decorator(run: Run, dotted: str, node: ast.expr) -> Value | None:
     return HANDLERS[f"torch.{name}"](run, Call([], {}, node)) if is_mode else None
 
 
-def method(run: Run, context: Context, name: str) -> Value:
+def method(run: Run, context: ModeSwitch, name: str) -> Value:
     if name == "__enter__" and context.mode:
         context.previous, run.mode = run.mode, within(run.mode, context.mode, "switch")
     elif name == "__exit__" and context.previous:
@@ -81,17 +81,17 @@ def _may_switch_mode(manager: Value) -> bool:
         return any(map(_may_switch_mode, manager.arms()))
     if type(manager) is Data:
         return manager.kind != "plain" and not manager.origin and bool(manager.node.live)
-    return type(manager) is Context and manager.mode is not None
+    return type(manager) is ModeSwitch and manager.mode is not None
 
 
 @contextmanager
 def entered(run: Run, manager: Value, where: ast.expr) -> Iterator[None]:
     mode, autocast = run.mode, run.autocast
-    switches = type(manager) is Context and manager.mode is not None
-    if type(manager) is Context and manager.mode:
+    switches = type(manager) is ModeSwitch and manager.mode is not None
+    if type(manager) is ModeSwitch and manager.mode:
         mode = manager.previous or mode
         run.mode = within(mode, manager.mode)
-    elif type(manager) is Context:
+    elif type(manager) is ModeSwitch:
         run.autocast = autocast or Autocast(run.here(where))
     elif _may_switch_mode(manager) and not mode.inference:
         run.mode = GRAD_UNKNOWN

@@ -72,7 +72,7 @@ def method(run: Run, module: Instance | Data, name: str, call: Call) -> Value | 
     elif name == "zero_grad":
         mask = parameter_mask(module)
         run.event("clear", call.node, mask | OPAQUE)  # it may have parts that we have not seen
-        run.trace.graded &= ~mask
+        run.log.graded &= ~mask
     elif name == "requires_grad_":
         for leaf in parameters(module):
             leaves.set_requires_grad(
@@ -117,7 +117,7 @@ def _structural_method(run: Run, module: Instance, name: str, call: Call) -> Val
         module.hooks += (call.args[0],)
         return run.plain()
     elif name.startswith("register_") and "backward" in name:
-        run.trace.explained |= parameter_mask(module.root)  # a backward may now be run just for the hook
+        run.log.explained |= parameter_mask(module.root)  # a backward may now be run just for the hook
         if name.startswith("register_full") and not run.since(module.born):
             module.hooks += (Native(_wrap_output),)
         return run.plain()
@@ -167,7 +167,7 @@ def _apply(run: Run, module: Instance, call: Call) -> None:
     parts = [part for part in submodules(module) if type(part) is Instance]
     outer = run.guard
     for part in (
-        {part.cls or part.builtin: part for part in parts}.values() if run.trace.kind == "forward" else parts
+        {part.cls or part.builtin: part for part in parts}.values() if run.log.kind == "forward" else parts
     ):
         run.call(call.args[0], call.having(part))
         run.guard = outer

@@ -94,10 +94,10 @@ def call_module(run: Run, module: Instance, call: Call) -> Value:
     if evaluating or module.cls:
         for data in tensors_in(result):
             if data.node.live and module.cls:
-                run.trace.outputs.append((module.cls, data.node))
+                run.log.outputs.append((module.cls, data.node))
             if evaluating and data.node.sure:
                 data.node.evaluating = True
-                run.trace.evaluations.append((run.here(call.node), data.node))
+                run.log.evaluations.append((run.here(call.node), data.node))
     return result
 
 
@@ -117,7 +117,7 @@ def builtin_attribute(run: Run, owner: Instance, name: str, node: ast.expr) -> V
     if owner.role != "module":
         return None
     if name == "training":
-        return TRUE if run.trace.kind != "function" else None
+        return TRUE if run.log.kind != "function" else None
     if name == "_modules":
         unreadable.lose_sight_of(run, [owner])
     if name == "module" and not owner.builtin.startswith("<"):

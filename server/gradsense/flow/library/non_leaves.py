@@ -34,13 +34,13 @@ def check_grad(run: Run, data: Data, site: Site) -> None:
         leaf, rebinding = data.replaces
         report_rebinding(run, data, rebinding, leaf.site)
         return
-    last = run.trace.backwards[-1] if run.trace.backwards else None
+    last = run.log.backwards[-1] if run.log.backwards else None
     if last and last.root is CONSTANT and data.made and data.node is CONSTANT:
         run.facts.append(NothingToTrain(data.made.span, (data.name,), False, last.site.span))
     origin = origin_of(run, data)
-    if origin is None or not any(backward.accumulates for backward in run.trace.backwards):
+    if origin is None or not any(backward.accumulates for backward in run.log.backwards):
         return
-    if any(leaf.name == data.name for leaf in run.leaves_in(data.node.live & run.trace.explained)):
+    if any(leaf.name == data.name for leaf in run.leaves_in(data.node.live & run.log.explained)):
         return  # the rebinding that made it a non-leaf has been reported
     operation, leaf_site = origin
     # `x = torch.ones(requires_grad=True) * 2` was meant as a leaf; an activation was not.
@@ -55,7 +55,7 @@ def check_grad(run: Run, data: Data, site: Site) -> None:
     )
     cause = operation if meant_as_leaf else site
     run.facts.append(NonLeaf(cause.span, "grad", data.name, site.span, span_of(leaf_site)))
-    run.trace.explained |= data.node.live
+    run.log.explained |= data.node.live
     data.retains_grad = True  # one finding is enough
 
 
@@ -69,6 +69,6 @@ def check_flag(run: Run, data: Data, where: ast.expr) -> None:
 def report_rebinding(run: Run, data: Data, site: Site, leaf: Site) -> None:
     run.facts.append(ReboundLeaf(site.statement_span, site.text(site.node), leaf.span))
     assert data.replaces is not None
-    run.trace.explained |= data.replaces[0].bit
+    run.log.explained |= data.replaces[0].bit
     for cut in run.cuts_in(data.node.cuts):
         cut.explained = True

@@ -7,9 +7,9 @@ from gradsense.facts.parameters import BadClosure, ExhaustedParameters, NonLeaf
 from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.library import leaves, non_leaves, tensors
+from gradsense.flow.log import GRAD_ON, LoggedWrite
 from gradsense.flow.places import nested, span_of
 from gradsense.flow.run import Run
-from gradsense.flow.trace import GRAD_ON, Write
 from gradsense.flow.values import NONE, Call, Class, Data, Function, Handler, Instance, Map, Seq, Value
 
 
@@ -37,7 +37,7 @@ def construct(run: Run, name: str, call: Call) -> Instance:
 
 def _initialise(run: Run, optimizer: Instance, call: Call) -> None:
     optimizer.attributes["param_groups"] = run.sequence([], exact=False)
-    run.trace.optimizers.append(optimizer)
+    run.log.optimizers.append(optimizer)
     _add(run, optimizer, call.get(0, "params") or run.unknown(), call)
 
 
@@ -70,7 +70,7 @@ def _hold(run: Run, optimizer: Instance, data: Data, call: Call) -> int:
         run.facts.append(
             NonLeaf(operation.span, "optimizer", data.name, run.here(call.node).span, span_of(leaf))
         )
-        run.trace.explained |= data.node.live
+        run.log.explained |= data.node.live
         return data.node.live
     if mask := leaves.mask_of(data):
         return mask
@@ -92,7 +92,7 @@ def method(run: Run, optimizer: Instance, name: str, call: Call) -> Value | None
         run.event(
             "unknown" if optimizer.incomplete else "clear", call.node, _reach(run, optimizer), optimizer
         )
-        run.trace.graded &= ~optimizer.held
+        run.log.graded &= ~optimizer.held
     elif name == "step":
         return step(run, optimizer, call)
     elif name not in ("state_dict", "load_state_dict"):
@@ -101,7 +101,7 @@ def method(run: Run, optimizer: Instance, name: str, call: Call) -> Value | None
 
 
 def _unclaimed(run: Run) -> int:
-    return run.all_leaves & ~union(other.held for other in run.trace.optimizers if not other.incomplete)
+    return run.all_leaves & ~union(other.held for other in run.log.optimizers if not other.incomplete)
 
 
 def _reach(run: Run, optimizer: Instance) -> int:
@@ -131,7 +131,7 @@ def step(run: Run, optimizer: Instance, call: Call, scaled: bool = False) -> Val
 
 
 def _evaluate_closure(run: Run, optimizer: Instance, closure: Value, call: Call) -> Value:
-    backwards = len(run.trace.backwards)
+    backwards = len(run.log.backwards)
     loss = run.call(closure, call.having())
     if (
         optimizer.builtin == "LBFGS"
@@ -142,45 +142,43 @@ def _evaluate_closure(run: Run, optimizer: Instance, closure: Value, call: Call)
         if loss is NONE:
             run.facts.append(BadClosure(span, "no-return"))
         elif (
-            len(run.trace.backwards) == backwards
-            and not run.trace.escaped & optimizer.held
-            and run.trace.complete
+            len(run.log.backwards) == backwards and not run.log.escaped & optimizer.held and run.log.complete
         ):
             run.facts.append(BadClosure(span, "no-backward"))
-            run.trace.explained |= optimizer.held
+            run.log.explained |= optimizer.held
     return loss
 
 
 def _update(run: Run, optimizer: Instance, call: Call, scaled: bool) -> None:
-    trace = run.trace
-    stepped = optimizer.held | (trace.pending & _unclaimed(run) if optimizer.incomplete else 0)
+    log = run.log
+    stepped = optimizer.held | (log.pending & _unclaimed(run) if optimizer.incomplete else 0)
     run.event("step", call.node, stepped, optimizer, scaled)
-    trace.pending &= ~stepped
+    log.pending &= ~stepped
     site = run.here(call.node)
-    record = Write(site, "step", "", site)
-    for leaf in run.leaves_in(optimizer.held & ~optimizer.perhaps_held & trace.graded):
+    record = LoggedWrite(site, "step", "", site)
+    for leaf in run.leaves_in(optimizer.held & ~optimizer.perhaps_held & log.graded):
         leaf.data.memory.writes += (record,)
     if run.autocast:
-        run.autocast.stepped |= stepped & trace.graded
+        run.autocast.stepped |= stepped & log.graded
         run.autocast.step = site
 
 
 def step_unknown(run: Run, stepper: Data, call: Call) -> None:
     """`step()` on an object of unknown class steps what no known optimizer holds, or is a scheduler's."""
-    unclaimed = _unclaimed(run) & ~run.trace.rewrapped
-    pending = run.trace.pending & unclaimed
-    wraps = stepper.node.live & ~OPAQUE & ~_unclaimed(run) & run.trace.pending
-    run.trace.surrendered |= unclaimed
-    run.trace.pending &= ~pending
+    unclaimed = _unclaimed(run) & ~run.log.rewrapped
+    pending = run.log.pending & unclaimed
+    wraps = stepper.node.live & ~OPAQUE & ~_unclaimed(run) & run.log.pending
+    run.log.surrendered |= unclaimed
+    run.log.pending &= ~pending
     text = run.frame.source.bare_text
     if stepper.differentiates or wraps:
         run.event("unknown", call.node, run.all_leaves)
-    elif run.trace.optimizers or "zero_grad" in text or "clear_grad" in text:
+    elif run.log.optimizers or "zero_grad" in text or "clear_grad" in text:
         # We cannot tell whose gradients the file clears, so only their never being cleared is certain.
         run.event("unknown", call.node, pending)
     else:
         run.event("step", call.node, pending)
-        run.trace.presumed_steps |= pending
+        run.log.presumed_steps |= pending
 
 
 def clip(run: Run, call: Call) -> Value:
@@ -219,7 +217,7 @@ def scaler_method(run: Run, scaler: Instance, name: str, call: Call) -> Value | 
             scaler.held &= ~first.held
     elif name in ("step", "unscale_", "scale"):
         run.event("unknown", call.node, run.all_leaves)
-        run.trace.surrendered = run.all_leaves
+        run.log.surrendered = run.all_leaves
         return first
     return run.plain()
 

@@ -6,10 +6,10 @@ from gradsense.facts.functions import RebuiltModule
 from gradsense.facts.modes import BadCheckpoint
 from gradsense.flow.graph import ancestors
 from gradsense.flow.library.application import Application
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import Site, span_of
 from gradsense.flow.reach import parameters
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward
 from gradsense.flow.values import Data, Instance
 
 
@@ -23,12 +23,12 @@ def _made_at(model: Instance | Data) -> Site | None:
     return model.made
 
 
-def check(run: Run, use: Application, inner: list[Backward]) -> None:
+def check(run: Run, use: Application, inner: list[LoggedBackward]) -> None:
     _check_rebuilt(run, use)
     drops = any(
         n.drops for backward in inner for n in ancestors(backward.root, lambda _, parent: parent.live)
     )
-    if drops and run.trace.reseeded < use.began:
+    if drops and run.log.reseeded < use.began:
         run.facts.append(BadCheckpoint(use.site.span, "differs"))
 
 

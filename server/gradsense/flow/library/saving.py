@@ -42,7 +42,7 @@ def watch_saved_tensors(run: Run, use: Application, backward: Function) -> None:
     if len(unpackings) != 1:
         return
     unpacking = unpackings[0]
-    if use.never_saves and run.trace.complete:
+    if use.never_saves and run.log.complete:
         run.facts.append(SavedTensorsMisused(backward.scope.source.span(unpacking), "count"))
     if type(saved) is not Seq or saved_at is None:
         return

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, blend, union
 from gradsense.flow.library import tensors
+from gradsense.flow.log import GRAD_UNKNOWN
 from gradsense.flow.places import callee_name
 from gradsense.flow.reach import Reach, parameters, reach
 from gradsense.flow.run import Run
-from gradsense.flow.trace import GRAD_UNKNOWN
-from gradsense.flow.values import Call, Context, Data, Instance, Kind, Seq, Value
+from gradsense.flow.values import Call, Data, Instance, Kind, ModeSwitch, Seq, Value
 
 
 def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
@@ -20,7 +20,7 @@ def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
     if origin.startswith(("random.shuffle", "heapq.")):
         _disturb(found)
     if origin.startswith("torch.") and not is_discarded(run, call):
-        run.trace.surrendered |= found.parameters  # it may be a wrapper, whose parameters are these
+        run.log.surrendered |= found.parameters  # it may be a wrapper, whose parameters are these
     result = Data(kind, tensors.unreadable_result(run, found.nodes, 0, call.node), run.guard)
     result.origin = origin
     return result
@@ -34,8 +34,8 @@ def _disturb(found: Reach) -> None:
 
 def lose_sight_of(run: Run, values: Sequence[Value]) -> None:
     found = reach(run, values)
-    run.trace.surrendered |= found.parameters
-    run.trace.escaped |= found.parameters | union(node.live for node in found.nodes)
+    run.log.surrendered |= found.parameters
+    run.log.escaped |= found.parameters | union(node.live for node in found.nodes)
 
 
 def spread_argument(run: Run, call: Call) -> Data:
@@ -86,8 +86,8 @@ def call(
     name = _foreign_name(call, callee, origin)
     _surrender(run, call, found, weights, callee, name)
     if is_discarded(run, call) or type(run.frame.statement) is ast.With:  # it is called for its effect
-        run.trace.reseeded = run.fresh_condition()
-    if any(type(argument) is Context for argument in arguments):
+        run.log.reseeded = run.fresh_condition()
+    if any(type(argument) is ModeSwitch for argument in arguments):
         run.mode = GRAD_UNKNOWN
     as_model = (
         type(callee) is Data
@@ -145,10 +145,10 @@ def _surrender(
     if discarded and callee is not None:
         exposed |= union(node.live for node in weights)
         exposed |= callee.node.live if isinstance(callee, Data) else callee.held
-    run.trace.surrendered |= exposed & ~OPAQUE
+    run.log.surrendered |= exposed & ~OPAQUE
     for data in found.tensors:
         # A value that goes on to a loss keeps its graph in the result; a loss may be differentiated here.
         if (discarded or data.scalar) and not data.node.passes and not data.leaf:
             exposed |= data.node.live
-    run.trace.escaped |= exposed
+    run.log.escaped |= exposed
     run.event("unknown", call.node, exposed & ~OPAQUE)

@@ -6,9 +6,9 @@ import copy
 from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import CONSTANT, Leaf, Node, blend
 from gradsense.flow.library import cuts, exits, leaves, tensors, unreadable, writes
+from gradsense.flow.log import Attachment
 from gradsense.flow.reach import parameters, reach, submodules
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Attachment
 from gradsense.flow.values import NONE, Call, Choice, Data, Handler, Instance, Map, Method, Seq, Value
 
 
@@ -31,7 +31,7 @@ def load_state_dict(run: Run, module: Instance | Data, call: Call) -> Value:
     if flag(run, call.get(2, "assign")):
         for leaf in targets:
             _replace(run, leaf, call.node)
-        run.trace.attachments.append(Attachment(module, "", module, site))
+        run.log.attachments.append(Attachment(module, "", module, site))
     return run.plain()
 
 
@@ -144,7 +144,7 @@ def _functional_call(run: Run, call: Call) -> Value:
         if supplied.live & data.node.live:
             data.node = supplied
         else:
-            run.trace.surrendered |= data.node.live
+            run.log.surrendered |= data.node.live
             data.node = tensors.derive(run, "clone", [supplied, blend([data.node])], call.node)
     result = run.call(module, inner)
     for data, node in zip(own, before, strict=True):

@@ -9,10 +9,10 @@ from gradsense.flow.choices import settle
 from gradsense.flow.graph import OPAQUE, Loss, Node, join, union
 from gradsense.flow.library import cuts, leaves, tensors
 from gradsense.flow.library.operations import OPERATIONS, STATELESS
+from gradsense.flow.log import DataRead, LoggedWrite, Mode, WriteKind
 from gradsense.flow.places import Site, callee_name, span_of
 from gradsense.flow.run import Run
 from gradsense.flow.stores import remember, spelling
-from gradsense.flow.trace import DataRead, Mode, Write, WriteKind
 from gradsense.flow.values import NONE, Call, Data, Seal, Value
 from gradsense.source.text import Located
 
@@ -48,13 +48,13 @@ def write(
     inputs = tensors.inputs_of(run, operands)
     read = target.through_data
     unseen: Literal["", "data", "numpy"] = "numpy" if target.kind == "array" else "data" if read else ""
-    record = Write(site, how, unseen, read.site if read else blamed or site, _is_idempotent(op, inputs))
+    record = LoggedWrite(site, how, unseen, read.site if read else blamed or site, _is_idempotent(op, inputs))
     target.memory.writes += (record,)
     if target.grad_of:
         kind: Literal["clear", "clip", "assign"] = "clip" if op.startswith(("clamp", "clip")) else "assign"
         run.event("clear" if op in ("zero", "fill") else kind, where, target.grad_of)
         if op in ("add", "sub", "copy") and any(data.node.cuts for data in inputs):
-            run.trace.escaped |= target.grad_of  # it is handed a gradient that was worked out elsewhere
+            run.log.escaped |= target.grad_of  # it is handed a gradient that was worked out elsewhere
     elif read is not None:
         write_past_autograd(run, read, inputs, "data-write")
     elif unseen or run.mode.enabled is False:
@@ -93,7 +93,7 @@ def _write_recorded(
         if union(data.node.cuts for data in inputs) & run.gradient_cuts:
             run.event("update", site.statement, leaves.mask_of(target.base or target))
         if run.mode.enabled:
-            run.trace.explained |= union(data.node.live for data in inputs)
+            run.log.explained |= union(data.node.live for data in inputs)
         return
     before = tensors.node_of(run, target)
     node = tensors.derive(run, op, [before, *(data.node for data in inputs)], site.node)
@@ -198,7 +198,7 @@ def set_item(
     elif any(data.node.parents for data in inputs):
         nodes = [target.node, *(data.node for data in inputs)]
         target.node = tensors.unreadable_result(run, nodes, 0, where)
-        run.trace.escaped |= target.node.live if target.parent or target.node.live & OPAQUE else 0
+        run.log.escaped |= target.node.live if target.parent or target.node.live & OPAQUE else 0
 
 
 def initialise(run: Run, call: Call) -> Value:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from gradsense.findings import Span
 from gradsense.flow.graph import OPAQUE, Leaf, ancestors, members, union
+from gradsense.flow.log import LoggedBackward as Pass
 from gradsense.flow.mapping.models import owners
-from gradsense.flow.mapping.reading import Reading
+from gradsense.flow.mapping.reading import MapInterpreter
 from gradsense.flow.mapping.routes import Routes, Survey
 from gradsense.flow.mapping.terms import VARYING, Summand, terms_of
 from gradsense.flow.places import Site, compatible, span_of
-from gradsense.flow.trace import Backward as Pass
 from gradsense.flow.values import Instance
 from gradsense.trace import DERIVED, Arrival, Backward, Basis, Disuse, Optimizer, Parameter, Stop, Term, Trace
 
@@ -45,10 +45,10 @@ def _follows_another(leaf: Leaf) -> bool:
     return leaf.written and any(node.op == "cut" and node.site and node.site.loops for node in history)
 
 
-class Export:
+class MapExport:
     """Sets of parameters are bit masks over their addresses, where the run's are over its leaves."""
 
-    def __init__(self, run: Reading, assumption: str) -> None:
+    def __init__(self, run: MapInterpreter, assumption: str) -> None:
         self._run, self._assumption = run, assumption
         self._owners = owners(run)
         groups: dict[object, list[Leaf]] = {}
@@ -57,14 +57,14 @@ class Export:
         self._groups = list(groups.values())
         self._bits = {leaf: 1 << position for position, group in enumerate(self._groups) for leaf in group}
         self._first_calls: dict[object, Site] = dict(reversed(run.callees or []))
-        self._held = union(optimizer.held for optimizer in run.trace.optimizers)
+        self._held = union(optimizer.held for optimizer in run.log.optimizers)
         self._index: dict[int, int] = {}  # of each exported parameter, by its bit
         self._stops: dict[tuple[Span, str], tuple[int, int]] = {}  # the index of each, and what lies behind
         self._optimizers: dict[Optimizer, int] = {}
 
     def trace(self) -> Trace:
         places: dict[tuple[object, ...], list[Pass]] = {}
-        for backward in self._run.trace.backwards:
+        for backward in self._run.log.backwards:
             if backward.accumulates and not backward.inner:
                 places.setdefault(self._place(backward), []).append(backward)
         sightings = [[s for backward in passes for s in self._sight(backward)] for passes in places.values()]
@@ -79,7 +79,7 @@ class Export:
     def _place(self, backward: Pass) -> tuple[object, ...]:
         """The same for the passes of one backward. A helper that calls backward has one for each caller."""
         route = [(s.frame.source, s.node.lineno, s.node.col_offset) for s in backward.site.callers()]
-        turn = next(self._stepping(backward), None) if self._run.trace.hidden_loop else None
+        turn = next(self._stepping(backward), None) if self._run.log.hidden_loop else None
         return (turn, *route)
 
     def _sight(self, backward: Pass) -> Iterator[Sighting]:
@@ -96,9 +96,9 @@ class Export:
 
     def _parameters_to_show(self, used: int) -> list[int]:
         """Bits. A function that we called ourselves cannot show that a parameter is never used."""
-        trace = self._run.trace
-        is_whole = trace.kind == "program" or trace.hidden_loop
-        period = range(trace.began, trace.backwards[-1].site.time) if is_whole else ()
+        log = self._run.log
+        is_whole = log.kind == "program" or log.hidden_loop
+        period = range(log.began, log.backwards[-1].site.time) if is_whole else ()
         active = used | self._mask(self._held)
         models = {owner.address.model for leaf, owner in self._owners.items() if self._bits[leaf] & active}
         idle = union(
@@ -113,13 +113,13 @@ class Export:
         return Parameter(*self._owners[group[0]].address, *self._disuse(group), DERIVED)
 
     def _disuse(self, group: Sequence[Leaf]) -> tuple[Disuse, Span | None]:
-        run, trace = self._run, self._run.trace
+        run, log = self._run, self._run.log
         mask = union(leaf.bit for leaf in group)
-        if all(map(_follows_another, group)) and not mask & (self._held | trace.graded | trace.surrendered):
+        if all(map(_follows_another, group)) and not mask & (self._held | log.graded | log.surrendered):
             return "target", None
         if all(leaf.frozen_at and not leaf.data.node.live for leaf in group):
             return "frozen", span_of(group[0].frozen_at)
-        if mask & trace.escaped or not trace.complete:
+        if mask & log.escaped or not log.complete:
             return "unknown", None
         modules = {self._owners[leaf].module for leaf in group if self._owners[leaf].address.module}
         uses = [self._first_calls[module] for module in modules if module in self._first_calls]
@@ -136,14 +136,14 @@ class Export:
         optimizers = dict.fromkeys(self._optimizer(optimizer, reached) for optimizer in stepping)
         indices = tuple(self._optimizers.setdefault(one, len(self._optimizers)) for one in optimizers)
         terms = tuple(self._term(same, len(passes)) for same in by_term.values())
-        skipped = "" if self._run.trace.complete else "part of the program was too long to read"
+        skipped = "" if self._run.log.complete else "part of the program was too long to read"
         basis = _assumed(self._assumption or skipped)
         return Backward(passes[0].site.span, terms, indices, basis)
 
     def _stepping(self, backward: Pass) -> Iterator[Instance]:
         """The optimizers that step before its gradients are cleared."""
         pending, site = backward.reached, backward.site
-        for event in self._run.trace.events:
+        for event in self._run.log.events:
             if event.site.time > site.time and compatible(event.site.guard, site.guard):
                 if event.kind == "step" and event.optimizer and event.leaves & pending:
                     yield event.optimizer
@@ -151,9 +151,9 @@ class Export:
                     pending &= ~event.leaves
 
     def _optimizer(self, optimizer: Instance, reached: int) -> Optimizer:
-        trace = self._run.trace
-        by_hand = union(event.leaves for event in trace.events if event.kind == "update")
-        others = reached & ~self._held & ~OPAQUE & (trace.surrendered | by_hand)
+        log = self._run.log
+        by_hand = union(event.leaves for event in log.events if event.kind == "update")
+        others = reached & ~self._held & ~OPAQUE & (log.surrendered | by_hand)
         is_vague = optimizer.incomplete or optimizer.perhaps_held or others
         name = self._run.notes.name_of(optimizer) or (
             optimizer.cls.name if optimizer.cls else optimizer.builtin

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradsense.flow.graph import Leaf, union
-from gradsense.flow.mapping.reading import Reading
+from gradsense.flow.mapping.reading import MapInterpreter
 from gradsense.flow.paths import is_summary, paths
 from gradsense.flow.places import compatible
 from gradsense.flow.reach import children
@@ -25,7 +25,7 @@ class Owner(NamedTuple):
     is_kept: bool = True  # False if its model is made in passing, as a pattern to copy is
 
 
-def owners(run: Reading) -> dict[Leaf, Owner]:
+def owners(run: MapInterpreter) -> dict[Leaf, Owner]:
     """Of every leaf that is a parameter, or is trained as one."""
     found: dict[Leaf, Owner] = {}
     named: dict[str, list[Value]] = {}
@@ -34,9 +34,9 @@ def owners(run: Reading) -> dict[Leaf, Owner]:
             name = _distinct(run.notes.name_of(model) or _kind(model), model, named)
             for leaf, module, path, attribute in own:
                 found.setdefault(leaf, Owner(Address(name, path, attribute), module, _is_kept(run, model)))
-    trace = run.trace
-    trained = union(optimizer.held for optimizer in trace.optimizers)
-    trained |= union(event.leaves for event in trace.events if event.kind == "update")
+    log = run.log
+    trained = union(optimizer.held for optimizer in log.optimizers)
+    trained |= union(event.leaves for event in log.events if event.kind == "update")
     for leaf in run.leaves[1:]:
         if leaf not in found and not leaf.layer and (leaf.kind == "parameter" or leaf.bit & trained):
             name = run.notes.name_of(leaf.data) or leaf.name
@@ -44,10 +44,10 @@ def owners(run: Reading) -> dict[Leaf, Owner]:
     return found
 
 
-def _models(run: Reading) -> list[Value]:
+def _models(run: MapInterpreter) -> list[Value]:
     """Each before the modules in it. Those that are trained come first, so that they keep their names."""
-    reached = union(backward.root.live for backward in run.trace.backwards)
-    made = sorted(run.notes.modules, key=lambda module: module.site.time < run.trace.began)
+    reached = union(backward.root.live for backward in run.log.backwards)
+    made = sorted(run.notes.modules, key=lambda module: module.site.time < run.log.began)
     modules: list[Value] = [*made, *(v for v in run.notes.names if type(v) is Data and v.presumed)]
     parts = {module: [part for _, part in paths(module)][1:] for module in modules}
     models = [module for module in modules if _is_model(run, module)]
@@ -60,7 +60,7 @@ def _models(run: Reading) -> list[Value]:
     return list(dict.fromkeys([*outermost, *(m for m in modules if m not in inside), *modules]))
 
 
-def _is_model(run: Reading, module: Value) -> bool:
+def _is_model(run: MapInterpreter, module: Value) -> bool:
     """As against a container made in passing, or one that only gathers models which have their own names."""
     if type(module) is not Instance or module.cls:
         return True
@@ -70,7 +70,7 @@ def _is_model(run: Reading, module: Value) -> bool:
     return module in run.notes.names and not gathers
 
 
-def _is_kept(run: Reading, model: Value) -> bool:
+def _is_kept(run: MapInterpreter, model: Value) -> bool:
     name = run.notes.kept_as(model)
     is_local = type(model) is Instance and model.site.frame.is_initialiser
     return name is not None and not (is_local and name.is_variable)

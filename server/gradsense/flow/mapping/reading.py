@@ -20,7 +20,7 @@ FUEL = 60_000  # statements for each root
 RESERVE = FUEL // 2  # with less left, no more ranges are unrolled
 
 
-class Reading(Interpreter):
+class MapInterpreter(Interpreter):
     most_unrolled = 128
     notes: Notes
 

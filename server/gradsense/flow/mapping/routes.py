@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gradsense.flow.graph import CutPoint, Leaf, Node, ancestors, union
 from gradsense.flow.library.operations import OPERATIONS, words
-from gradsense.flow.mapping.reading import Reading
+from gradsense.flow.mapping.reading import MapInterpreter
 from gradsense.flow.places import Guard, Site
 
 # What flow itself calls a node that passes gradients on.
@@ -29,7 +29,7 @@ DIFFERENTIABLE = words(
 WEIGHTS = ("leaf", "overwritten")
 
 
-class Reach(NamedTuple):
+class RouteMasks(NamedTuple):
     """Sets of parameters, as bit masks. Each lies within the one before."""
 
     used: int = 0  # the value depends on them
@@ -39,7 +39,7 @@ class Reach(NamedTuple):
 
 
 class Survey(NamedTuple):
-    reach: Reach
+    reach: RouteMasks
     stops: dict[CutPoint, int]  # and the parameters behind each
     frozen: dict[int, Site]  # by a parameter's bit
     trainable: int  # those of the used that may require grad
@@ -50,13 +50,13 @@ class Survey(NamedTuple):
 class Routes:
     """The graph, as a backward under this guard sees it."""
 
-    def __init__(self, run: Reading, bits: Mapping[Leaf, int], guard: Guard, root: Node) -> None:
+    def __init__(self, run: MapInterpreter, bits: Mapping[Leaf, int], guard: Guard, root: Node) -> None:
         self._run, self._bits, self._guard, self._root = run, bits, guard, root
         self._leaves = {leaf.site: leaf for leaf in run.leaves}
         self._parents = cache(self._find_parents)
         self._made_under = _by_branch(bits)
         self._copied: set[Node] = set()  # known to have no model's output behind them
-        self._reaches: dict[Node, Reach] = {}
+        self._reaches: dict[Node, RouteMasks] = {}
         # Where the loss itself is computed in an unknown mode, its backward shows that mode to be on.
         self._in_unknown_mode = set() if root in run.notes.in_unknown_mode else run.notes.in_unknown_mode
 
@@ -128,14 +128,14 @@ class Routes:
         hidden = self._run.leaves_in(node.cut.lost) if node.cut and not node.parents else ()
         return union(self._bits.get(leaf, 0) for leaf in hidden)
 
-    def _reach(self, node: Node) -> Reach:
+    def _reach(self, node: Node) -> RouteMasks:
         parents = [self._reaches[parent] for parent in self._parents(node)]
         own = self._own(node)
         used, possible, firm, certain = (
             own | union(parent[field] for parent in parents) for field in range(4)
         )
         if not node.live:
-            return Reach(used)
+            return RouteMasks(used)
         if node.condition:
             yes, no = parents
             # A module that exists only on one branch needs to be reached only there.
@@ -144,10 +144,10 @@ class Routes:
             if node.condition in self._run.guesses:
                 firm &= (yes.firm | only_no) & (no.firm | only_yes)
         elif node.op == "gradient":
-            return Reach(used, possible, firm)
+            return RouteMasks(used, possible, firm)
         elif self._doubt(node):
-            return Reach(used, possible)
-        return Reach(used, possible, firm, certain)
+            return RouteMasks(used, possible)
+        return RouteMasks(used, possible, firm, certain)
 
     def _doubt(self, node: Node) -> str:
         """Why a gradient that comes to this node may not go on; "" if it does."""

@@ -7,8 +7,8 @@ from functools import partial
 from gradsense.flow import harness
 from gradsense.flow.analysis import STACK_DEPTH, Project, is_about_autograd
 from gradsense.flow.graph import CONSTANT
-from gradsense.flow.mapping.export import Export
-from gradsense.flow.mapping.reading import FUEL, Reading
+from gradsense.flow.mapping.export import MapExport
+from gradsense.flow.mapping.reading import FUEL, MapInterpreter
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.roots import Root, roots
 from gradsense.flow.values import Class, Function
@@ -18,15 +18,15 @@ from gradsense.trace import Trace
 
 def traces_of(source: Source, project: Project) -> list[Trace]:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), STACK_DEPTH))
-    run = Reading(source, project)
+    run = MapInterpreter(source, project)
     traces = []
     for root in roots(run, set()) if is_about_autograd(source) else ():
         if start := _start_of(run, root):
             run.begin("program" if root.kind == "program" else "training", FUEL)
             run.callees = []
             start()
-            if run.trace.backwards:
-                traces.append(Export(run, _assumption(root)).trace())
+            if run.log.backwards:
+                traces.append(MapExport(run, _assumption(root)).trace())
     return [trace for trace in traces if trace.backwards]
 
 
@@ -38,7 +38,7 @@ def _assumption(root: Root) -> str:
     return f"`{root.subject.name}` is run with unknown arguments; no caller is in sight"
 
 
-def _start_of(run: Reading, root: Root) -> Callable[[], None] | None:
+def _start_of(run: MapInterpreter, root: Root) -> Callable[[], None] | None:
     subject = root.subject
     if type(subject) is Class:
         hooks = [subject.members.get(name) for name in ("training_step", "compute_loss", "forward")]
@@ -50,7 +50,7 @@ def _start_of(run: Reading, root: Root) -> Callable[[], None] | None:
     return root.start if root.kind in ("program", "training") else None
 
 
-def _assume_training(run: Reading, cls: Class, forward: Function) -> None:
+def _assume_training(run: MapInterpreter, cls: Class, forward: Function) -> None:
     """The scalars that a model returns are taken for its losses."""
     model = harness.new_instance(run, cls)
     harness.forget_state(run, model, only_flags=True)

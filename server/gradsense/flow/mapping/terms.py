@@ -8,9 +8,9 @@ from gradsense.flow.graph import CONSTANT, OPAQUE, Node
 from gradsense.flow.library.cuts import is_zeros
 from gradsense.flow.library.operations import REDUCTIONS
 from gradsense.flow.library.tensors import computed_at
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.mapping.notes import Name, Notes, Origin
 from gradsense.flow.places import Site
-from gradsense.flow.trace import Backward
 from gradsense.flow.values import Const
 
 LONGEST_TEXT = 36
@@ -48,7 +48,7 @@ class Summand(NamedTuple):
         return self.name, self.site.node
 
 
-def terms_of(notes: Notes, backward: Backward) -> list[Summand]:
+def terms_of(notes: Notes, backward: LoggedBackward) -> list[Summand]:
     splitter = _Splitter(notes, backward)
     terms = splitter.named(notes.origin_of(backward.root), None, is_whole=True)
 
@@ -62,7 +62,7 @@ def terms_of(notes: Notes, backward: Backward) -> list[Summand]:
 
 
 class _Splitter:
-    def __init__(self, notes: Notes, backward: Backward) -> None:
+    def __init__(self, notes: Notes, backward: LoggedBackward) -> None:
         self.notes = notes
         self.backward = backward
         self.sums: set[str] = set()  # the names of what has been split

@@ -19,7 +19,7 @@ class OutOfFuelError(Exception):
     pass
 
 
-class Ledger(ABC):
+class Doubts(ABC):
     def __init__(self) -> None:
         self.clock = 0
         self.node: ast.AST | None = None

@@ -5,7 +5,7 @@ import re
 from abc import ABC
 
 from gradsense.flow.library.operations import FACTORIES, FILLS, LIKE_FACTORIES, LOSSES, OPERATIONS, words
-from gradsense.flow.proof.ledger import Ledger
+from gradsense.flow.proof.ledger import Doubts
 from gradsense.flow.proof.things import Arguments, Thing, Value, join, reachable
 
 
@@ -36,7 +36,7 @@ EXOTIC = re.compile(
 )
 
 
-class Tensors(Ledger, ABC):
+class Tensors(Doubts, ABC):
     def operands(self, value: Value) -> list[Thing]:
         found = []
         for thing in reachable(value, lambda t: self.items((t,)) + t.held if t.kind == "box" else ()):

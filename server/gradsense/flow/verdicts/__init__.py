@@ -1,1 +1,1 @@
-"""Reads the trace of a finished run and states its facts."""
+"""Reads the log of a finished run and states its facts."""

@@ -3,25 +3,25 @@
 from gradsense.facts.graph import ForgottenTerm
 from gradsense.flow.graph import OPAQUE, Node, ancestors, depends_on
 from gradsense.flow.library.operations import LOSSES
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import Site, span_of
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.trace import Backward
 from gradsense.flow.verdicts.usage import Usage
 
 
 def judge(run: Run, usage: Usage) -> None:
     """A tensor that is only logged looks the same, so there must be a sign that it was meant to train."""
-    trace = run.trace
-    if not trace.complete or not usage.stepped:
+    log = run.log
+    if not log.complete or not usage.stepped:
         return
-    never = usage.stepped & ~(usage.reached | usage.perhaps_held | trace.escaped | trace.explained | OPAQUE)
-    unused = [s for s in trace.stores if s.data.scalar and s.node.sure and s.site.loops and not s.node.passes]
-    used = {store.site.statement for store in trace.stores if store.node.passes}
+    never = usage.stepped & ~(usage.reached | usage.perhaps_held | log.escaped | log.explained | OPAQUE)
+    unused = [s for s in log.stores if s.data.scalar and s.node.sure and s.site.loops and not s.node.passes]
+    used = {store.site.statement for store in log.stores if store.node.passes}
     told: set[Node] = set()
     for store in sorted(unused, key=lambda store: (store.site.frame.depth, store.site.time)):
         backward = _next_backward(run, store.site)
-        if backward is None or store.site.statement in used or store.node.live & trace.escaped:
+        if backward is None or store.site.statement in used or store.node.live & log.escaped:
             continue
         if any(depends_on(cut.source, store.node) for cut in run.cuts_in(backward.root.cuts)):
             continue  # it is in the loss, behind a cut
@@ -31,13 +31,13 @@ def judge(run: Run, usage: Usage) -> None:
         is_built = gradient and not _is_passed_elsewhere(run, gradient)
         if told.isdisjoint(own) and (starved or is_built or _is_total(store.node, backward)):
             told.update(own)
-            trace.explained |= starved
+            log.explained |= starved
             span, name = store.site.statement_span, spelling(store.target)
             built = span_of(gradient.site if gradient else None)
             run.facts.append(ForgottenTerm(span, name, run.names_of(starved), backward.site.span, built))
 
 
-def _is_total(node: Node, backward: Backward) -> bool:
+def _is_total(node: Node, backward: LoggedBackward) -> bool:
     """It adds a term to what is then differentiated alone."""
     rest = [term for term in node.parents if term is not backward.root and term.sure]
     if node.op != "add" or backward.root not in node.parents or not rest:
@@ -46,9 +46,9 @@ def _is_total(node: Node, backward: Backward) -> bool:
     return not any(term.passes for term in own)
 
 
-def _next_backward(run: Run, site: Site) -> Backward | None:
+def _next_backward(run: Run, site: Site) -> LoggedBackward | None:
     """That of the same step."""
-    later = (b for b in run.trace.backwards if b.accumulates and b.site.time > site.time and b.site.loops)
+    later = (b for b in run.log.backwards if b.accumulates and b.site.time > site.time and b.site.loops)
     backward = next(later, None)
     return backward if backward and site.loops[: len(backward.site.loops)] == backward.site.loops else None
 
@@ -58,7 +58,5 @@ def _is_passed_elsewhere(run: Run, gradient: Node) -> bool:
     assert gradient.site is not None
     place = gradient.site.node
     return any(
-        n.op == "gradient" and n.site and n.site.node is place
-        for b in run.trace.backwards
-        for n in b.came_from
+        n.op == "gradient" and n.site and n.site.node is place for b in run.log.backwards for n in b.came_from
     )

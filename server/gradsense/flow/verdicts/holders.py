@@ -4,11 +4,11 @@ import ast
 
 from gradsense.findings import Span
 from gradsense.flow.graph import Node, depends_on
+from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import Site
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.trace import Backward, Store
 from gradsense.flow.values import Instance, Map, Seq
 from gradsense.flow.verdicts.usage import expression_for
 
@@ -20,7 +20,7 @@ def _same_assignment(first: Site, second: Site) -> bool:
     return first.statement is second.statement and first.loops == second.loops
 
 
-def _is_local(store: Store) -> bool:
+def _is_local(store: LoggedStore) -> bool:
     """A variable, or an item of a container that the function itself has made."""
     frame, target = store.site.frame, store.target
     if type(target) is not ast.Subscript or type(target.value) is not ast.Name or not frame.function:
@@ -30,11 +30,13 @@ def _is_local(store: Store) -> bool:
     return not is_given and isinstance(frame.variables.get(name), Seq | Map)
 
 
-def holding_store(run: Run, carrier: Node, consumer: Site, first: Backward, later: Backward) -> Store | None:
+def holding_store(
+    run: Run, carrier: Node, consumer: Site, first: LoggedBackward, later: LoggedBackward
+) -> LoggedStore | None:
     """The variable, attribute or container from which the old tensor was taken."""
     frames = {site.frame for start in (consumer, later.site) for site in start.callers()}
-    current: dict[object, Store] = {}
-    for store in run.trace.stores:
+    current: dict[object, LoggedStore] = {}
+    for store in run.log.stores:
         if store.site.time > consumer.time:
             break
         known = current.get(store.holder)
@@ -48,7 +50,7 @@ def holding_store(run: Run, carrier: Node, consumer: Site, first: Backward, late
         if not _is_local(store) or store.site.frame in frames or store.site.frame.function is None
     ]
 
-    def order(store: Store) -> tuple[bool, int, int, int]:
+    def order(store: LoggedStore) -> tuple[bool, int, int, int]:
         here = store.site.loops
         is_new_name = here == consumer.loops[: len(here)] and first.site.time < store.site.time
         return is_new_name, PREFERRED_STORES.index(store.how), store.site.frame.depth, -store.site.time
@@ -56,9 +58,9 @@ def holding_store(run: Run, carrier: Node, consumer: Site, first: Backward, late
     return min(stores, key=order, default=None)
 
 
-def before_handing_on(run: Run, store: Store, carrier: Node) -> Store:
+def before_handing_on(run: Run, store: LoggedStore, carrier: Node) -> LoggedStore:
     """`self.data = data` computes nothing: the cause is the assignment that did."""
-    for earlier in reversed(run.trace.stores):
+    for earlier in reversed(run.log.stores):
         statement = store.site.statement
         if not isinstance(statement, ast.Assign) or type(statement.value) is not ast.Name:
             break
@@ -67,7 +69,7 @@ def before_handing_on(run: Run, store: Store, carrier: Node) -> Store:
     return store
 
 
-def holder_expression(store: Store, at: Site) -> str:
+def holder_expression(store: LoggedStore, at: Site) -> str:
     assert type(store.holder) is tuple
     owner, key = store.holder
     if type(owner) is Instance:
@@ -76,7 +78,7 @@ def holder_expression(store: Store, at: Site) -> str:
     return key if store.how == "variable" and owner is at.frame else ""
 
 
-def use_in(backward: Backward, carrier: Node, names: list[str]) -> tuple[Span, str] | None:
+def use_in(backward: LoggedBackward, carrier: Node, names: list[str]) -> tuple[Span, str] | None:
     """Where the code around a backward hands the shared tensor to that loss."""
     consumer = backward.came_from.get(carrier)
     while consumer and consumer.site is None:

@@ -6,9 +6,9 @@ from gradsense.facts.graph import UndetachedTarget, ZeroGradient
 from gradsense.facts.parameters import StrayBackward
 from gradsense.flow.graph import OPAQUE, Node, ancestors
 from gradsense.flow.library.operations import LOSSES, words
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import Site, span_of
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward
 from gradsense.flow.verdicts.usage import Usage
 
 REGROUPING = words("sum mean stack cat index view reshape flatten squeeze unsqueeze split chunk join target")
@@ -16,7 +16,7 @@ LINEAR = REGROUPING | words("neg add sub div")
 
 
 def judge(run: Run, usage: Usage) -> None:
-    scores = {node for node in run.trace.scores if any(c.how == "sample" for c in run.cuts_in(node.cuts))}
+    scores = {node for node in run.log.scores if any(c.how == "sample" for c in run.cuts_in(node.cuts))}
     for backward in usage.consumed:
         _judge_stray(run, usage, backward)
         for node in backward.came_from:
@@ -68,14 +68,14 @@ def _report(
         run.facts.append(UndetachedTarget(target.site.span, role, run.names_of(leaves), span_of(use.site)))
 
 
-def _judge_stray(run: Run, usage: Usage, backward: Backward) -> None:
+def _judge_stray(run: Run, usage: Usage, backward: LoggedBackward) -> None:
     """From a model's bare output, for an input's gradient. A loss may be meant to count for both."""
-    inputs = backward.reached & run.trace.asked & ~usage.held & ~usage.presumed
+    inputs = backward.reached & run.log.asked & ~usage.held & ~usage.presumed
     if not inputs or not any(node.is_layer for node in _behind(backward.root, REGROUPING)):
         return
     weights = backward.reached & usage.held
     seen: dict[str, Site] = {}  # the first of each kind, up to the step
-    for event in run.trace.events:
+    for event in run.log.events:
         concerned = event.leaves & (inputs if event.kind == "read" else weights)
         if concerned and event.site.time > backward.site.time and "step" not in seen:
             seen.setdefault(event.kind, event.site)

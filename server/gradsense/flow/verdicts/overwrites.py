@@ -3,15 +3,15 @@
 from gradsense.facts.graph import DataUse, SavedOverwritten
 from gradsense.flow.graph import Node, certainly_reaches
 from gradsense.flow.library.writes import name_at
+from gradsense.flow.log import LoggedBackward, LoggedWrite
 from gradsense.flow.places import Site, repeating_loop, span_of
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward, Write
 from gradsense.flow.values import Data
 
 
-def judge(run: Run, told: set[Backward]) -> None:
-    reported: set[tuple[Backward, Data]] = set()
-    for backward, node, data, write, certain in run.trace.overwrites:
+def judge(run: Run, told: set[LoggedBackward]) -> None:
+    reported: set[tuple[LoggedBackward, Data]] = set()
+    for backward, node, data, write, certain in run.log.overwrites:
         unseen = write.unseen or ("data" if data.through_data else "")
         if not certain or backward in told or (backward, data.memory) in reported:
             continue
@@ -33,12 +33,12 @@ def judge(run: Run, told: set[Backward]) -> None:
         )
         if write.how == "step":
             told.add(backward)
-    for read in run.trace.data_reads:
+    for read in run.log.data_reads:
         if read.is_tensor or read.tensor.is_tensor:
             run.facts.append(DataUse(read.site.span, read.tensor.scalar))
 
 
-def _is_on_the_way(backward: Backward, saver: Node, write: Site) -> bool:
+def _is_on_the_way(backward: LoggedBackward, saver: Node, write: Site) -> bool:
     assert saver.site is not None
     guard = (*backward.site.guard, *write.guard, *saver.site.guard)
     # Unreadable code between two iterations is likely to be what detaches.
@@ -46,7 +46,7 @@ def _is_on_the_way(backward: Backward, saver: Node, write: Site) -> bool:
     return certainly_reaches(backward.root.under(guard), guard, lambda node: node is saver, same_step)
 
 
-def _changes_nothing(data: Data, write: Write, backward: Backward, saved_at: int) -> bool:
+def _changes_nothing(data: Data, write: LoggedWrite, backward: LoggedBackward, saved_at: int) -> bool:
     """A mask that is applied again; or two unseen writes, which may be a change and its undoing."""
     sites = [other.site for other in data.memory.writes]
     if write.idempotent and any(site.node is write.site.node and site.time < saved_at for site in sites):

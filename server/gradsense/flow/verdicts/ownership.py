@@ -4,10 +4,10 @@ from typing import Literal
 
 from gradsense.facts.parameters import Unoptimized
 from gradsense.flow.graph import Leaf, ancestors
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import Site
 from gradsense.flow.reach import parameter_mask, registered
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward
 from gradsense.flow.values import Data, Instance, Value
 from gradsense.flow.verdicts.usage import Usage, expression_for
 
@@ -15,8 +15,8 @@ Owner = Instance | Data  # a whole model, or a parameter that belongs to none
 
 
 def judge(run: Run, usage: Usage) -> None:
-    trace = run.trace
-    if not trace.complete or any(optimizer.incomplete for optimizer in trace.optimizers):
+    log = run.log
+    if not log.complete or any(optimizer.incomplete for optimizer in log.optimizers):
         return
     # Only what a step follows: an attack or a saliency map leaves gradients without meaning to train.
     fed = {
@@ -26,21 +26,19 @@ def judge(run: Run, usage: Usage) -> None:
     for backward, optimizer in sorted(
         usage.next_optimizer.items(), key=lambda pair: (pair[1] in fed, pair[0].site.time)
     ):
-        is_idle = optimizer not in fed and not optimizer.held & (trace.escaped | trace.explained)
+        is_idle = optimizer not in fed and not optimizer.held & (log.escaped | log.explained)
         if optimizer in fed and not backward.reached & optimizer.held and not backward.site.loops:
             continue  # it plots a slope, and the training that follows has nothing to do with it
-        for leaf in run.leaves_in(backward.reached & usage.phantom & ~trace.explained):
+        for leaf in run.leaves_in(backward.reached & usage.phantom & ~log.explained):
             is_told = any(cut.explained for cut in run.cuts_in(leaf.rewraps))
             if not is_told and not leaf.site.frame.in_forward and _replacement(run, leaf, optimizer.site):
                 _explain(run, usage, leaf, optimizer, is_idle)
         for leaf in run.leaves_in(backward.reached & usage.neglected & ~usage.presumed):
-            if not leaf.bit & trace.explained and (
-                leaf.kind == "parameter" or _is_coefficient(backward, leaf)
-            ):
+            if not leaf.bit & log.explained and (leaf.kind == "parameter" or _is_coefficient(backward, leaf)):
                 _explain(run, usage, leaf, optimizer, is_idle)
 
 
-def _is_coefficient(backward: Backward, leaf: Leaf) -> bool:
+def _is_coefficient(backward: LoggedBackward, leaf: Leaf) -> bool:
     """A plain tensor that is marked for training; one that is fed to a model is merely its input."""
     if (
         leaf.kind != "tensor"
@@ -55,7 +53,7 @@ def _is_coefficient(backward: Backward, leaf: Leaf) -> bool:
 
 
 def _explain(run: Run, usage: Usage, leaf: Leaf, optimizer: Instance, is_idle: bool) -> None:
-    trace, built = run.trace, optimizer.site
+    log, built = run.log, optimizer.site
     owner = _owner_of(run, leaf)
     belongs = (
         is_idle or type(owner) is not Instance or bool(parameter_mask(owner) & usage.held) or not owner.cls
@@ -72,7 +70,7 @@ def _explain(run: Run, usage: Usage, leaf: Leaf, optimizer: Instance, is_idle: b
     else:
         return
     mask = (_weights(owner) & usage.neglected) | leaf.bit
-    trace.explained |= mask | (optimizer.held if is_idle else 0)
+    log.explained |= mask | (optimizer.held if is_idle else 0)
     path = expression_for(built.frame, owner)
     run.facts.append(
         Unoptimized(site.span, why, run.names_of(mask), built.span, path, type(owner) is Instance)
@@ -86,14 +84,14 @@ def _weights(value: Value) -> int:
 
 
 def _owner_of(run: Run, leaf: Leaf) -> Owner:
-    module = leaf.layer or next((a.module for a in run.trace.attachments if a.value is leaf.data), None)
+    module = leaf.layer or next((a.module for a in run.log.attachments if a.value is leaf.data), None)
     return module.root if type(module) is Instance else leaf.data
 
 
 def _replacement(run: Run, leaf: Leaf, built: Site) -> Site | None:
     """Where a model that was there before the optimizer was given this new parameter."""
     if leaf.site.time > built.time:
-        for module, _, value, site in run.trace.attachments:
+        for module, _, value, site in run.log.attachments:
             is_older = type(module) is not Instance or module.site.time < built.time
             if is_older and site.time > built.time and _weights(value) & leaf.bit:
                 return site
@@ -111,7 +109,7 @@ def _forgotten(run: Run, usage: Usage, leaf: Leaf, owner: Owner) -> Owner | None
         return owner
     if not parameter_mask(owner) & usage.held:
         # Beside a trained model of its class, it is a target that a method which did not run updates.
-        is_twin = run.trace.kind != "program" and any(
+        is_twin = run.log.kind != "program" and any(
             type(other := _owner_of(run, held)) is Instance and other.cls is owner.cls
             for held in run.leaves_in(usage.held)
         )
@@ -127,7 +125,7 @@ def _forgotten(run: Run, usage: Usage, leaf: Leaf, owner: Owner) -> Owner | None
 
 def _is_untrained_head(usage: Usage, leaf: Leaf, part: Owner) -> bool:
     """People leave a backbone as it is, but not a random layer that comes after what they train."""
-    if usage.trace.kind != "program" or (isinstance(part, Instance) and part.pretrained):
+    if usage.log.kind != "program" or (isinstance(part, Instance) and part.pretrained):
         return False
     layers = (node for backward in usage.consumed for node in backward.came_from if node.is_layer)
     return any(node.live & usage.held and leaf.data in node.operands for node in layers)

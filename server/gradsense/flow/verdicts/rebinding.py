@@ -8,8 +8,8 @@ from gradsense.flow.run import Run
 
 def judge(run: Run) -> None:
     """Those whose `.grad` is read afterwards have been reported on the spot."""
-    for leaf, data, site, loop in run.trace.rebindings:
-        if data.leaf or leaf.bit & run.trace.explained or loop is None or type(site.node) is not ast.Name:
+    for leaf, data, site, loop in run.log.rebindings:
+        if data.leaf or leaf.bit & run.log.explained or loop is None or type(site.node) is not ast.Name:
             continue
         name = site.node.id
         if isinstance(loop, ast.For) and name in _names(loop.target):
@@ -22,7 +22,7 @@ def judge(run: Run) -> None:
             continue
         else:
             outlives_pass = len(leaf.site.loops) < len(site.loops) and leaf.data.name == name
-            steps = (event for event in run.trace.events if event.kind == "step" and event.leaves & leaf.bit)
+            steps = (event for event in run.log.events if event.kind == "step" and event.leaves & leaf.bit)
             is_fault = outlives_pass and any(
                 step.site.loops[: len(site.loops)] == site.loops for step in steps
             )

@@ -7,26 +7,26 @@ from typing import Literal
 from gradsense.facts.parameters import LayerInForward, UnregisteredLayers, UnregisteredTensor
 from gradsense.flow.graph import Leaf, union
 from gradsense.flow.library import fields
+from gradsense.flow.log import Attachment
 from gradsense.flow.places import Site, callee_name
 from gradsense.flow.reach import flatten, parameter_mask, parameters, submodules
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.trace import Attachment
 from gradsense.flow.values import Data, Instance, Map, Seq, Value
 from gradsense.flow.verdicts.usage import Usage, mentioned_elsewhere
 
 
 def judge(run: Run, usage: Usage) -> None:
-    trace = run.trace
-    for attachment in trace.attachments:
+    log = run.log
+    for attachment in log.attachments:
         module, value = attachment.module, attachment.value
         if type(module) is not Instance or module.cls is None or "parameters" in module.cls.members:
             continue
         if type(value) is Data and attachment.site.frame.is_initialiser:
-            trace.explained |= _plain_tensor(run, attachment, module, value, usage.neglected)
+            log.explained |= _plain_tensor(run, attachment, module, value, usage.neglected)
         elif isinstance(value, Seq | Map) and not attachment.site.frame.in_forward:
-            trace.explained |= _plain_container(run, attachment.site, module, value, usage.neglected)
-    trace.explained |= _built_in_forward(run, usage.neglected)
+            log.explained |= _plain_container(run, attachment.site, module, value, usage.neglected)
+    log.explained |= _built_in_forward(run, usage.neglected)
 
 
 def _name(site: Site) -> str:
@@ -39,7 +39,7 @@ def _plain_tensor(run: Run, attachment: Attachment, module: Instance, data: Data
         return 0
     if any(not write.site.frame.is_initialiser and write.site.recurs for write in data.writes):
         return 0
-    if run.trace.kind != "program":  # its users may fetch it for an optimizer of its own
+    if run.log.kind != "program":  # its users may fetch it for an optimizer of its own
         lists = (flatten(other) for other in module.attributes.values() if isinstance(other, Seq | Map))
         is_listed = any(type(item) is Data and item.leaf for items in lists for item in items)
         if is_listed or mentioned_elsewhere(run, site, attachment.attribute):
@@ -54,7 +54,7 @@ def _plain_container(run: Run, site: Site, module: Instance, container: Seq | Ma
     if type(written) is ast.List and len(written.elts) == len(members) == 1:
         return 0  # `self.teacher = [model]` is the usual way to hide one on purpose
     hidden = union(map(_fresh_weights, members)) & neglected & ~parameter_mask(module.root)
-    if run.trace.kind == "program":  # where we see that no optimizer fetches them
+    if run.log.kind == "program":  # where we see that no optimizer fetches them
         hidden |= (
             union(m.leaf.bit for m in members if type(m) is Data and m.leaf and m.made)
             & neglected
@@ -97,7 +97,7 @@ def _built_in_forward(run: Run, neglected: int) -> int:
         leaf for leaf in run.leaves_in(neglected) if leaf.site.frame.in_forward and leaf.kind == "parameter"
     ]
     times = Counter(leaf.site.node for leaf in made)
-    stored = [part for a in run.trace.attachments if a.site.frame.in_forward for part in flatten(a.value)]
+    stored = [part for a in run.log.attachments if a.site.frame.in_forward for part in flatten(a.value)]
     kept = union(map(_fresh_weights, stored))
     told = 0
     for leaf in made:

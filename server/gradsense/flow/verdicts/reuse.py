@@ -6,20 +6,20 @@ from typing import Literal
 
 from gradsense.facts.graph import DiscardedResult, GraphReused
 from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reaches, union
+from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import Site, nested, repeating_loop
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.trace import Backward, Store
 from gradsense.flow.verdicts.holders import before_handing_on, holder_expression, holding_store, use_in
 from gradsense.flow.verdicts.usage import Usage
 
 How = Literal["carried", "running-loss", "computed-once", "persistent-write", "uncleared"]
 
 
-def judge(run: Run, usage: Usage) -> set[Backward]:
+def judge(run: Run, usage: Usage) -> set[LoggedBackward]:
     """Returns the backwards whose other troubles follow from the reuse."""
-    told: set[Backward] = set()
-    for first, later in run.trace.revisits:
+    told: set[LoggedBackward] = set()
+    for first, later in run.log.revisits:
         if later in told or first.retains is None or not _certainly_meets(later, first):
             continue
         if run.is_guessing(first.site.guard + later.site.guard):
@@ -28,7 +28,7 @@ def judge(run: Run, usage: Usage) -> set[Backward]:
         repeats = depth is not None or first.site.node is later.site.node
         repeats &= not _trains_another_model(usage, first, later)
         for carrier, consumer in _frontier(later, first, depth):
-            if not carrier.live & ~run.trace.explained & ~(0 if carrier.sure else OPAQUE):
+            if not carrier.live & ~run.log.explained & ~(0 if carrier.sure else OPAQUE):
                 continue
             if repeats and not (
                 _belongs_to_another_optimizer(usage, first, later, carrier)
@@ -39,14 +39,14 @@ def judge(run: Run, usage: Usage) -> set[Backward]:
                 fact = _within_a_step(run, usage, first, later, carrier)
             if fact:
                 told.add(later)
-                run.trace.explained |= carrier.live
-                idle = next((site for node, site in run.trace.idle_detaches if node.may_be(carrier)), None)
+                run.log.explained |= carrier.live
+                idle = next((site for node, site in run.log.idle_detaches if node.may_be(carrier)), None)
                 run.facts.append(DiscardedResult(idle.span, "detach", later.site.span) if idle else fact)
                 break
     return told
 
 
-def _trains_another_model(usage: Usage, first: Backward, later: Backward) -> bool:
+def _trains_another_model(usage: Usage, first: LoggedBackward, later: LoggedBackward) -> bool:
     """The loop goes over models with an optimizer each, not over steps."""
     one, other = usage.next_optimizer.get(first), usage.next_optimizer.get(later)
     if one is None or other is None or first.site.node is not later.site.node:
@@ -54,7 +54,9 @@ def _trains_another_model(usage: Usage, first: Backward, later: Backward) -> boo
     return one is not other and other.site.time < first.site.time
 
 
-def _belongs_to_another_optimizer(usage: Usage, first: Backward, later: Backward, carrier: Node) -> bool:
+def _belongs_to_another_optimizer(
+    usage: Usage, first: LoggedBackward, later: LoggedBackward, carrier: Node
+) -> bool:
     """Several steps of one model use a tensor that another makes, and that they leave as it is."""
     optimizer = usage.next_optimizer.get(first)
     if optimizer is None or optimizer.held & carrier.live or not usage.held & carrier.live:
@@ -62,14 +64,14 @@ def _belongs_to_another_optimizer(usage: Usage, first: Backward, later: Backward
     return not first.retains and not usage.changed_between(carrier.live, first.site, later.site)
 
 
-def _is_solver(usage: Usage, first: Backward, later: Backward, carrier: Node) -> bool:
+def _is_solver(usage: Usage, first: LoggedBackward, later: LoggedBackward, carrier: Node) -> bool:
     """Derivatives of one graph are taken over and over, while nothing in it changes."""
     is_fixed = carrier.site is not None and len(carrier.site.loops) < len(first.site.loops)
     is_wanted = bool(first.wanted & carrier.live)
     return is_fixed and is_wanted and not usage.changed_between(carrier.live, first.site, later.site)
 
 
-def _certainly_meets(later: Backward, first: Backward) -> bool:
+def _certainly_meets(later: LoggedBackward, first: LoggedBackward) -> bool:
     """However the undecided branches go, given that both backwards happen."""
     return certainly_reaches(
         later.root,
@@ -79,7 +81,7 @@ def _certainly_meets(later: Backward, first: Backward) -> bool:
     )
 
 
-def _is_old(site: Site | None, first: Backward, later: Backward, depth: int | None) -> bool:
+def _is_old(site: Site | None, first: LoggedBackward, later: LoggedBackward, depth: int | None) -> bool:
     if site is None:
         return False
     if site.time <= first.site.time:
@@ -91,7 +93,7 @@ def _is_old(site: Site | None, first: Backward, later: Backward, depth: int | No
     return site.loops[: depth + 1] != later.site.loops[: depth + 1]
 
 
-def _frontier(later: Backward, first: Backward, depth: int | None) -> list[tuple[Node, Node]]:
+def _frontier(later: LoggedBackward, first: LoggedBackward, depth: int | None) -> list[tuple[Node, Node]]:
     """The old tensors by which `later` comes into the graph of `first`, each with what consumed it."""
     edges = []
     for node, consumer in later.came_from.items():
@@ -111,7 +113,13 @@ def _frontier(later: Backward, first: Backward, depth: int | None) -> list[tuple
 
 
 def _across_steps(
-    run: Run, usage: Usage, first: Backward, later: Backward, carrier: Node, consumer: Node, depth: int | None
+    run: Run,
+    usage: Usage,
+    first: LoggedBackward,
+    later: LoggedBackward,
+    carrier: Node,
+    consumer: Node,
+    depth: int | None,
 ) -> GraphReused | None:
     assert carrier.site is not None
     stepped = usage.changed_between(carrier.live, first.site, later.site)
@@ -151,7 +159,9 @@ def _across_steps(
     )
 
 
-def _how(first: Backward, carrier: Node, consumer: Node, store: Store | None, depth: int | None) -> How:
+def _how(
+    first: LoggedBackward, carrier: Node, consumer: Node, store: LoggedStore | None, depth: int | None
+) -> How:
     assert carrier.site is not None
     loop = first.site.loops[depth][0] if depth is not None else None
     if loop is not None and all(entry[0] != loop for entry in carrier.site.loops):
@@ -164,7 +174,7 @@ def _how(first: Backward, carrier: Node, consumer: Node, store: Store | None, de
     return "running-loss" if adds and store and (store.data.scalar or carrier is first.root) else "carried"
 
 
-def _needs_no_caller(how: How, carrier: Node, store: Store | None) -> bool:
+def _needs_no_caller(how: How, carrier: Node, store: LoggedStore | None) -> bool:
     """State that a module carries may be reset by code that we cannot see; its weights are not."""
     if how == "persistent-write" and store:
         return store.data.leaf is not None or (
@@ -178,11 +188,11 @@ def _needs_no_caller(how: How, carrier: Node, store: Store | None) -> bool:
 
 
 def _within_a_step(
-    run: Run, usage: Usage, first: Backward, later: Backward, carrier: Node
+    run: Run, usage: Usage, first: LoggedBackward, later: LoggedBackward, carrier: Node
 ) -> GraphReused | None:
     if first.retains or later.assumed or not nested(first.site.guard, later.site.guard):
         return None
-    names = [spelling(store.target) for store in run.trace.stores if store.node.may_be(carrier)]
+    names = [spelling(store.target) for store in run.log.stores if store.node.may_be(carrier)]
     # The first loss is followed by a step of something else: it was not meant to train this part.
     own_step = usage.changed_between(first.reached, first.site, later.site)
     bystander = None
@@ -197,7 +207,7 @@ def _within_a_step(
     )
 
 
-def _reruns_the_model(first: Backward, later: Backward, carrier: Node) -> bool:
+def _reruns_the_model(first: LoggedBackward, later: LoggedBackward, carrier: Node) -> bool:
     """The later loss has a forward pass of its own through the same weights, so this is its target."""
     fresh = [
         node for node in later.came_from if node.is_model and node.site and node.site.time > first.site.time
@@ -206,7 +216,7 @@ def _reruns_the_model(first: Backward, later: Backward, carrier: Node) -> bool:
     return not carrier.live & ~weights & ~OPAQUE and carrier.live > OPAQUE
 
 
-def _steps_only_others(run: Run, backward: Backward, carrier: Node) -> bool:
-    steps = (e for e in run.trace.events if e.kind == "step" and e.site.time > backward.site.time)
+def _steps_only_others(run: Run, backward: LoggedBackward, carrier: Node) -> bool:
+    steps = (e for e in run.log.events if e.kind == "step" and e.site.time > backward.site.time)
     stepped = union(step.leaves for step in steps if step.site.loops == backward.site.loops)
     return bool(stepped & backward.reached) and not stepped & carrier.live

@@ -24,7 +24,7 @@ def _swapped_optimizers(run: Run, usage: Usage) -> None:
     idle = [o for o, reached in fed.items() if not (reached & o.held or o.incomplete or o.held & OPAQUE)]
     for one, other in permutations(idle, 2):
         if fed[one] & other.held and fed[other] & one.held:
-            run.trace.explained |= one.held
+            run.log.explained |= one.held
             run.facts.append(
                 Unoptimized(one.site.span, "wrong-model", run.names_of(other.held), one.site.span)
             )
@@ -43,14 +43,14 @@ def _rebuilt_optimizers(run: Run, usage: Usage) -> None:
     Weights that are set by hand, as in federated learning, rightly start afresh.
     """
     earlier: dict[object, Instance] = {}
-    for optimizer in run.trace.optimizers:
+    for optimizer in run.log.optimizers:
         site = optimizer.site
         last, earlier[site.node] = earlier.get(site.node), optimizer
         if last is None or not optimizer.has_state:
             continue
         if not (same := last.held & optimizer.held) or same & usage.written:
             continue
-        steps = [e.site for e in run.trace.events if e.kind == "step" and e.optimizer is last]
+        steps = [e.site for e in run.log.events if e.kind == "step" and e.optimizer is last]
         is_single = len(steps) == 1 and steps[0].loops == last.site.loops and not last.site.guard
         if is_single and repeating_loop(last.site.loops, site.loops) is not None:
             run.facts.append(RebuiltOptimizer(site.span, optimizer.builtin, run.names_of(same)))

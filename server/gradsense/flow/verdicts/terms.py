@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gradsense.flow.graph import OPAQUE, CutPoint, Node, ancestors
 from gradsense.flow.library.operations import OPERATIONS, REDUCTIONS
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward
 from gradsense.flow.values import Data
 from gradsense.flow.verdicts.blame import ACCIDENT, DELIBERATE, FROZEN, Suspect, likeliest, report, suspects
 from gradsense.flow.verdicts.usage import Usage
@@ -15,8 +15,8 @@ SUMMING_UP = REDUCTIONS | {"cosine_similarity", "pairwise_distance"}
 LINEAR = SUMS | {"neg", "sum", "mean", "clone", "join", "squeeze", "unsqueeze", "view", "reshape", "copy"}
 
 
-def judge(run: Run, usage: Usage, backward: Backward) -> None:
-    useful = (usage.consumed.get(backward) or backward.reached) | run.trace.surrendered
+def judge(run: Run, usage: Usage, backward: LoggedBackward) -> None:
+    useful = (usage.consumed.get(backward) or backward.reached) | run.log.surrendered
     if useful & backward.reached:
         for term, averaged in _terms(backward.root, useful | OPAQUE):
             _judge_term(run, backward, term, averaged, useful)
@@ -34,7 +34,7 @@ def judge(run: Run, usage: Usage, backward: Backward) -> None:
         ):
             _judge_gradient(run, usage, backward, cut)
         elif cut.how.endswith(("-write", "-assign")) and cut.site.recurs and _is_drawn_to_train(cut):
-            run.trace.explained |= backward.reached & usage.written
+            run.log.explained |= backward.reached & usage.written
             report(run, Suspect(cut, cut.source, ""), "path", cut.lost, backward.site)
         elif cut.hidden_by or cut.target:
             _judge_rebuilt_value(run, usage, backward, cut)
@@ -94,15 +94,15 @@ def _is_reduced(term: Node, before_the_cut: bool = True) -> bool:
     return any(node.op in SUMMING_UP or node.reduces for node in ancestors(term, follow))
 
 
-def _judge_term(run: Run, backward: Backward, term: Node, averaged: bool, useful: int) -> None:
+def _judge_term(run: Run, backward: LoggedBackward, term: Node, averaged: bool, useful: int) -> None:
     lost = useful & (backward.reached | ~OPAQUE)
     found = [s for s in suspects(term, lost) if s.rank != FROZEN and s.aside != "target"]
     if any(
-        s.cut.explained or (s.rank == ACCIDENT and s.cut.lost & run.trace.explained & ~backward.reached)
+        s.cut.explained or (s.rank == ACCIDENT and s.cut.lost & run.log.explained & ~backward.reached)
         for s in found
     ):
         return  # with that cut mended the term trains, and its other factors may well be constants
-    if run.trace.kind == "program" and backward.reached > OPAQUE:
+    if run.log.kind == "program" and backward.reached > OPAQUE:
         found = [s for s in found if s.cut.lost > OPAQUE]  # beside known weights, the unknown is data
     found = [s for s in found if s.cut.lost & backward.reached & ~OPAQUE] or found  # the others are anchors
     this_step = backward.site.loops
@@ -135,7 +135,7 @@ def _is_spent(cut: CutPoint) -> bool:
     return cut.how == "detach" and any(backward.root is cut.source for backward in cut.source.passes)
 
 
-def _only_centres(suspect: Suspect, backward: Backward) -> bool:
+def _only_centres(suspect: Suspect, backward: LoggedBackward) -> bool:
     source = suspect.cut.source
     return source in backward.came_from or any(parent in backward.came_from for parent in source.parents)
 
@@ -163,9 +163,9 @@ def _weighs(node: Node, gradient: CutPoint) -> bool:
 INDIRECT = frozenset({"cut", "no-grad", "unknown", "target", "selector", "log_prob"})
 
 
-def _judge_sample(run: Run, backward: Backward, cut: CutPoint) -> None:
+def _judge_sample(run: Run, backward: LoggedBackward, cut: CutPoint) -> None:
     """A sample feeds a model whose loss trains the sampler too, and nothing makes up for the cut."""
-    scores = [node for node in run.trace.scores if node.cuts & cut.bit]
+    scores = [node for node in run.log.scores if node.cuts & cut.bit]
     added = set(
         ancestors(backward.root, lambda child, parent: parent in _carrying(child) and _is_plain_factor(child))
     )
@@ -185,7 +185,7 @@ def _is_plain_factor(node: Node) -> bool:
     )
 
 
-def _judge_gradient(run: Run, usage: Usage, backward: Backward, cut: CutPoint) -> None:
+def _judge_gradient(run: Run, usage: Usage, backward: LoggedBackward, cut: CutPoint) -> None:
     inner = cut.backward
     if (
         inner is None
@@ -207,16 +207,14 @@ def _judge_gradient(run: Run, usage: Usage, backward: Backward, cut: CutPoint) -
 
 def _is_marked_gradient(run: Run, cut: CutPoint) -> bool:
     """`x.grad.requires_grad = True`, as against a new input that is made from a gradient."""
-    return any(
-        leaf.site is cut.hidden_by and leaf.data.optional for leaf in run.leaves_in(run.trace.rewrapped)
-    )
+    return any(leaf.site is cut.hidden_by and leaf.data.optional for leaf in run.leaves_in(run.log.rewrapped))
 
 
-def _is_used_again(run: Run, backward: Backward) -> bool:
-    return any(first is backward for first, _ in run.trace.revisits)
+def _is_used_again(run: Run, backward: LoggedBackward) -> bool:
+    return any(first is backward for first, _ in run.log.revisits)
 
 
-def _judge_rebuilt_value(run: Run, usage: Usage, backward: Backward, cut: CutPoint) -> None:
+def _judge_rebuilt_value(run: Run, usage: Usage, backward: LoggedBackward, cut: CutPoint) -> None:
     """A value is moved into a new tensor which is then trained on, as if it still had its history."""
     marked = cut.hidden_by is not None and any(
         leaf.site is cut.hidden_by and not leaf.bit & usage.cared_for

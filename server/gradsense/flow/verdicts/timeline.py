@@ -5,19 +5,19 @@ from functools import cache
 from gradsense.facts.timeline import Event, EventKind, Timeline
 from gradsense.findings import Span
 from gradsense.flow.graph import OPAQUE, union
+from gradsense.flow.log import LoggedEvent
 from gradsense.flow.places import Site, callee_name
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Happening
 from gradsense.flow.verdicts.usage import Usage
 
 
 def export(run: Run, usage: Usage) -> Timeline | None:
-    trace = run.trace
-    if trace.hidden_loop or not any(event.kind in ("backward", "step") for event in trace.events):
+    log = run.log
+    if log.hidden_loop or not any(event.kind in ("backward", "step") for event in log.events):
         return None
     known = usage.involved & ~_doubtful(run, usage)
     leaves = list(run.leaves_in(known))
-    optimizers = {optimizer: number for number, optimizer in enumerate(trace.optimizers)}
+    optimizers = {optimizer: number for number, optimizer in enumerate(log.optimizers)}
 
     @cache
     def renumbered(mask: int) -> int:
@@ -36,7 +36,7 @@ def export(run: Run, usage: Usage) -> Timeline | None:
         for kind, site, mask, optimizer, scaled, _ in _happenings(run, known)
         if mask & known
     ]
-    whole = trace.kind == "program" and trace.complete and not trace.surrendered & usage.reached & ~usage.held
+    whole = log.kind == "program" and log.complete and not log.surrendered & usage.reached & ~usage.held
     return Timeline(events, [leaf.name for leaf in leaves], whole)
 
 
@@ -50,12 +50,12 @@ def _blamed(kind: EventKind, site: Site) -> Span:
 
 def _doubtful(run: Run, usage: Usage) -> int:
     """The leaves whose story we do not know in full, or have told already."""
-    trace = run.trace
-    shared = union(a.perhaps_held & b.held for a in trace.optimizers for b in trace.optimizers if a is not b)
-    claimed = usage.held | trace.presumed_steps | (0 if trace.optimizers else trace.asked)
-    elsewhere = (trace.escaped | (usage.presumed if usage.reached & OPAQUE else 0)) & ~usage.reached
+    log = run.log
+    shared = union(a.perhaps_held & b.held for a in log.optimizers for b in log.optimizers if a is not b)
+    claimed = usage.held | log.presumed_steps | (0 if log.optimizers else log.asked)
+    elsewhere = (log.escaped | (usage.presumed if usage.reached & OPAQUE else 0)) & ~usage.reached
     return (
-        trace.explained
+        log.explained
         | _only_scheduled(run, usage)
         | shared
         | (usage.presumed & ~claimed)
@@ -66,22 +66,22 @@ def _doubtful(run: Run, usage: Usage) -> int:
 
 def _only_scheduled(run: Run, usage: Usage) -> int:
     """A model that is never run, and is given an optimizer only to plot a schedule."""
-    trace = run.trace
-    if trace.kind != "program" or usage.reached & ~usage.held & ~usage.presumed & ~trace.asked:
+    log = run.log
+    if log.kind != "program" or usage.reached & ~usage.held & ~usage.presumed & ~log.asked:
         return 0
-    computed = union(s.node.live for s in trace.stores if s.data.is_tensor or s.site.loops)
+    computed = union(s.node.live for s in log.stores if s.data.is_tensor or s.site.loops)
     used = computed | usage.reached | union(cut.lost for cut in run.cuts if cut.how not in ("frozen", "copy"))
-    return union(optimizer.held for optimizer in trace.optimizers if not optimizer.held & used)
+    return union(optimizer.held for optimizer in log.optimizers if not optimizer.held & used)
 
 
-def _happenings(run: Run, known: int) -> list[Happening]:
+def _happenings(run: Run, known: int) -> list[LoggedEvent]:
     found = [
-        Happening("forward", store.site, store.node.live)
-        for store in run.trace.stores
+        LoggedEvent("forward", store.site, store.node.live)
+        for store in run.log.stores
         if store.how in ("variable", "attribute") and store.data.scalar and not store.site.frame.in_forward
     ]
-    for event in run.trace.events:
+    for event in run.log.events:
         # Where a step has nothing left that we know, its backward would seem to serve no purpose.
         is_blank = event.kind == "step" and not event.leaves & known
-        found.append(Happening("unknown", event.site, known) if is_blank else event)
+        found.append(LoggedEvent("unknown", event.site, known) if is_blank else event)
     return sorted(found, key=lambda event: event.site.time)

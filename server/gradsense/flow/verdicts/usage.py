@@ -4,9 +4,9 @@ import re
 from collections import deque
 
 from gradsense.flow.graph import OPAQUE, union
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import Frame, Site
 from gradsense.flow.run import Run
-from gradsense.flow.trace import Backward
 from gradsense.flow.values import Data, Instance, Value
 
 CONSUMING = ("step", "update", "read", "unknown")
@@ -15,36 +15,36 @@ MOST_ATTRIBUTE_HOPS = 4
 
 class Usage:
     def __init__(self, run: Run) -> None:
-        trace = self.trace = run.trace
-        self.held = union(optimizer.held for optimizer in trace.optimizers)
-        self.perhaps_held = union(optimizer.perhaps_held for optimizer in trace.optimizers)
-        self.reached = union(backward.reached for backward in trace.backwards if backward.accumulates)
-        self.stepped = union(event.leaves for event in trace.events if event.kind in ("step", "update"))
-        lost = union(cut.lost for backward in trace.backwards for cut in run.cuts_in(backward.root.cuts))
-        touched = union(event.leaves for event in trace.events if event.kind not in ("unknown", "rescale"))
-        self.involved = self.held | lost | touched | union(backward.reached for backward in trace.backwards)
+        log = self.log = run.log
+        self.held = union(optimizer.held for optimizer in log.optimizers)
+        self.perhaps_held = union(optimizer.perhaps_held for optimizer in log.optimizers)
+        self.reached = union(backward.reached for backward in log.backwards if backward.accumulates)
+        self.stepped = union(event.leaves for event in log.events if event.kind in ("step", "update"))
+        lost = union(cut.lost for backward in log.backwards for cut in run.cuts_in(backward.root.cuts))
+        touched = union(event.leaves for event in log.events if event.kind not in ("unknown", "rescale"))
+        self.involved = self.held | lost | touched | union(backward.reached for backward in log.backwards)
         self.leaves = list(run.leaves_in(self.involved))
         self.presumed = union(leaf.bit for leaf in self.leaves if leaf.kind == "presumed") | OPAQUE
         self.written = union(leaf.bit for leaf in self.leaves if leaf.written)
         self.inputs = union(leaf.bit for leaf in self.leaves if leaf.kind == "input")
-        self.cared_for = self.held | trace.asked | trace.surrendered
+        self.cared_for = self.held | log.asked | log.surrendered
         # Leaves set on top of a computed value, whose gradient nobody looks at.
         self.phantom = ~self.cared_for & union(
             leaf.bit for leaf in self.leaves if leaf.rewraps and (leaf.kind == "tensor" or leaf.site.recurs)
         )
-        self.next_optimizer: dict[Backward, Instance] = {}
+        self.next_optimizer: dict[LoggedBackward, Instance] = {}
         self.consumed = self._consumed()
 
     @property
     def neglected(self) -> int:
         """Leaves that get a gradient which nothing looks at, for no reason told so far."""
-        return self.reached & ~(self.cared_for | self.trace.explained | self.phantom | self.inputs)
+        return self.reached & ~(self.cared_for | self.log.explained | self.phantom | self.inputs)
 
-    def _consumed(self) -> dict[Backward, int]:
+    def _consumed(self) -> dict[LoggedBackward, int]:
         """For each backward, the leaves whose gradient is put to use before it is cleared."""
-        consumed: dict[Backward, int] = {}
+        consumed: dict[LoggedBackward, int] = {}
         upcoming, optimizer = 0, None
-        for event in reversed(self.trace.events):
+        for event in reversed(self.log.events):
             if event.kind in CONSUMING:
                 upcoming |= event.leaves
                 optimizer = event.optimizer if event.kind == "step" else optimizer
@@ -59,7 +59,7 @@ class Usage:
     def changed_between(self, leaves: int, first: Site, second: Site) -> int:
         return leaves & union(
             event.leaves
-            for event in self.trace.events
+            for event in self.log.events
             if event.kind in ("step", "update") and first.time < event.site.time < second.time
         )
 
@@ -88,6 +88,6 @@ def mentioned_elsewhere(run: Run, site: Site, attribute: str) -> bool:
     source = site.frame.source
     for match in re.finditer(rf"\.{re.escape(attribute)}\b", source.bare_text):
         line = source.bare_text.count("\n", 0, match.start()) + 1
-        if not any(n.lineno <= line <= (n.end_lineno or 0) for n in run.trace.entered):
+        if not any(n.lineno <= line <= (n.end_lineno or 0) for n in run.log.entered):
             return True
     return False

@@ -9,7 +9,7 @@ from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import callers, later_reads
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import calls, need, only, path, reads, receiver
-from gradsense.rules.loop.ledger import Ledger
+from gradsense.rules.loop.ledger import Chains
 from gradsense.rules.loop.statements import CLIPS, optimizer_text, statement_of
 from gradsense.rules.loop.waste import modulus
 from gradsense.rules.rule import Rule
@@ -22,10 +22,10 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
     rare = {
         e.loops: set(e.guard) for e in timeline.events if e.kind == "step" and e.guard and modulus(context, e)
     }
-    scaled, plain, unscaled, stepped = Ledger(), Ledger(), Ledger(), Ledger()
+    scaled, plain, unscaled, stepped = Chains(), Chains(), Chains(), Chains()
     found: dict[tuple[str, Span], tuple[Event, Event]] = {}
 
-    def note(fault: str, ledger: Ledger, event: Event) -> bool:
+    def note(fault: str, ledger: Chains, event: Event) -> bool:
         # A step under `if i % n == 0` is sure to be skipped at times, and its update with it.
         is_skipped = fault == "twice" and rare.get(event.loops, set()) > set(event.guard)
         chains = [

@@ -20,7 +20,7 @@ from gradsense.rules.editing.syntax import (
     writes,
 )
 from gradsense.rules.editing.tensors import is_parameter
-from gradsense.rules.editing.writes import Write, combined, read_write
+from gradsense.rules.editing.writes import WriteStatement, combined, read_write
 
 ADVICE = (
     "pass the computed weight to the operation, as in `F.linear(x, weight)` or "
@@ -33,7 +33,7 @@ def use_directly(code: Code, statement: ast.stmt) -> Fix | None:
     return _pass_to_users(code, statement) or _replace_attribute(code, statement)
 
 
-def _computed(code: Code, write: Write) -> ast.expr:
+def _computed(code: Code, write: WriteStatement) -> ast.expr:
     value = need(write.value)
     while True:
         if isinstance(value, ast.Attribute) and value.attr == "data":
@@ -44,7 +44,7 @@ def _computed(code: Code, write: Write) -> ast.expr:
             return value
 
 
-def new_value(patch: Patch, write: Write) -> str:
+def new_value(patch: Patch, write: WriteStatement) -> str:
     """What a statement makes of its tensor, as an expression that keeps every history."""
     statement = write.statement
     for alias in reversed(list(walk(statement, ast.Attribute))):
@@ -68,7 +68,7 @@ def no_grad_around(code: Code, statement: ast.stmt) -> ast.With | None:
 
 
 @optional
-def _writes_with(code: Code, statement: ast.stmt, layer: str) -> Write:
+def _writes_with(code: Code, statement: ast.stmt, layer: str) -> WriteStatement:
     """The statement as a write to another tensor of the same layer."""
     write = read_write(statement)
     need(write.value and path(shaped(write.target, ast.Attribute).value) == layer)
@@ -139,7 +139,7 @@ def _replace_attribute(code: Code, statement: ast.stmt) -> Fix:
     if isinstance(statement, ast.Expr) and callee(statement.value) == "setattr":
         call = shaped(statement.value, ast.Call)
         owner, field, value = need(call.args if len(call.args) == 3 else None)
-        patch.put(value, patch.text(_computed(code, Write(statement, owner, value))))
+        patch.put(value, patch.text(_computed(code, WriteStatement(statement, owner, value))))
         patch.insert_before(statement, f"delattr({patch.text(owner)}, {patch.text(field)})")
     else:
         write = read_write(statement)

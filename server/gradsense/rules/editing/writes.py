@@ -50,27 +50,27 @@ _INPLACE_POSITIONS = {
 }
 
 
-class Write(NamedTuple):
+class WriteStatement(NamedTuple):
     statement: ast.stmt
     target: ast.expr  # the tensor, without any index or `.data`
     value: ast.expr | None  # what replaces all of it, if that is what the statement does
 
 
-def read_write(statement: ast.stmt) -> Write:
+def read_write(statement: ast.stmt) -> WriteStatement:
     if bound := assignment(statement):
         written, value = bound
     elif isinstance(statement, ast.AugAssign):
-        return Write(statement, tensor_of(statement.target), None)
+        return WriteStatement(statement, tensor_of(statement.target), None)
     else:
         call = shaped(shaped(statement, ast.Expr).value, ast.Call)
         written = receiver(call)
         while is_in_place(callee(written)):
             written = receiver(written)
         if callee(call) not in ("copy_", "set_") or not call.args:
-            return Write(statement, tensor_of(written), None)
+            return WriteStatement(statement, tensor_of(written), None)
         value = call.args[0]
     whole = not isinstance(written, ast.Subscript) or _takes_all(written.slice)
-    return Write(statement, tensor_of(written), value if whole else None)
+    return WriteStatement(statement, tensor_of(written), value if whole else None)
 
 
 def tensor_of(written: ast.expr) -> ast.expr:

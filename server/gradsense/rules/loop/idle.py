@@ -9,7 +9,7 @@ from gradsense.findings import Span
 from gradsense.rules.context import Context
 from gradsense.rules.editing.patch import optional
 from gradsense.rules.editing.syntax import calls, writes
-from gradsense.rules.loop.ledger import Ledger, contradicts, touched
+from gradsense.rules.loop.ledger import Chains, contradicts, touched
 from gradsense.rules.loop.statements import loss_before
 
 
@@ -23,7 +23,7 @@ class Idle(NamedTuple):
 
 
 def idle_steps(timeline: Timeline, context: Context) -> list[Idle]:
-    gradients = Ledger()
+    gradients = Chains()
     places: dict[tuple[Span, int | None], list[int]] = {}
     busy = set()
     for index, event in enumerate(timeline.events):

@@ -55,7 +55,7 @@ class Chain(NamedTuple):
         return leaves
 
 
-class Ledger:
+class Chains:
     def __init__(self) -> None:
         self._chains: dict[object, Chain] = {}
 

@@ -10,7 +10,7 @@ from gradsense.rules.editing.dataflow import later_reads, sources
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import argument, calls, need, receiver
 from gradsense.rules.editing.tensors import is_infinite
-from gradsense.rules.loop.ledger import Ledger, contradicts, names_of, touched
+from gradsense.rules.loop.ledger import Chains, contradicts, names_of, touched
 from gradsense.rules.loop.statements import CLIPS, optimizer_text, statement_of
 from gradsense.rules.loop.waste import modulus
 from gradsense.rules.rule import Rule
@@ -22,7 +22,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
     yield from _on_partial_sums(timeline, context)
     astray = {finding.span: finding for finding in _on_other_parameters(timeline, context)}
     yield from astray.values()
-    unused, scaled = Ledger(), Ledger()
+    unused, scaled = Chains(), Chains()
     idle: dict[Span, int] = {}
     working: set[Span] = set()
     for index, event in enumerate(timeline.events):
@@ -56,7 +56,7 @@ def _nearest_step(events: Iterable[Event], clip: Event) -> Event | None:
 
 def _on_partial_sums(timeline: Timeline, context: Context) -> Iterator[Finding]:
     """A clip in every iteration, where the step comes only every few."""
-    clipped = Ledger()
+    clipped = Chains()
     seen: set[Span] = set()
     for event in timeline.events:
         if event.kind == "clip" and event.site not in seen:

@@ -18,7 +18,7 @@ from gradsense.rules.editing.syntax import (
     writes,
 )
 from gradsense.rules.editing.tensors import end_of_step
-from gradsense.rules.loop.ledger import Chain, Ledger, names_of, stepped_leaves, touched
+from gradsense.rules.loop.ledger import Chain, Chains, names_of, stepped_leaves, touched
 from gradsense.rules.loop.statements import (
     closure_of,
     optimizer_text,
@@ -115,7 +115,7 @@ def _stale_uses(timeline: Timeline) -> Iterator[Chain]:
     """Chains of backward, use, backward, use, with no clear after the first backward."""
     logging = _logging_reads(timeline)
     stepped = stepped_leaves(timeline)
-    fresh, used, stale = Ledger(), Ledger(), Ledger()
+    fresh, used, stale = Chains(), Chains(), Chains()
     recent: list[Span] = []  # the backward calls since any step
     for event in timeline.events:
         if event.kind in ("clear", "assign", "unknown"):

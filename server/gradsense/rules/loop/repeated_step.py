@@ -7,13 +7,13 @@ from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import shaped
-from gradsense.rules.loop.ledger import Ledger, names_of
+from gradsense.rules.loop.ledger import Chains, names_of
 from gradsense.rules.loop.statements import optimizer_text, statement_of
 from gradsense.rules.rule import Rule
 
 
 def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    fresh, used = Ledger(), Ledger()
+    fresh, used = Chains(), Chains()
     for event in timeline.events:
         if event.kind == "step":
             for chain in used.extended(event):

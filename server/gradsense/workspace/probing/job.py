@@ -12,7 +12,7 @@ from gradsense.probe import report as live
 from gradsense.probe.run import ignore
 from gradsense.source.text import Source
 from gradsense.workspace.probing import wording
-from gradsense.workspace.report import Report
+from gradsense.workspace.report import CheckReport
 from gradsense.workspace.workspace import Workspace
 
 
@@ -37,7 +37,7 @@ class Job(NamedTuple):
     ranks: int | None = None  # run it under torchrun, in so many processes
 
 
-class Listener(NamedTuple):
+class JobListener(NamedTuple):
     on_progress: Callable[[str], None] = ignore
     on_output: Callable[[str], None] = ignore  # the program's own; called on another thread
     on_findings: Callable[[list[Finding]], None] = ignore  # all that the run has shown so far
@@ -47,7 +47,7 @@ class Listener(NamedTuple):
 class Outcome(NamedTuple):
     job: Job
     workspace: Workspace  # holds the texts that were probed
-    checked: Report  # both witnesses' findings, one for each fault
+    checked: CheckReport  # both witnesses' findings, one for each fault
     live: Sequence[Finding]  # the run's own
     report: live.Report
     unreached: Sequence[Span] = ()  # backward and step sites that the run did not come to

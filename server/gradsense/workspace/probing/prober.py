@@ -13,9 +13,9 @@ from gradsense.rules.judge import judge
 from gradsense.source.editing import share_a_line
 from gradsense.workspace.cache import cache_folder
 from gradsense.workspace.probing import planning, wording
-from gradsense.workspace.probing.job import Job, Listener, Outcome
+from gradsense.workspace.probing.job import Job, JobListener, Outcome
 from gradsense.workspace.probing.merging import merge
-from gradsense.workspace.report import Problem, Report
+from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Options, Workspace
 
 _ORDERLY = ("finished", "stopped", "timeout")
@@ -29,7 +29,7 @@ class Prober:
         self._launcher = Launcher(os.path.join(cache_folder(), "probe"), spare_seconds)
         self._options = options
 
-    def probe(self, job: Job, listener: Listener | None = None) -> Outcome:
+    def probe(self, job: Job, listener: JobListener | None = None) -> Outcome:
         """Blocks until the run is over. Raises ProbeError if it cannot be started."""
         job = job._replace(folder=job.folder or os.path.dirname(job.path) or os.getcwd())
         workspace = Workspace(self._options).variant(job.sources.values())
@@ -37,7 +37,7 @@ class Prober:
             launch = planning.plan(job, workspace)
             workspace.python = launch.python
             entries = planning.entry_files(job)
-            report = self._launcher.run(launch, _observer(job, workspace, listener or Listener()))
+            report = self._launcher.run(launch, _observer(job, workspace, listener or JobListener()))
             return assess(job, workspace, entries, report)
         finally:
             workspace.shut_down()
@@ -58,14 +58,14 @@ def assess(job: Job, workspace: Workspace, entries: Sequence[str], report: live.
         workspace.open(workspace.source(path))
     findings = merge((finding for finding in static.findings if finding.span.path in files), seen)
     problems = [*static.problems, *(Problem(job.path or job.module, failure) for failure in failures)]
-    checked = workspace.filtered(Report(files, findings, problems, static.digests))
+    checked = workspace.filtered(CheckReport(files, findings, problems, static.digests))
     if report.may_be_autograd and any(finding.severity == "error" for finding in checked.findings):
         report = report._replace(ending="autograd-error", failure="")  # reading the code explains it
     unreached = _unreached(workspace, entries, report) if report.ending in _ORDERLY and not job.model else ()
     return Outcome(job, workspace, checked, _wanted(workspace, seen), report, tuple(unreached))
 
 
-def _observer(job: Job, workspace: Workspace, listener: Listener) -> Observer:
+def _observer(job: Job, workspace: Workspace, listener: JobListener) -> Observer:
     def where(path: str, line: int | None) -> str:
         return wording.place(path, line, job.folder, workspace.source)
 
@@ -79,7 +79,7 @@ def _observer(job: Job, workspace: Workspace, listener: Listener) -> Observer:
 
 
 def _wanted(workspace: Workspace, findings: Sequence[Finding]) -> list[Finding]:
-    return list(workspace.filtered(Report([], findings, [], {})).findings)
+    return list(workspace.filtered(CheckReport([], findings, [], {})).findings)
 
 
 def _worth_reading(paths: Iterable[str], workspace: Workspace) -> list[str]:

@@ -9,7 +9,7 @@ from gradsense.source.editing import compatible
 from gradsense.source.text import Source
 from gradsense.workspace import fixing
 from gradsense.workspace.gate import Candidate
-from gradsense.workspace.probing.job import Listener, Outcome
+from gradsense.workspace.probing.job import JobListener, Outcome
 from gradsense.workspace.probing.prober import Prober
 from gradsense.workspace.probing.verifying import Verification, lost_gradients, verify
 
@@ -31,7 +31,7 @@ class Repair(NamedTuple):
     attempts: Sequence[Attempt]
 
 
-def repair(prober: Prober, outcome: Outcome, listener: Listener) -> Repair:
+def repair(prober: Prober, outcome: Outcome, listener: JobListener) -> Repair:
     """Unsafe fixes are kept only if another run shows no harm. Safe ones follow them."""
     search = _Search(prober, outcome, listener)
     current = outcome
@@ -49,7 +49,7 @@ def repair(prober: Prober, outcome: Outcome, listener: Listener) -> Repair:
 
 
 class _Search:
-    def __init__(self, prober: Prober, first: Outcome, listener: Listener) -> None:
+    def __init__(self, prober: Prober, first: Outcome, listener: JobListener) -> None:
         self._prober = prober
         self._first = first
         self._listener = listener

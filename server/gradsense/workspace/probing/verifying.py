@@ -11,7 +11,7 @@ from gradsense.probe.report import Report
 from gradsense.source.editing import Revision, last_line, moved, share_a_line, within_one_cell
 from gradsense.workspace.gate import Candidate, refusals
 from gradsense.workspace.probing import wording
-from gradsense.workspace.probing.job import Listener, Outcome
+from gradsense.workspace.probing.job import JobListener, Outcome
 from gradsense.workspace.probing.prober import Prober
 from gradsense.workspace.rehearsal import CUTS, MEANT_TO_FREEZE, persisting
 
@@ -43,7 +43,7 @@ class Verification(NamedTuple):
 
 
 def verify(
-    prober: Prober, before: Outcome, candidates: Sequence[Candidate], listener: Listener | None = None
+    prober: Prober, before: Outcome, candidates: Sequence[Candidate], listener: JobListener | None = None
 ) -> Verification:
     """The fixes must not overlap. Nothing is written."""
     edits = [edit for _, fix in candidates for edit in fix.edits]

@@ -17,7 +17,7 @@ from gradsense.workspace.probing.prober import assess
 from gradsense.workspace.workspace import Workspace
 
 
-class Observation:
+class InProcessProbe:
     """Records from `start` to `finish`. It stops nothing and redirects nothing."""
 
     def __init__(self) -> None:

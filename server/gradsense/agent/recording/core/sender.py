@@ -1,0 +1,68 @@
+"""Sends facts to the listener, once each."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any, Union
+
+from . import syntax
+from .listener import Json, Listener
+from .sites import CallSite
+
+Place = Union[CallSite, ast.AST, None]
+
+
+class FactMessage:
+    """Mirrors one class of `gradsense.facts`. Its fields are given by name."""
+
+    def __init__(self, kind: str, site: Place, measured: str = "", /, **fields: Any) -> None:
+        self.kind, self.site, self.measured, self.fields = kind, site, measured, fields
+
+    def as_json(self) -> Json:
+        fields = {name: plain(value) for name, value in {"site": self.site, **self.fields}.items()}
+        return {"fact": self.kind, "fields": fields, "measured": self.measured}
+
+
+class FactSender:
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._sent: set[tuple[str, ast.AST, object]] = set()
+        self.kinds: dict[str, FactMessage] = {}  # the latest of each
+
+    def send(self, fact: FactMessage | None) -> bool:
+        """False if there is no fact, or none of the user's code to put it on."""
+        if fact is None or fact.site is None:
+            return False
+        key = (
+            fact.kind,
+            fact.site.node if isinstance(fact.site, CallSite) else fact.site,
+            fact.fields.get("owner"),
+        )
+        if key not in self._sent:
+            self._sent.add(key)
+            self.kinds[fact.kind] = fact
+            self._listener.fact(fact.as_json())
+        return True
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, (CallSite, ast.AST)):
+        return span(value)
+    return list(value) if isinstance(value, tuple) else value
+
+
+def span(place: Place) -> Json | None:
+    if place is None:
+        return None
+    return place.span if isinstance(place, CallSite) else syntax.span(place)
+
+
+def listing(names: Sequence[str], otherwise: str = "the parameters") -> str:
+    if len(names) > 3:
+        return f"{names[0]}, {names[1]} and {len(names) - 2} more"
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else next(iter(names), otherwise)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" + ("" if number == 1 else "s")

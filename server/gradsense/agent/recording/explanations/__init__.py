@@ -1,0 +1,1 @@
+"""Finds the cause of what only a run can show, such as an exception from autograd."""

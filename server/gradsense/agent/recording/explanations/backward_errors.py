@@ -1,0 +1,175 @@
+"""Why a backward raised."""
+
+from __future__ import annotations
+
+import ast
+
+import torch
+from torch import Tensor
+
+from ..core import syntax, valueflow
+from ..core.passes import Pass
+from ..core.recording import Recording
+from ..core.sender import FactMessage, Place
+from ..core.sites import CallSite
+from ..core.tracebacks import FREED, MODIFIED, is_about_resources, raised_at
+from ..hooks.checkpoints import Checkpoints
+from ..hooks.cuts import CutRecord, Cuts
+from ..hooks.derivatives import Derivatives
+from ..hooks.freezes import Freezes
+from ..hooks.function_backwards import FunctionBackwards
+from ..hooks.graph_nodes import NodeHooks
+from . import blame
+from .missing_derivatives import MissingDerivatives
+from .overwritten import Overwritten
+from .reuse import Reuse
+
+
+class BackwardErrors:
+    def __init__(
+        self,
+        run: Recording,
+        cuts: Cuts,
+        freezes: Freezes,
+        absences: MissingDerivatives,
+        derivatives: Derivatives,
+        overwritten: Overwritten,
+        reuse: Reuse,
+        functions: FunctionBackwards,
+        checkpoints: Checkpoints,
+    ) -> None:
+        self._run, self._cuts, self._freezes, self._absences = run, cuts, freezes, absences
+        self._derivatives, self._overwritten = derivatives, overwritten
+        self._reuse, self._functions, self._checkpoints = reuse, functions, checkpoints
+
+    def explain(self, current: Pass, error: Exception, watch: NodeHooks | None) -> None:
+        run, text = self._run, str(error)
+        if run.has_diagnosed(error, since=current.visit.clock):
+            return  # it began in a Function, or in a backward within this one
+        if "does not require grad and does not have a grad_fn" in text:
+            fact = self._functions.grad_off(current) if current.nested else self._no_graph(current)
+        elif "differentiated Tensor" in text:
+            fact = self._unused(current)
+        elif FREED in text:
+            fact = self._derivatives.constant_in(current) or self._reuse.freed(current) or self._captured()
+        elif MODIFIED in text:
+            fact = self._modified(current, text)
+        else:
+            fact = self._functions.rejected(text) or self._other(current, error, watch)
+        run.diagnose(error, fact)
+
+    def _other(self, current: Pass, error: Exception, watch: NodeHooks | None) -> FactMessage | None:
+        run, text = self._run, str(error)
+        if not isinstance(error, RuntimeError) or is_about_resources(error):
+            return None
+        site: Place = raised_at(run.locator, error)  # in a hook
+        if "torch.utils.checkpoint" in text and "already unpacked" not in text:
+            site = self._checkpoints.latest
+        elif text.startswith("hook "):
+            site = next(iter(valueflow.mentions_anywhere(run.locator.user_files, ".register_hook")), None)
+        site = site or _failing(current, text, watch) or current.site
+        return FactMessage("AutogradError", site, message=text.partition("\n")[0])
+
+    def _captured(self) -> FactMessage:
+        message = "a reentrant checkpoint frees the graph of any tensor that is not a direct argument"
+        return FactMessage("AutogradError", self._checkpoints.capturing, message=message)
+
+    def _unused(self, current: Pass) -> FactMessage | None:
+        reached = {id(variable) for variable in current.graph.variables}
+        inputs = [tensor for tensor in current.inputs if isinstance(tensor, Tensor)]
+        absent = [t for t in inputs if not t.requires_grad] or [
+            t for t in inputs if id(t) not in reached and t.grad_fn not in current.graph.stamps
+        ]
+        return self._absences.unused(current, absent[0]) if absent and current.site else None
+
+    def _modified(self, current: Pass, text: str) -> FactMessage | None:
+        offender = self._overwritten.offender(current, text)
+        if offender is None:
+            return None
+        node, tensor = offender
+        fact = self._overwritten.explain(current, node, tensor, text)
+        if fact.fields["how"] == "backward":
+            return self._derivatives.constant_in(current) or fact
+        if fact.fields["how"] == "step" and self._reuse.is_from_earlier_iteration(current, node):
+            return self._reuse.fact(
+                current, node, "the old graph had saved weights that a step has changed since"
+            )
+        return (self._reuse.left_in_a_buffer(current, node) if fact.fields["how"] == "step" else None) or fact
+
+    def _no_graph(self, current: Pass) -> FactMessage | None:
+        run, measured = self._run, "the output had no graph"
+        if (
+            torch.is_inference_mode_enabled() and run.thread.switch is not None
+        ):  # `enable_grad` does not lift it
+            return run.thread.switch.fact(measured, backward=current.site)
+        outputs = [output for output in current.outputs if not output.requires_grad]
+        for leaf in run.registry.leaves:
+            owner = leaf.note.tensor
+            if owner is not None and owner.is_leaf and any(owner.grad is output for output in outputs):
+                return FactMessage(
+                    "ConstantGradient", leaf.last_backward, measured, sink=current.site, raises=True
+                )
+        cut = blame.likeliest(self._cuts.among(current.taint | current.terms))
+        rebinding = self._absences.latest_rebinding()
+        if rebinding is not None:
+            return rebinding
+        if cut is not None and not self._is_down_to_a_freeze(current, cut):
+            cost = "loss" if current.accumulates else "derivative"
+            return blame.whole_loss(run, cut, current.site, cost, measured)
+        inputs = [tensor for tensor in current.inputs if isinstance(tensor, Tensor)]
+        if inputs and current.site:
+            return self._absences.unused(current, inputs[0])
+        return self._nothing_to_train(current, measured)
+
+    def _is_down_to_a_freeze(self, current: Pass, cut: CutRecord) -> bool:
+        """A critic's loss on a detached sample, while the critic is frozen."""
+        frozen = [record for record in self._run.registry.optimizers if record.is_frozen]
+        has_worked = cut.alive and cut.sink is current.site
+        return any(has_worked or (record is self._run.last_cleared and not record.steps) for record in frozen)
+
+    def _nothing_to_train(self, current: Pass, measured: str) -> FactMessage | None:
+        run = self._run
+        if "IneffectiveFlag" in run.sender.kinds:
+            return run.sender.kinds["IneffectiveFlag"]
+        held = [leaf for record in run.registry.optimizers for leaf in record.leaves]
+        idle = [
+            leaf
+            for leaf in held or run.registry.leaves
+            if not getattr(leaf.note.tensor, "requires_grad", True)
+        ]
+        frozen = [leaf for leaf in idle if leaf.frozen_at]
+        made = next((leaf.note.made for leaf in idle if leaf.note.made), None)
+        site = (self._freezes.latest or frozen[-1].frozen_at) if frozen else made
+        node = (
+            site.node
+            if site
+            else next((_given_to(h.site) for h in run.registry.optimizers if h.site and idle), None)
+        )
+        if node is None:
+            return None
+        names = run.registry.names(frozen or idle) or list(
+            map(syntax.name_of, syntax.targets(syntax.statement(node)))
+        )
+        return FactMessage(
+            "NothingToTrain", node, measured, names=names, frozen=bool(frozen), backward=current.site
+        )
+
+
+def _given_to(optimizer: CallSite) -> ast.AST | None:
+    """What was last assigned to the first variable in `SGD([w])`."""
+    lists = syntax.within(optimizer.node, ast.List)
+    store = valueflow.last_assignment(lists[0].elts[0]) if lists and lists[0].elts else None
+    return store.value if store else None
+
+
+def _failing(current: Pass, text: str, watch: NodeHooks | None) -> CallSite | None:
+    """The forward line of the node that an error speaks of, or else of the one whose turn it was."""
+    stamps = current.graph.stamps
+    for node, stamp in stamps.items():
+        name = type(node).__name__
+        if name in text or f"derivative for '{stamp.operation}" in text or name == "NotImplemented":
+            return stamp.site
+    waiting = (
+        [node for node in current.needed_nodes() if node not in watch.queued] if watch and watch.whole else []
+    )
+    return stamps[max(waiting, key=lambda node: node._sequence_nr())].site if waiting else None

@@ -1,0 +1,274 @@
+"""Graphs that stay alive from one iteration to the next, and the variable that holds them."""
+
+from __future__ import annotations
+
+import ast
+import weakref
+from bisect import bisect
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
+from typing import Any
+
+from torch import Tensor, nn
+
+from ..core import graphs, optable, syntax, valueflow, variables
+from ..core.calls import OperationCall
+from ..core.graphs import Graph, Stamp, Visit
+from ..core.leaves import LeafRecord
+from ..core.passes import Pass
+from ..core.recording import Recording
+from ..core.sender import FactMessage
+from ..core.sites import CallSite, outwards
+from ..core.variables import is_a
+
+_ENOUGH = 4  # graphs in one holder
+_SCANS = 6  # for each place
+_TRACKED = _ENOUGH << _SCANS
+_LONG_WINDOW = 16
+_LOOKS = (6, 24)  # steps
+_CANDIDATES = 200
+
+
+class Retention:
+    def __init__(self, run: Recording) -> None:
+        self._run = run
+        self._alive: dict[CallSite | None, list[weakref.ref[Visit]]] = {}
+        self._differentiable: dict[
+            CallSite | None, set[LeafRecord]
+        ] = {}  # one for each call with `create_graph`
+        self._scans: Counter[object] = Counter()
+        self._runs: Counter[object] = Counter()  # of each operation, since the last backward
+        self._suspects: dict[object, tuple[FactMessage, list[Stamp]]] = {}
+        # For a suspect in training mode, the step until which its backward may yet come.
+        self._due: dict[object, int] = {}
+
+    def finished(self, current: Pass, frame: FrameType) -> None:
+        self._runs.clear()
+        self._look_beside(frame)
+        earlier = self._alive.get(current.site, [])
+        self._alive[current.site] = alive = [visit for visit in earlier[-_TRACKED:] if visit() is not None]
+        alive.append(weakref.ref(current.visit))
+        if current.creates_graph and len(self._differentiable.get(current.site, ())) < _TRACKED:
+            self._differentiable.setdefault(current.site, set()).update(current.leaves[:1])
+        scans = self._scans.get(current.site, 0)
+        if len(alive) <= _ENOUGH << scans or scans >= _SCANS or "GraphReused" in self._run.sender.kinds:
+            return
+        stepping = bool(self._run.registry.optimizers) and len(alive) < _LONG_WINDOW
+
+        def count(graph: Graph) -> int:  # within one accumulation window, nothing piles up for long
+            return len({m.visit.steps if stepping else m.visit.clock for m in graph.marks.values()})
+
+        visits = filter(None, (reference() for reference in alive))
+        if len({visit.steps if stepping else visit.clock for visit in visits}) > _ENOUGH:
+            self._scans[current.site] += 1
+            for fact, _ in self._search(outwards(frame), count, _ENOUGH):
+                self._run.sender.send(fact)
+
+    def _look_beside(self, frame: FrameType) -> None:
+        """Twice, early on: statistics and logs whose growing graphs the backward calls never touch."""
+        run = self._run
+        if run.steps not in _LOOKS or self._scans["beside", run.steps]:
+            return
+        self._scans["beside", run.steps] = 1
+        for fact, graph in self._search(outwards(frame), _forward_passes, _ENOUGH):
+            tops = [stamp for node, stamp in graph.stamps.items() if graph.consumers[node] is None]
+            own = [stamp for stamp in graph.stamps.values() if stamp.stack == tops[-1].stack]
+            if len({bisect(run.recent_steps, stamp.clock) for stamp in own}) >= _ENOUGH:  # unlike a rollout
+                self._suspects.setdefault(fact.site, (fact, own))
+
+    def graph_built(self, call: OperationCall) -> None:
+        """An operation has made a node. If it keeps doing so with no backward, see what holds the graphs."""
+        runs = self._runs[call.stack] = self._runs.get(call.stack, 0) + 1
+        if runs < _ENOUGH or runs & (runs - 1):
+            return
+        place = call.stack[-2:]
+        frames = list(outwards(call.frame))
+        inside = [index for index, frame in enumerate(frames) if frame.f_code.co_name == "_call_impl"]
+        model = variables.local_variables(frames[inside[-1]]).get("self") if inside else None
+        if not is_a(model, nn.Module):
+            return
+        is_training = vars(model).get("training", True)
+        # In training mode only the length of the loop says that this is an evaluation.
+        key, enough = (place, is_training), 2 * _ENOUGH if is_training else _ENOUGH
+        if runs < enough or self._scans[key, runs] >= 2 or key in self._suspects:
+            return
+        self._scans[key, runs] += 1
+
+        def repeats(graph: Graph) -> int:  # unlike the features of one call, which repeats its layers
+            stamps = graph.stamps.values()
+            return len(
+                {s.clock for s in stamps if s.stack == call.stack and s.clock > self._run.last_backward}
+            )
+
+        count = repeats if is_training else _forward_passes
+        for fact, graph in self._search(frames[inside[-1] :], count, enough - 1)[:1]:
+            fact.fields["evaluation"] = True
+            self._suspects[key] = fact, list(set(graph.stamps.values()))
+            if is_training:
+                self._due[key] = self._run.steps + _ENOUGH
+
+    def facts(self, complete: bool) -> Iterator[FactMessage]:
+        """These graphs were retained for nothing if no backward ever came."""
+        for key, (fact, stamps) in self._suspects.items():
+            if not complete and self._run.steps < self._due.get(key, 0):
+                continue
+            if not any(s.differentiated for s in stamps) and "IneffectiveMode" not in self._run.sender.kinds:
+                yield fact
+        for site, leaves in self._differentiable.items():
+            gradients = [getattr(leaf.note.tensor, "grad", None) for leaf in leaves]
+            held = sum(gradient is not None and gradient.grad_fn is not None for gradient in gradients)
+            if held >= _ENOUGH - 1:
+                measured = f"the graphs of {held} calls were still alive, each on a gradient that it made"
+                yield FactMessage("GraphRetained", site, measured, how="state", name=".grad")
+
+    def _search(
+        self, frames: Iterable[FrameType], count: Callable[[Graph], int], enough: int
+    ) -> list[tuple[FactMessage, Graph]]:
+        found: dict[object, tuple[FactMessage, Graph]] = {}
+        candidates = [
+            (name, value, _with_graphs(value)) for name, value in variables.held(frames, self._run.locator)
+        ]
+        # A sum is a better answer than the dictionary that holds it, and an inner list than an outer one.
+        candidates = [
+            c for c in candidates if c[2] and (len(c[2]) > 2 or not c[0].endswith("]") or _is_sum(c[2][0]))
+        ]
+        candidates.sort(key=lambda c: (not is_a(c[1], Tensor), -len(c[0])))
+        claimed: set[Any] = set()
+        for name, value, members in candidates[:_CANDIDATES]:
+            if count is _forward_passes and graphs.stamp_of(members[-1].grad_fn).differentiated:
+                continue
+            graph = Graph(member.grad_fn for member in members if member.grad_fn not in claimed)
+            graphs_held = count(graph)
+            if graphs_held >= enough:
+                fact = self.stored(members[-1], None if is_a(value, Tensor) else name)
+                fact.measured = f"`{name}` held the graphs of {graphs_held} iterations"
+                found.setdefault(fact.site, (fact, graph))
+                claimed.update(graph.stamps)
+        return list(found.values())
+
+    def stored(self, tensor: Tensor, container: str | None = None) -> FactMessage:
+        stamp = graphs.stamp_of(tensor.grad_fn)
+        if not stamp.stack:
+            return FactMessage("GraphRetained", None)
+        store, name = valueflow.storing_statement(stamp.stack)
+        if container is not None:
+            how = "container"
+            store, name = self._filling(container, store, name)
+        else:
+            if stamp.in_place:
+                store, name = stamp.stack[0].statement, syntax.name_of(syntax.receiver(stamp.stack[0].node))
+            how = "sum" if _is_sum(tensor) and _adds_to_itself(store, name) else "state"
+        for inner, caller in zip(stamp.stack, stamp.stack[1:2]):
+            if _feeds_a_meter(caller, inner):
+                # A meter is for numbers: the mistake is in what it was fed.
+                store, name, how = caller.statement, syntax.name_of(syntax.receiver(caller.node)), "sum"
+        value = _stored_value(store, name)
+        return FactMessage(
+            "GraphRetained", store, how=how, name=name, value=value, scalar=tensor.numel() == 1
+        )
+
+    def _filling(self, container: str, store: ast.AST, name: str) -> tuple[ast.AST, str]:
+        """The statement that fills `container`, where following the value did not lead to it."""
+        key = _last_name(container)
+        if _last_name(name) == key:
+            return store, name
+        files = self._run.locator.user_files
+        fillings = [
+            call
+            for mention in (
+                *valueflow.mentions_anywhere(files, key),
+                *valueflow.mentions_anywhere(files, "." + key),
+            )
+            if (call := syntax.enclosing(mention, ast.Call))
+            and syntax.called(call) in valueflow.STORING_METHODS
+            if mention in ast.walk(call.func)
+        ]
+        if not fillings:
+            return store, name
+        item = container[container.rindex(key) :]  # `history['dev']`, where several lists share a name
+        call = max(fillings, key=lambda call: ast.unparse(syntax.receiver(call)).endswith(item))
+        return syntax.statement(call), syntax.name_of(syntax.receiver(call))
+
+
+def _with_graphs(value: Any) -> list[Tensor]:
+    members = [value] if is_a(value, Tensor) else variables.contents(value, Tensor)
+    return [member for member in members if graphs.node_of(member) is not None]
+
+
+def _feeds_a_meter(caller: CallSite, inner: CallSite) -> bool:
+    """It calls a method, for no result, that does arithmetic on what it is given and on nothing else."""
+    method, call = syntax.scope(inner.node), caller.node
+    if not isinstance(method, ast.FunctionDef) or not isinstance(call, ast.Call):
+        return False
+    if not isinstance(call.func, ast.Attribute) or call.func.attr != method.name:
+        return False
+    own, *given = [argument.arg for argument in method.args.args] or [""]
+    computed = {name.id for name in syntax.within(method, ast.Name) if isinstance(name.ctx, ast.Store)}
+    read = {name.id for name in syntax.within(inner.statement, ast.Name)}
+    runs_a_part = any(
+        syntax.name_of(syntax.receiver(made)) == own for made in syntax.within(inner.statement, ast.Call)
+    )
+    is_fed = bool(given) and computed.isdisjoint(read) and not runs_a_part
+    return is_fed and isinstance(syntax.parent(call), ast.Expr)
+
+
+def _is_sum(tensor: Tensor) -> bool:
+    return graphs.stamp_of(tensor.grad_fn).operation in optable.ADDING
+
+
+def _last_name(expression: str) -> str:
+    while expression.endswith("]"):
+        expression = expression[: expression.rindex("[")]
+    return expression.rpartition(".")[2]
+
+
+def _adds_to_itself(store: ast.AST, name: str) -> bool:
+    value = getattr(store, "value", None)
+    operands = (value.left, value.right) if isinstance(value, ast.BinOp) else ()
+    return isinstance(store, ast.AugAssign) or name in map(syntax.name_of, operands)
+
+
+def _stored_value(store: ast.AST, name: str) -> ast.AST | None:
+    value = getattr(store, "value", None)
+    if isinstance(store, ast.Expr):
+        value = value.args[0] if isinstance(value, ast.Call) and value.args else None
+    elif isinstance(store, ast.Assign) and isinstance(value, ast.BinOp) and _adds_to_itself(store, name):
+        value = value.right if syntax.name_of(value.left) == name else value.left
+    is_several = isinstance(value, (ast.Tuple, ast.List, ast.Dict)) or len(syntax.targets(store)) > 1
+    return None if is_several else value
+
+
+def _forward_passes(graph: Graph) -> int:
+    """How often the statement that made the held values has run, in a graph that no backward has seen."""
+    tops = [
+        graph.stamps[node] for node, user in graph.consumers.items() if user is None and node in graph.stamps
+    ]
+    if not tops or any(stamp.differentiated for stamp in tops):
+        return 0
+    top = tops[-1]
+    if len(tops) > 1 and top.stack and _is_local_to_forward(*valueflow.storing_statement(top.stack)):
+        return 0  # the outputs of each layer in one pass
+    if len(tops) == 1 and any(map(_is_in_loop_of_forward, top.stack)):
+        return 0  # one deep pass
+    is_chain = (
+        len(tops) == 1
+        and top.site is not None
+        and top.site.operation == top.operation
+        and not _is_stacked(top)
+    )
+    return len({stamp for stamp in (graph.stamps.values() if is_chain else tops) if stamp.stack == top.stack})
+
+
+def _is_local_to_forward(store: ast.AST, name: str) -> bool:
+    return getattr(syntax.scope(store), "name", "") == "forward" and name.isidentifier()
+
+
+def _is_in_loop_of_forward(site: CallSite) -> bool:
+    return site.function == "forward" and syntax.enclosing(site.node, ast.For, ast.While) is not None
+
+
+def _is_stacked(stamp: Stamp) -> bool:
+    """Blocks of one class in a Sequential repeat a statement within a single pass."""
+    is_in_forward = bool(stamp.stack) and stamp.stack[0].function == "forward"
+    return is_in_forward and not stamp.in_place and "." not in valueflow.storing_statement(stamp.stack)[1]

@@ -1,0 +1,1 @@
+"""Turns the records into plain data for the host."""

@@ -1,0 +1,191 @@
+"""The run as a `gradsense.trace.Trace`, in plain data."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+
+from ..core import syntax
+from ..core.leaves import WRAPPED, LeafRecord, ModuleRecord, OptimizerRecord
+from ..core.listener import Json
+from ..core.recording import Recording
+from ..core.sender import Place, span
+from ..core.sites import CallSite
+from ..explanations import blame
+from ..measurements import statuses
+from ..measurements.health import SETTLED
+from ..measurements.losses import Loss, Losses, TermRecord
+from ..measurements.terms import Key
+from .flow_table import layers_in_use
+
+_HOW = {
+    "gradient": "constant-gradient",
+    "inner": "constant-gradient",
+    "hidden": "hidden-input",
+    "checkpoint": "hidden-input",
+    "dropped": "none-returned",
+}
+_PARALLEL = ("DistributedDataParallel", "DataParallel")
+_MOST_LOOSE = 200
+
+
+class LiveExport:
+    def __init__(self, run: Recording, losses: Losses) -> None:
+        self._run, self._losses = run, losses
+        layers = layers_in_use(run)
+        loose = {
+            leaf.key: leaf for leaf in list(run.registry.leaves) if leaf.layer is None and _is_trained(leaf)
+        }
+        leaves = [*(leaf for own in layers.values() for leaf in own), *list(loose.values())[:_MOST_LOOSE]]
+        self._numbers = {leaf: number for number, leaf in enumerate(leaves)}
+        # `self` names a model only within its own methods.
+        models = {
+            layer.root: layer.root.type if layer.root.label == "self" else layer.root.label
+            for layer in layers
+        }
+        self._names = _short_names({**models, **{leaf: leaf.key for leaf in leaves if leaf.layer is None}})  # type: ignore[dict-item]
+        self._stops: dict[tuple[Place, str], Json] = {}
+        self._optimizers: dict[object, Json] = {}
+
+    def as_json(self) -> Json:
+        merged: dict[object, tuple[CallSite, Loss]] = {}  # of callers with the same terms, the busiest
+        for (site, *_), loss in list(self._losses.by_caller.items()):
+            reached = frozenset(leaf for term in list(loss.terms.values()) for leaf in list(term.reached))
+            key = site, frozenset(loss.terms), reached, frozenset(h.site for h in list(loss.stepped_by))
+            is_replaced = reached and reached.isdisjoint(self._numbers)  # by a later model of the same name
+            if loss.terms and not is_replaced and (key not in merged or merged[key][1].calls < loss.calls):
+                merged[key] = site, loss
+        backwards = [self._backward(site, loss) for site, loss in merged.values()]
+        return {
+            "parameters": list(map(self._parameter, self._numbers)),
+            "optimizers": list(self._optimizers.values()),
+            "stops": list(self._stops.values()),
+            "backwards": backwards,
+        }
+
+    def _parameter(self, leaf: LeafRecord) -> Json:
+        reason, site = statuses.disuse(leaf)
+        model, module = (self._names[leaf.layer.root], _path(leaf.layer)) if leaf.layer else ("", "")
+        return {
+            "model": model,
+            "module": module,
+            "name": self._names.get(leaf, leaf.key),
+            "disuse": reason,
+            "disuse_site": span(site),
+        }
+
+    def _backward(self, site: CallSite, loss: Loss) -> Json:
+        optimizers = dict.fromkeys(
+            self._optimizer(h) for h in list(loss.stepped_by) if self._numbered(h.leaves)
+        )
+        terms = [self._term(site, key, term) for key, term in list(loss.terms.items())]
+        return {"site": span(site), "terms": terms, "optimizers": list(optimizers)}
+
+    def _optimizer(self, record: OptimizerRecord) -> int:
+        key = record.site, record.leaves
+        if key not in self._optimizers:
+            self._optimizers[key] = {"name": _name_of(record), "parameters": self._numbered(record.leaves)}
+        return list(self._optimizers).index(key)
+
+    def _numbered(self, leaves: frozenset[LeafRecord] | set[LeafRecord]) -> list[int]:
+        return sorted(self._numbers[leaf] for leaf in list(leaves) if leaf in self._numbers)
+
+    def _stop(self, place: Place, how: str, leaves: set[LeafRecord]) -> int:
+        if (place, how) not in self._stops:
+            self._stops[place, how] = {"site": span(place), "how": how, "behind": self._numbered(leaves)}
+        return list(self._stops).index((place, how))
+
+    def _term(self, backward: CallSite, key: Key, term: TermRecord) -> Json:
+        stops: dict[LeafRecord, dict[int, None]] = {}
+        zeroed: set[LeafRecord] = set()
+        for cut in term.stops:
+            place, how = (cut.switch.node(), "no-grad") if cut.switch else blame.as_written(cut)
+            number = self._stop(place, _HOW.get(how, how), cut.leaves)
+            zeroed |= cut.leaves if cut.passes_zeros else set()
+            for leaf in list(cut.leaves):
+                stops.setdefault(leaf, {})[number] = None
+        for leaf in term.passed_over - term.reached.keys():
+            stops.setdefault(leaf, {})[self._stop(backward, "inputs", term.passed_over)] = None
+        states = {leaf: _state(leaf, term, leaf in zeroed) for leaf in list(term.reached)}
+        sound = {leaf.layer for leaf, state in states.items() if state == "reaches"}
+        arrivals = []
+        for leaf in (
+            leaf for leaf in self._numbers if leaf in states or leaf in stops or leaf in term.frozen
+        ):
+            state = states.get(leaf) or ("frozen" if leaf in term.frozen else "stopped")
+            if state == "reaches" and key[0] in leaf.dead_terms:
+                state = "negligible"  # which shows even where the term cannot be measured
+            elif state == "negligible" and leaf.layer in sound and statuses.may_be_redundant(leaf):
+                state = "reaches"
+            samples = term.reached.get(leaf, []) if state != "stopped" else []
+            history = [{"step": step, "norm": _number(norm)} for step, norm, _ in samples]
+            arrivals.append(
+                {
+                    "parameter": self._numbers[leaf],
+                    "state": state,
+                    "stops": list(stops.get(leaf, ())),
+                    "frozen_at": span(leaf.frozen_at) if state == "frozen" else None,
+                    "norm": history[-1]["norm"] if history else None,
+                    "history": history,
+                }
+            )
+        reason = (
+            f"no norms, as a second backward could change the run: {term.unmeasured}"
+            if term.unmeasured
+            else ""
+        )
+        return {
+            "name": key[0],
+            "site": span(key[1]),
+            "arrivals": arrivals,
+            "weight": float(f"{term.weight:.7g}") if math.isfinite(term.weight) else None,
+            "constant": term.is_constant,
+            "basis": {"kind": "observed", "reason": "" if term.is_constant else reason},
+        }
+
+
+def _state(leaf: LeafRecord, term: TermRecord, is_zeroed: bool) -> str:
+    """One idle batch proves nothing, and nor does the first step of what starts at zero."""
+    history = term.reached[leaf]
+    if history and is_zeroed and not any(sample.norm for sample in history):
+        return "stopped"  # as by `round`, which keeps the graph
+    if leaf.health.is_waking and not leaf.blamed and (not history or history[-1].norm):
+        return "reaches"
+    if history and all(sample.is_faint for sample in history[-SETTLED:]):
+        return "negligible"
+    is_gone = leaf.health.has_stopped or leaf.health.is_always_faint
+    return "negligible" if is_gone and (history[-1].is_faint if history else leaf.blamed) else "reaches"
+
+
+def _name_of(record: OptimizerRecord) -> str:
+    made = record.site.calls(record.type) if record.site else []
+    assigned = syntax.targets(syntax.parent(made[0])) if made else []
+    return syntax.name_of(assigned[0]).removeprefix("self.") if len(assigned) == 1 else record.type
+
+
+def _number(norm: float) -> float | str:
+    """JSON has no NaN or infinity."""
+    return norm if math.isfinite(norm) else str(norm)
+
+
+def _is_trained(leaf: LeafRecord) -> bool:
+    return bool(leaf.key and (leaf.optimizers or leaf.updated or (leaf.is_parameter and leaf.reached)))
+
+
+def _path(layer: ModuleRecord) -> str:
+    parts = [part for part in layer.path.split(".") if part not in WRAPPED]
+    return ".".join(parts[1:] if layer.root.type in _PARALLEL else parts)
+
+
+def _short_names(labels: dict[object, str]) -> dict[object, str]:
+    """`actor` for `agent.actor` or `self.actor`, where that tells it apart. Homonyms are numbered."""
+    short = {key: re.sub(r"^(\w+\.)+", "", label) for key, label in labels.items()}
+    counts = Counter(short.values())
+    seen: Counter[str] = Counter()
+    names = {}
+    for key, name in short.items():
+        name = labels[key] if counts[name] > 1 else name
+        seen[name] += 1
+        names[key] = name if seen[name] == 1 else f"{name}#{seen[name]}"
+    return names

@@ -1,0 +1,1 @@
+"""Attaches to torch, and notes what the program does there."""

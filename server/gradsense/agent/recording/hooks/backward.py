@@ -1,0 +1,198 @@
+"""Stands around the autograd engine: looks at each graph before its backward, and at the gradients after."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..core import graphs, tensors
+from ..core.graphs import Stamp
+from ..core.leaves import LeafRecord
+from ..core.notes import SCALED
+from ..core.passes import Pass
+from ..core.recording import Recording
+from ..core.sender import FactMessage, span
+from ..explanations import undetached
+from ..explanations.backward_errors import BackwardErrors
+from ..explanations.missing_derivatives import MissingDerivatives
+from ..explanations.overwritten import Overwritten
+from ..explanations.retention import Retention
+from ..explanations.reuse import Reuse
+from ..explanations.routes import LostRoutes
+from ..explanations.starvation import Starvation
+from ..measurements.losses import Losses, Sampling
+from ..measurements.naming import Naming
+from ..measurements.numerics import Numerics
+from .checkpoints import Checkpoints
+from .derivatives import Derivatives
+from .graph_nodes import NodeHooks
+from .modules import ModuleHooks
+from .steps import Steps
+
+
+class Inspectors(NamedTuple):
+    """The observers that have a part in each backward."""
+
+    naming: Naming
+    modules: ModuleHooks
+    steps: Steps
+    checkpoints: Checkpoints
+    starvation: Starvation
+    routes: LostRoutes
+    derivatives: Derivatives
+    absences: MissingDerivatives
+    overwritten: Overwritten
+    reuse: Reuse
+    retention: Retention
+    numerics: Numerics
+    failures: BackwardErrors
+    losses: Losses
+
+
+class BackwardHook:
+    def __init__(
+        self, run: Recording, inspectors: Inspectors, on_loss: Sequence[Callable[[Pass], None]]
+    ) -> None:
+        """`on_loss` are called before each `backward`, as opposed to `autograd.grad`."""
+        self._run, self._by, self._on_loss = run, inspectors, on_loss
+        # What the backward calls within this one have met, as in a checkpoint.
+        self._inner_leaves: list[LeafRecord] = []
+        self._inner_taint = 0
+
+    def install(self) -> None:
+        self._run.around(torch.autograd, "_engine_run_backward", self._engine)
+
+    def _engine(self, original: Any, frame: FrameType, roots: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = self._run
+        nested = run.thread.invocation is not None or torch._C._current_graph_task_id() != -1
+        current: Pass | None = None
+        watch: NodeHooks | None = None
+        sampling: Sampling | None = None
+        pending: list[FactMessage] = []
+        self._by.steps.recover(frame)
+        with run.shield():
+            if not tensors.in_transform():
+                current = Pass(run, frame, roots, args, kwargs, nested)
+                pending = [] if nested else self._before(current, frame)
+                if current.accumulates and not nested:
+                    sampling = self._by.losses.starting(current, frame)
+                watch = self._by.numerics.watch(current, is_spoiled=bool(pending))
+        try:
+            results = original(roots, *args, **kwargs)
+        except Exception as error:
+            with run.shield():
+                if current is not None:
+                    self._by.failures.explain(current, error, watch)
+            raise
+        finally:
+            if watch is not None:
+                watch.remove()
+            if sampling is not None and sampling.taps is not None:
+                sampling.taps.remove()
+        with run.shield():
+            if current is not None:
+                if sampling is not None:
+                    self._by.losses.finished(current, sampling)
+                self._after(current, watch, results, frame)
+            for fact in pending:
+                run.sender.send(fact)
+        if not nested:
+            self._announce(frame, current)
+        return results
+
+    def _before(self, current: Pass, frame: FrameType) -> list[FactMessage]:
+        """Returns what is a fact only if the backward goes on to succeed."""
+        run = self._run
+        run.running_at = current.site
+        leaves = current.leaves
+        if not run.backwards or not all(leaf.key for leaf in leaves):
+            self._by.naming.ensure(leaves, frame, anyway=not run.backwards)
+        self._by.naming.note_modes()
+        self._by.modules.check_flags()
+        self._by.checkpoints.check_bindings()
+        self._by.derivatives.starting(current)
+        if current.accumulates and not run.timeline.dirty.isdisjoint(leaves):
+            run.timeline.reconcile(current.site, leaves)
+        for observer in self._on_loss if current.accumulates else ():
+            observer(current)
+        reused = self._by.reuse.silent(current) if current.accumulates else None
+        silent = self._by.overwritten.silent(current)
+        return [reused] if reused else silent
+
+    def _after(self, current: Pass, watch: NodeHooks | None, results: Any, frame: FrameType) -> None:
+        run = self._run
+        leaves = current.leaves
+        if current.accumulates:
+            variables, gradients = current.variables, list(map(_gradient, leaves, current.variables))
+            self._accumulated(current, leaves, gradients)
+        else:
+            asked = [(v, g) for v, g in zip(current.inputs, results) if isinstance(v, Tensor)]
+            variables, gradients = [v for v, _ in asked], [g for _, g in asked]
+        if watch is not None:
+            self._by.numerics.judge(current, watch, variables, gradients)
+        elif current.accumulates:
+            for leaf in leaves:
+                leaf.nonzero = True  # known already, or beyond measuring, which must not count as starved
+        if current.recomputed:
+            self._inner_taint |= current.taint | current.terms
+            return
+        if run.thread.invocation is not None:
+            run.thread.invocation.differentiated += run.leaves(current.graph.variables)
+        if current.nested:
+            return
+        current.taint, self._inner_taint = current.taint | self._inner_taint & ~current.terms, 0
+        if not current.accumulates:
+            self._by.derivatives.returned(current, results)
+            self._by.absences.returned(current, results)
+        elif watch is not None and watch.thorough:
+            for fact in undetached.facts(run, current.graph):
+                run.sender.send(fact)
+        self._by.starvation.reached(current)
+        self._by.routes.reached(current)
+        current.graph.mark(current.visit)
+        if current.accumulates:
+            self._by.retention.finished(current, frame)
+
+    def _accumulated(self, current: Pass, leaves: list[LeafRecord], gradients: list[Any]) -> None:
+        run = self._run
+        site, now = run.running_at, run.clock
+        for leaf, variable in zip(leaves, current.variables):
+            if not leaf.reached:
+                leaf.describe(variable)
+                leaf.first_used = current.graph.user_of(variable).clock
+            leaf.reached += 1
+            leaf.last_backward, leaf.last_reached = site, now
+        given = [leaf for leaf, gradient in zip(leaves, gradients) if gradient is not None or leaf.is_sharded]
+        if current.nested:
+            self._inner_leaves += [leaf for leaf in given if leaf.is_parameter or leaf.optimizers]
+            return
+        if current.creates_graph:
+            nodes = (gradient.grad_fn for gradient in gradients if gradient is not None)
+            graphs.stamp_new(nodes, Stamp(current.visit.stack, "backward", run.tick()))
+        run.timeline.add(
+            "backward", current.site, given + self._inner_leaves, scaled=bool(current.taint & SCALED)
+        )
+        self._inner_leaves = []
+
+    def _announce(self, frame: FrameType, current: Pass | None) -> None:
+        run, where = self._run, None
+        with run.shield():
+            site = current.site if current else run.locator.innermost(frame)
+            run.backwards += 1
+            run.last_backward = run.previous_at[site] = run.tick()
+            run.first_backward = run.first_backward or run.last_backward
+            if site is not None:
+                run.backward_sites[site] += 1
+            where = span(site)
+        with run.pause():
+            run.listener.backward(where)
+
+
+def _gradient(leaf: LeafRecord, variable: Tensor) -> Tensor | None:
+    """FSDP2 has moved it from the gathered parameter to the shard."""
+    owner = leaf.note.tensor if leaf.is_sharded else None
+    return (variable if owner is None else owner).grad

@@ -1,0 +1,209 @@
+"""Records every place that cuts the graph, and follows the values that come from it.
+
+Nearly all cuts are harmless. `starvation` decides which of them cost a gradient.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from torch import Tensor, nn
+
+from ..core import graphs, optable, syntax, valueflow
+from ..core.calls import OperationCall
+from ..core.leaves import LeafRecord, OptimizerRecord
+from ..core.notes import FIRST_FREE_BIT, SHARED
+from ..core.recording import Recording, Schedule
+from ..core.sites import CallSite, Stack
+
+if TYPE_CHECKING:
+    from ..core.sender import FactMessage
+    from .modes import Switch
+
+_MAX_LEAVES = 20000
+
+
+class CutRecord:
+    source: CallSite | None = None
+    sink: CallSite | None = None  # the backward that its value reached
+    hidden_by: CallSite | None = None
+    target: CallSite | None = None
+    switch: Switch | None = None
+    read: CallSite | None = None  # for a gradient: the `.grad` that it came through
+    fact: FactMessage | None = None  # for a kind that has a fact of its own
+
+    follows = 0  # the cuts that its source was computed from
+    alive = 0  # backward calls in which its value shaped the gradient
+    dead = 0  # backward calls in which it was a constant term
+    deadened = 0  # those in which it was the likeliest cause of that
+    beside = 0  # backward calls that went round it, to leaves upstream of it
+    before_step_of: OptimizerRecord | None = None  # the optimizer that stepped after that backward
+    into_leaves = False  # its value has become the weights of something, such as a teacher
+    of_activation = False
+    listed: bool | None = None  # a constructor was given a list
+    passes_zeros = False  # the graph goes on, but the gradient is zero or None
+    is_mistake = False  # nobody cuts this way on purpose
+    steers = False  # its value decides a branch of a forward pass, or a size
+    continuous = False  # a sample that could have had a pathwise gradient
+    scored = False  # a sample whose log-probability was taken
+    revived: LeafRecord | None = None  # a leaf that is made of its value
+
+    def __init__(self, site: CallSite, how: str, bit: int) -> None:
+        self.site, self.how, self.bit = site, how, bit
+        self.kind = how.partition(" ")[0]  # what follows tells apart several at one place
+        self.computed_at: dict[
+            LeafRecord | None, CallSite
+        ] = {}  # under a switch: what first used each parameter
+        self.leaves: set[LeafRecord] = set()  # upstream of it
+        self.own: set[LeafRecord] = set()  # the parameters among them that it cut off directly
+
+
+class Cuts:
+    def __init__(self, run: Recording) -> None:
+        self._run = run
+        self._cuts: dict[tuple[object, str], CutRecord] = {}
+        self._by_bit: dict[int, CutRecord] = {}
+        self._walks = Schedule(first=12)
+        self._escapes: dict[Stack, tuple[set[ast.AST], int]] = {}
+        self.escaped: dict[ast.AST, int] = {}  # the cuts whose numbers go into each node of the text
+        self.unprocessed = 0  # the bits that a layer, `sign` or an explicit detach takes away
+        self.unnormalised = 0  # those that are lost when a value is divided by its own size
+
+    def __iter__(self) -> Iterator[CutRecord]:
+        return iter(list(self._cuts.values()))
+
+    def at(self, site: CallSite, how: str) -> CutRecord:
+        cut = self._cuts.get((site, how))
+        if cut is None:
+            cut = self._cuts[site, how] = CutRecord(site, how, FIRST_FREE_BIT << len(self._cuts))
+            self._by_bit[cut.bit] = cut
+        return cut
+
+    def branch(self, cut: CutRecord) -> CutRecord:
+        """The same cut, with counts of its own for one use of its value."""
+        twin = self.at(cut.site, f"{cut.how} use")
+        for shared in ("leaves", "own", "computed_at", "switch", "source", "of_activation", "into_leaves"):
+            setattr(twin, shared, getattr(cut, shared))
+        return twin
+
+    def among(self, taint: int) -> list[CutRecord]:
+        found = []
+        taint &= -FIRST_FREE_BIT
+        while taint:
+            bit = taint & -taint
+            found.append(self._by_bit[bit])
+            taint ^= bit
+        return found
+
+    def record(self, site: CallSite, how: str, sources: Iterable[Tensor], place: object = None) -> int:
+        """Note that `sources` were cut here. Returns the bit for the result, or 0 if nothing was lost."""
+        sources = [source for source in sources if source.requires_grad and not _is_spent(source)]
+        if not sources:
+            return 0
+        run, cut = self._run, self.at(site, how)
+        site.last_run, computed = run.clock, []
+        for source in sources:
+            cut.follows |= run.notes.taint(source)
+            if isinstance(source._base, nn.Parameter):
+                source = source._base
+            if graphs.node_of(source) is not None:
+                computed.append(source)
+            elif not source._is_view() or isinstance(source, nn.Parameter):
+                self._add(cut, [source], own=isinstance(source, nn.Parameter))
+        if computed and self._walks.due((cut, place)):
+            cut.of_activation = True
+            cut.source = cut.source or graphs.stamp_of(computed[0].grad_fn).site
+            self._add(cut, graphs.variables_under(*computed), own=False)
+        return cut.bit
+
+    def record_as(self, fact: FactMessage, site: CallSite, how: str, sources: Iterable[Tensor]) -> int:
+        """For a kind of cut that has a fact of its own."""
+        bit = self.record(site, how, sources)
+        if bit:
+            self.at(site, how).fact = fact
+        return bit
+
+    def _add(self, cut: CutRecord, tensors: list[Tensor], own: bool) -> None:
+        if len(cut.leaves) < _MAX_LEAVES:
+            leaves = self._run.leaves(tensors)
+            cut.leaves.update(leaves)
+            if own:
+                cut.own.update(leaves)
+
+    def escape(self, stack: Stack, taint: int) -> None:
+        """A tainted value has left torch. The text tells which operations it will come back into."""
+        reach, known = self._escapes.get(stack[:3]) or (valueflow.computed_from(stack), 0)
+        if taint & ~known:
+            self._escapes[stack[:3]] = reach, known | taint
+            for cut in self.among(taint) if any(map(valueflow.steers, reach)) else ():
+                cut.steers = True
+            for node in reach:
+                self.escaped[node] = self.escaped.get(node, 0) | taint
+
+    def entering(self, site: CallSite | None) -> int:
+        return self.escaped.get(site.node, 0) if self.escaped and site else 0
+
+    def spread(self, call: OperationCall) -> tuple[int, int, bool]:
+        """The taint, constant terms and hollowness of an operation's result."""
+        notes = self._run.notes.by_id
+        taint = terms = constant = solid = 0
+        for tensor in call.inputs:
+            note = notes.get(id(tensor))
+            if tensor.requires_grad and not (note and note.hollow):
+                solid += 1
+                if note:
+                    taint, terms = taint | note.taint, terms | note.terms
+            elif note:
+                constant |= note.taint
+        if self.escaped and (solid < len(call.inputs) or _has_numbers(call)):
+            constant |= self.entering(call.site) & ~terms
+        name = call.op.name
+        if constant and solid and name in optable.ADDING and _adds_a_term(call):
+            terms, constant = terms | constant, 0
+        elif name not in optable.LINEAR or (solid > 1 and name in optable.SCALING):
+            taint, terms = taint | terms, 0
+        taint = (taint | constant) & ~SHARED
+        if name in optable.LAYERS:
+            taint &= ~self.unprocessed
+            self._run.last_frozen_layer = self._run.last_frozen_layer if call.live else call.clock
+        elif taint & self.unnormalised and (name == "normalize" or "div" in name):
+            taint &= ~(self._run.notes.taint(call.inputs[-1]) & self.unnormalised)
+        return taint, terms, bool(call.live) and not solid
+
+
+def _is_spent(tensor: Tensor) -> bool:
+    """Its backward has already run, so nothing more can be lost: `loss.item()` for the log."""
+    mark = graphs.mark_of(graphs.node_of(tensor))
+    return mark is not None and mark.visit.freed
+
+
+def _has_numbers(call: OperationCall) -> bool:
+    return len(call.args) + len(call.kwargs) > len(call.inputs)
+
+
+def _adds_a_term(call: OperationCall) -> bool:
+    """Subtracting a constant from each element is how errors and advantages are computed."""
+    return "sub" not in call.op.name or all(tensor.numel() == 1 for tensor in call.inputs)
+
+
+def is_straight_through(cut: CutRecord) -> bool:
+    """`x + (y - x).detach()` and `y + x - x.detach()` add a constant on purpose."""
+    node = cut.site.node
+    value, outer = syntax.receiver(node), syntax.parent(node)
+    if not isinstance(outer, ast.BinOp) or not isinstance(outer.op, (ast.Add, ast.Sub)):
+        return False
+    if isinstance(value, ast.BinOp):
+        return isinstance(value.op, ast.Sub)
+    others = (other for other in syntax.within(cut.site.statement, ast.expr) if other is not value)
+    text = ast.unparse(value)
+    return any(isinstance(syntax.parent(o), ast.BinOp) and ast.unparse(o) == text for o in others)
+
+
+def is_running_average(cut: CutRecord) -> bool:
+    """`baseline = 0.9 * baseline + 0.1 * reward.item()`."""
+    store = cut.site.statement
+    names = set(map(syntax.name_of, syntax.targets(store))) - {""}
+    products = (node for node in syntax.within(store, ast.BinOp) if isinstance(node.op, ast.Mult))
+    return any(syntax.name_of(side) in names for node in products for side in (node.left, node.right))

@@ -1,0 +1,129 @@
+"""The results of `autograd.grad`, Jacobians and `.grad` as values, which are constants without a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..core import graphs, tensors
+from ..core.graphs import Stamp
+from ..core.leaves import LeafRecord
+from ..core.optable import ADDING
+from ..core.passes import Pass
+from ..core.recording import Recording
+from ..core.sender import FactMessage, counted
+from ..core.sites import CallSite
+from ..explanations import blame
+from .cuts import Cuts
+
+
+class Derivatives:
+    def __init__(self, run: Recording, cuts: Cuts) -> None:
+        self._run, self._cuts = run, cuts
+        self._of_inputs: set[CallSite] = set()  # calls that differentiate with respect to data, not weights
+        self._retained_in_vain: set[CallSite] = set()
+        self._at_trained: dict[
+            CallSite, bool
+        ] = {}  # whether a Jacobian is taken at a point that is optimised
+        self._revisited: set[CallSite | None] = set()
+
+    def install(self) -> None:
+        self._run.after(torch.autograd.functional, "_grad_preprocess", self._jacobian_asked)
+        self._run.after(torch.autograd.functional, "_grad_postprocess", self._jacobian_returned)
+
+    def _jacobian_asked(self, frame: FrameType, _: Any, inputs: Any, create_graph: bool, **__: Any) -> None:
+        caller = frame.f_back and self._run.locator.direct(frame.f_back)
+        if caller and not create_graph and caller not in self._at_trained and torch.is_grad_enabled():
+            sources = self._run.leaves(graphs.variables_under(*inputs))
+            self._at_trained[caller] = any(leaf.optimizers for leaf in sources)
+
+    def _jacobian_returned(self, frame: FrameType, results: Any, _: Any, create_graph: bool) -> None:
+        caller = frame.f_back and self._run.locator.direct(frame.f_back)
+        if caller and not create_graph:
+            for result in tensors.tensors_in(results):
+                self._run.notes.of(result).taint |= self._constant(caller)
+
+    def returned(self, current: Pass, results: Any) -> None:
+        """`autograd.grad` has succeeded."""
+        run, site = self._run, current.site
+        gradients = [result for result in results if isinstance(result, Tensor)]
+        if site is None:
+            return
+        for tensor in current.inputs:
+            leaf = run.registry.known(tensor)
+            if leaf is not None:
+                leaf.used, leaf.note.hollow = True, False
+        if current.creates_graph:
+            graphs.stamp_new((g.grad_fn for g in gradients), Stamp(current.visit.stack, "grad", run.tick()))
+            taint = self._cuts.at(site, "higher").bit
+        else:
+            taint = self._constant(site) if current.direct else 0
+            self._describe(current, site)
+        for gradient in gradients:
+            run.notes.of(gradient).taint |= taint
+
+    def _constant(self, site: CallSite) -> int:
+        raw = self._cuts.at(site, "gradient").bit
+        sized = self._cuts.at(site, "sized").bit
+        self._cuts.unprocessed |= raw
+        self._cuts.unnormalised |= sized
+        return raw | sized | self._cuts.at(site, "inner").bit
+
+    def _describe(self, current: Pass, site: CallSite) -> None:
+        if not current.visit.retained or site in self._of_inputs or site in self._retained_in_vain:
+            return
+        sources = self._run.leaves(graphs.variables_under(*tensors.tensors_in(current.inputs)))
+        keywords = {keyword.arg for keyword in getattr(site.node, "keywords", ())}
+        if not any(leaf.is_parameter or leaf.optimizers for leaf in sources):
+            self._of_inputs.add(site)
+        elif "retain_graph" in keywords and "create_graph" not in keywords:
+            self._retained_in_vain.add(site)
+
+    def attribute_read(self, site: CallSite, leaf: LeafRecord, gradient: Tensor) -> None:
+        if leaf.last_backward is not None and gradient.grad_fn is None:
+            self._run.notes.of(gradient).taint |= self._constant(leaf.last_backward)
+            self._cuts.at(leaf.last_backward, "gradient").read = site
+            if not leaf.is_parameter and not leaf.optimizers:
+                self._of_inputs.add(leaf.last_backward)
+
+    def starting(self, current: Pass) -> None:
+        """A constant gradient that is mixed into the loss of the very graph that it came from."""
+        if not current.graph.marks:
+            return
+        visits = {mark.visit for mark in current.graph.marks.values()}
+        earlier = current.visit.earlier = {site for visit in visits for site in (visit.site, *visit.earlier)}
+        stamps = current.graph.stamps  # an addition saves nothing, so it is no reason to retain a graph
+        self._revisited.update(
+            mark.visit.site
+            for node, mark in current.graph.marks.items()
+            if stamps[node].operation not in ADDING
+        )
+        if not current.accumulates:
+            return
+        for cut in self._cuts.among(current.taint & self._cuts.unprocessed):
+            is_direction = not current.taint & self._cuts.at(cut.site, "sized").bit  # a normal, as a target
+            if cut.site in earlier & self._of_inputs and cut.site is not current.site and not is_direction:
+                cut.sink = current.site
+                self._run.sender.send(
+                    blame.fact(self._run, cut, "path", (), "it entered the loss without a graph")
+                )
+
+    def constant_in(self, current: Pass) -> FactMessage | None:
+        """A gradient without a graph, in a backward that has failed."""
+        for cut in self._cuts.among((current.taint | current.terms) & self._cuts.unprocessed):
+            if cut.site is not current.site and cut.site in current.visit.earlier:
+                cut.sink = current.site
+                return blame.fact(self._run, cut, "loss", (), "it entered the loss without a graph")
+        return None
+
+    def facts(self, _: bool) -> Iterator[FactMessage | None]:
+        suspects = [self._cuts.at(site, "inner") for site in self._retained_in_vain - self._revisited]
+        suspects += [self._cuts.at(site, "gradient") for site, trains in self._at_trained.items() if trains]
+        for cut in suspects:
+            if cut.alive:
+                measured = f"its result was a constant in {counted(cut.alive, 'backward call')}"
+                yield blame.fact(self._run, cut, "path", (), measured)

@@ -1,0 +1,1 @@
+"""Computes numbers and names from what the hooks noted: norms, terms, finite differences."""

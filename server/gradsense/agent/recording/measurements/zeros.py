@@ -1,0 +1,218 @@
+"""Gradients that turn zero on their way, and the operation that did it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..core import graphs, optable, tensors
+from ..core.graphs import Graph, Node, Stamp
+from ..core.leaves import LeafRecord
+from ..core.optable import words
+from ..core.passes import Pass
+from ..core.recording import Recording
+from ..core.sender import FactMessage, counted, listing
+from ..core.sites import CallSite
+from ..hooks.cuts import Cuts
+from ..hooks.graph_nodes import SQUASHING, NodeGradients
+from . import cancelling
+from .health import FAINT, VANISHED
+
+# Why a kind of node may pass back zeros. Any other, such as a selection, does so by design.
+_CAUSES = {
+    "flat": words(
+        """relu threshold clamp clampmin clampmax hardtanh hardsigmoid hardswish softshrink hardshrink exp elu
+        gelu silu softplus maximum minimum abs pow linalgvectornorm maskedfill gridsampler2d gridsampler3d"""
+    ),
+    "constant": words("softmax logsoftmax nativelayernorm nativegroupnorm"),
+    "factor": words("mm addmm bmm convolution mv dot mul"),
+    "underflow": words("tocopy prod"),
+}
+_CAUSE_OF = {kind: why for why, kinds in _CAUSES.items() for kind in kinds}
+_BIAS = {"addmm": 0, "convolution": 2}  # it is rightly zero where a loss has only differences
+_PENALTIES = words("abs pow linalgvectornorm mul dot")
+_NORMALISING = words("softmax log_softmax normalize cosine_similarity layer_norm group_norm batch_norm")
+_BENDS = ("ThresholdBackwardBackward0", "LeakyReluBackwardBackward0", "HardtanhBackwardBackward0")
+_SETTLED, _LONG = 3, 20  # steps
+
+
+class ZeroSource(NamedTuple):
+    stamp: Stamp
+    why: str
+    leaves: set[LeafRecord]  # beneath it
+    is_penalty: bool = False  # a penalty on the weights is rightly flat where they are zero
+
+
+class Zeros:
+    def __init__(self, run: Recording, cuts: Cuts) -> None:
+        self._run, self._cuts = run, cuts
+        self._suspects: dict[CallSite, ZeroSource] = {}
+        self._constant: dict[
+            CallSite, tuple[ZeroSource, CallSite | None]
+        ] = {}  # with the backward that showed it
+        self._flat: set[CallSite] = set()
+        self._seeds: dict[CallSite, list[LeafRecord] | None] = {}  # None once a call there had any other seed
+        self.any_zero = False
+
+    def seeded(self, current: Pass) -> None:
+        """Before a backward: was its incoming gradient made by `zeros`, and never filled?"""
+        site = current.site
+        if site is None or self._seeds.get(site, []) is None:
+            return
+        is_empty = current.direct and all(map(self._is_blank, current.seeds))
+        self._seeds[site] = (current.leaves if current.accumulates else []) if is_empty else None
+
+    def _is_blank(self, seed: Tensor | None) -> bool:
+        note = self._run.notes.get(seed)
+        is_new = note is not None and note.made is not None and "zeros" in note.made.operation
+        # One that requires grad is a placeholder, for a product of the Jacobian by double backward.
+        return is_new and seed is not None and not seed.requires_grad and tensors.norms([seed]) == [0]
+
+    def examine(self, current: Pass, passages: list[NodeGradients], sizes: list[float | None]) -> None:
+        """After a backward in which every node was hooked. `sizes` are those of its results."""
+        if current.creates_graph and sizes and all(size == 0 for size in sizes):
+            self._note_flat(current)
+        self._find_saturated(current.graph, passages)
+        if current.nested:
+            return
+        if current.accumulates:
+            self._find_constant(current, passages)
+        for stamp in cancelling.dead_terms(current.graph, self._cuts):
+            measured = "both of its operands came from one tensor, and their gradients cancelled"
+            self._run.sender.send(self._fact(ZeroSource(stamp, "cancelled", set()), measured))
+        if 0 in sizes:
+            self.any_zero = True
+            self._find_silencing(current.graph, passages)
+            self._find_cancelled(current.graph, passages)
+
+    def _note_flat(self, current: Pass) -> None:
+        """The second derivative of a network of ReLUs is zero everywhere."""
+        has_bends = any(type(node).__name__ in _BENDS for node in current.graph.stamps)
+        if current.site and has_bends and not any(leaf.is_parameter for leaf in current.leaves):
+            self._flat.add(current.site)
+
+    def _find_saturated(self, graph: Graph, passages: list[NodeGradients]) -> None:
+        # A surrogate exists only for its slope. Elsewhere a steep sigmoid may be meant as a soft step.
+        limit = 0.5 if self._run.thread.invocation else 0.95
+        for node, received, _, zeroed in passages:
+            if (
+                zeroed is not None
+                and zeroed > limit
+                and _size(received) > VANISHED
+                and graph.stamps[node].site
+            ):
+                starved = {leaf for leaf in self._under([node]) if not leaf.fed}
+                measured = f"it turned {zeroed:.0%} of the gradient's elements into exact zeros"
+                self._run.sender.send(self._fact(ZeroSource(graph.stamps[node], "flat", starved), measured))
+
+    def _find_silencing(self, graph: Graph, passages: list[NodeGradients]) -> None:
+        examined = set()  # the first at each place has all the others beneath it, or their likes
+        for node, received, passed, _ in passages:
+            stamp, kind = graph.stamps[node], graphs.kind(node)
+            if stamp.site is None or kind not in _CAUSE_OF or (stamp.site, kind) in examined:
+                continue
+            silent = (index for index, size in enumerate(passed) if size == 0 and index != _BIAS.get(kind))
+            edges = [node.next_functions[index][0] for index in silent]
+            arrived = _size(received) > (0 if _CAUSE_OF[kind] == "underflow" else VANISHED)
+            leaves = self._under(edges) if edges and arrived and not _is_routine(stamp) else set()
+            if leaves:
+                examined.add((stamp.site, kind))
+                above = (graph.stamps[user].operation for user in graph.above(graph.consumers[node]))
+                is_penalty = kind in _PENALTIES and optable.PENALISING.issuperset(above)
+                self._suspects[stamp.site] = ZeroSource(stamp, _CAUSE_OF[kind], leaves, is_penalty)
+
+    def _find_cancelled(self, graph: Graph, passages: list[NodeGradients]) -> None:
+        """A node that several others pass a gradient to, and that receives zero."""
+        givers: dict[Node, list[Stamp]] = defaultdict(list)
+        for node, received, passed, _ in passages:
+            if len(givers[node]) > 1 and not any(received):
+                stamp = max(givers[node], key=lambda giver: giver.clock)
+                if stamp.site is not None:
+                    self._suspects.setdefault(stamp.site, ZeroSource(stamp, "cancelled", self._under([node])))
+            for (edge, _), size in zip(node.next_functions, passed):
+                if size and size > VANISHED:
+                    givers[edge].append(graph.stamps[node])
+
+    def _find_constant(self, current: Pass, passages: list[NodeGradients]) -> None:
+        """A normalisation that lets only rounding errors through, so its leaves do not look starved."""
+        graph, incoming = current.graph, {passage.node: _size(passage.received) for passage in passages}
+        tops: dict[Stamp, float] = {}
+        for node, stamp in graph.stamps.items():
+            tops.setdefault(stamp, incoming.get(node, 0.0))
+            user = graph.stamps.get(graph.consumers[node], stamp)
+            if user is stamp or user.operation not in _NORMALISING or user.site is None:
+                continue
+            is_lost = tops[user] > VANISHED and incoming.get(node, math.inf) < FAINT * tops[user]
+            if is_lost and user.site not in self._constant:
+                leaves = self._under([node]) - set(self._run.leaves(graph.variables_around(node)))
+                self._constant[user.site] = ZeroSource(user, "constant", leaves), current.site
+
+    def _under(self, nodes: Iterable[Node]) -> set[LeafRecord]:
+        return set(self._run.leaves(Graph(nodes).variables))
+
+    def _fact(self, suspect: ZeroSource, measured: str) -> FactMessage:
+        stamp, why, starved, _ = suspect
+        largest = max((abs(size or 0) for size in tensors.numbers(stamp.input_range)), default=0.0)
+        saturated = stamp.operation in SQUASHING or (stamp.operation == "softmax" and largest > 15)
+        for leaf in starved:
+            leaf.cut, leaf.blamed, leaf.is_round_off = stamp.site, True, why == "constant" and not saturated
+        return FactMessage(
+            "ZeroGradient",
+            stamp.site,
+            measured,
+            operation=stamp.entry or optable.plain_name(stamp.operation),
+            saturated=saturated,
+            largest_input=largest if math.isfinite(largest) else 0.0,
+            starved=self._run.registry.names(starved),
+            why="flat" if saturated else why,
+        )
+
+    def facts(self, complete: bool) -> Iterator[FactMessage | None]:
+        run = self._run
+        for site in self._flat:
+            if self._cuts.at(site, "higher").alive > 1:
+                measured = (
+                    "this second derivative was exactly zero, as a piecewise linear network's always is"
+                )
+                yield FactMessage("ZeroGradient", site, measured, operation="relu")
+        for site, leaves in self._seeds.items():
+            if leaves is not None and not any(leaf.fed for leaf in leaves):
+                measured = "its incoming gradient was all zeros in every call"
+                fields = {"operation": "backward", "why": "seed", "starved": run.registry.names(leaves)}
+                yield FactMessage("ZeroGradient", site, measured, **fields)
+        for suspect in self._suspects.values():
+            # Zero weights pass nothing back at first, by design in LoRA, until a step has moved them.
+            needed = _SETTLED if suspect.why != "factor" else 2 * _SETTLED if complete else _LONG
+            if not (suspect.is_penalty and any(leaf.fed and leaf.optimizers for leaf in run.registry.leaves)):
+                yield self._starving(
+                    suspect, [leaf for leaf in suspect.leaves if not leaf.fed], needed, "an all-zero"
+                )
+        for suspect, backward in self._constant.values():
+            if run.backward_sites.keys() == {backward}:
+                faint = [leaf for leaf in suspect.leaves if (leaf.norm or 0) < FAINT and not leaf.assigned]
+                yield self._starving(suspect, faint, _SETTLED, "only rounding errors for a")
+
+    def _starving(
+        self, suspect: ZeroSource, leaves: list[LeafRecord], needed: int, what: str
+    ) -> FactMessage | None:
+        dead = [leaf for leaf in leaves if not leaf.blamed and leaf.measured >= needed]
+        dead = [
+            leaf for leaf in dead if leaf.used or any(record.steps >= needed for record in leaf.optimizers)
+        ]
+        if not dead:
+            return None
+        names, calls = listing(self._run.registry.names(dead)), counted(dead[0].measured, "backward call")
+        return self._fact(suspect._replace(leaves=set(dead)), f"{names} had {what} gradient in {calls}")
+
+
+def _is_routine(stamp: Stamp) -> bool:
+    """A weight may be set to zero, and so is the first state of a recurrent layer."""
+    return stamp.weighted or stamp.operation.startswith(("rnn", "lstm", "gru"))
+
+
+def _size(norms: list[float | None]) -> float:
+    return math.hypot(*filter(None, norms))

@@ -1,0 +1,140 @@
+"""What one run did, kept for the verdicts that need to know how it ended."""
+
+from __future__ import annotations
+
+import ast
+from typing import Literal, NamedTuple
+
+from gradsense.facts.timeline import EventKind
+from gradsense.flow.graph import CutPoint, Leaf, Node
+from gradsense.flow.places import Site
+from gradsense.flow.values import Class, Data, Function, FunctionNode, Instance, Value
+from gradsense.source.text import Source
+
+# program: a file's top level. forward: a module, called as if it were trained.
+# training: a function that calls backward, or a framework's hook. function: any other function.
+RootKind = Literal["program", "forward", "training", "function"]
+StoreKind = Literal["variable", "attribute", "container", "write"]
+WriteKind = Literal["operator", "setitem", "method", "layer", "step"]
+
+
+class Mode:
+    """A grad mode. `enabled` is None where the code does not say; `site` is None if torch set it."""
+
+    cut: CutPoint | None = None  # shared by everything computed while it is off
+    is_inference_switch = False
+
+    def __init__(
+        self,
+        enabled: bool | None,
+        site: Site | None = None,
+        how: Literal["block", "decorator", "switch", "yield"] = "block",
+        inference: bool = False,
+    ) -> None:
+        self.enabled = enabled
+        self.site = site
+        self.how = how
+        self.inference = inference
+
+
+GRAD_ON, GRAD_UNKNOWN = Mode(True), Mode(None)
+
+
+class LoggedBackward:
+    assumed = False  # not in the text: we take it that a root's result is differentiated
+    accumulates = True  # False for autograd.grad
+    scalar = False  # for an assumed one: the result looks like a loss
+    inner = False  # within a custom Function
+    wanted = 0  # for autograd.grad: the leaves behind its inputs
+    wanted_in_vain = 0  # those of them that a cut keeps out of the graph
+    suspects = 0  # cuts that may be to blame, though we lost track of their values
+    explained = False
+
+    def __init__(self, site: Site, root: Node, retains: bool | None, creates: bool | None) -> None:
+        self.site = site
+        self.root = root
+        self.retains = retains
+        self.creates = creates
+        self.reached = root.live
+        self.came_from: dict[Node, Node] = {}  # each node that it passed, and the child that led there
+
+
+class LoggedWrite(NamedTuple):
+    site: Site
+    how: WriteKind
+    unseen: Literal["", "data", "numpy"]  # the route, if autograd cannot notice it
+    blamed: Site  # a layer's constructor, else `site`
+    idempotent: bool = False  # it clamps or masks, so doing it again changes nothing
+
+
+class LoggedStore(NamedTuple):
+    """A tensor with a graph is given a name, or put in something."""
+
+    site: Site
+    how: StoreKind
+    target: ast.expr
+    holder: object  # the same for stores into the same thing
+    node: Node
+    data: Data
+    in_tuple: bool = False
+
+
+class DataRead:
+    """One evaluation of `x.data`."""
+
+    is_tensor = False
+
+    def __init__(self, site: Site, tensor: Data) -> None:
+        self.site = site
+        self.tensor = tensor
+
+
+class LoggedEvent(NamedTuple):
+    kind: EventKind
+    site: Site
+    leaves: int
+    optimizer: Instance | None = None
+    scaled: bool = False
+    backward: LoggedBackward | None = None
+
+
+class Attachment(NamedTuple):
+    module: Instance | Data
+    attribute: str
+    value: Value
+    site: Site
+
+
+class Log:
+    def __init__(self, kind: RootKind, began: int = 0) -> None:
+        self.kind = kind
+        self.began = began  # what an earlier root did to a graph says nothing about this one
+        self.hidden_loop = False  # a framework clears and steps, and we stood in for it
+        self.complete = True  # nothing was skipped for lack of budget
+        self.entered: set[FunctionNode] = set()
+        self.looped: set[Function] = set()  # those called in a loop
+        self.events: list[LoggedEvent] = []
+        self.backwards: list[LoggedBackward] = []
+        self.revisits: list[
+            tuple[LoggedBackward, LoggedBackward]
+        ] = []  # (earlier, later) through the same nodes
+        self.overwrites: list[tuple[LoggedBackward, Node, Data, LoggedWrite, bool]] = []  # last: certainly
+        self.stores: list[LoggedStore] = []
+        self.data_reads: list[DataRead] = []
+        self.idle_detaches: list[tuple[Node, Site]] = []  # whose result was thrown away
+        self.attachments: list[Attachment] = []
+        self.exits: set[tuple[Source, ast.expr]] = set()  # calls given a tensor that they may refuse
+        self.optimizers: list[Instance] = []
+        self.evaluations: list[tuple[Site, Node]] = []  # calls of a model in eval mode, with grad on
+        self.outputs: list[tuple[Class, Node]] = []  # what the user's modules returned
+        self.scores: list[Node] = []  # log_prob results
+        self.rebindings: list[tuple[Leaf, Data, Site, ast.stmt | None]] = []
+        self.reseeded = 0  # the last time at which a call may have set the state of a random generator
+        self.escaped = 0  # leaves that unreadable code may differentiate
+        self.surrendered = 0  # leaves that unreadable code may step, freeze or clear
+        self.asked = 0  # leaves whose gradient is read, or requested from autograd.grad
+        self.explained = 0  # leaves whose fault has been told, and would only echo in the timeline
+        self.presumed_steps = 0  # leaves stepped by an object of unknown class
+        self.rewrapped = 0  # leaves set on a value that this very step computed
+        self.graded = 0  # leaves whose .grad may be set
+        self.pending = 0  # leaves with a gradient that nothing has stepped yet
