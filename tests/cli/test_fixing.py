@@ -28,7 +28,10 @@ def test_unsafe_fixes_need_asking_for(project):
     for options in (["--fix"], ["--unsafe-fixes"], ["--diff", "--fix", "--unsafe-fixes"]):
         assert (project.check(*options).status, project.read("a.py")) == (1, CUT)
     done = project.check("--fix", "--unsafe-fixes")
-    assert (done.status, done.out) == (0, "Fixed 1 finding.\nChecked 1 file: no findings.\n")
+    assert (done.status, done.out.splitlines()[:2]) == (
+        0,
+        ["Fixed 1 finding.", "Checked 1 file: no findings."],
+    )
     assert project.read("a.py") == CUT.replace(".data", "")
 
 

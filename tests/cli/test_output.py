@@ -22,8 +22,9 @@ def test_full_output_marks_the_cause(project):
     ]
     assert any(line.startswith("  ::: a.py:10  ") for line in lines)
     assert any(line.startswith("  fix (unsafe): ") for line in lines)
-    assert lines[-2:] == [
+    assert lines[-3:] == [
         "Checked 1 file: 1 error.",
+        "Followed 1 of 1 training step from model to optimizer.",
         "1 unsafe fix can be applied with --fix --unsafe-fixes.",
     ]
 

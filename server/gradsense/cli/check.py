@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--exclude", type=_pattern, action="append", default=[], metavar="PATTERN", help="also skip these")
     add("--force-exclude", action="store_true", help="apply excludes to the paths that are named, too")
     add("--stdin-filename", metavar="PATH", help="check standard input as if it were this file")
+    add("--explain-gaps", action="store_true", help="list where and why a training step was not fully read")
     add("--write-baseline", action="store_true", help="accept the present findings, in the baseline file")
     add("-j", "--jobs", type=_job_count, metavar="N", help="processes to use (default: one for each CPU)")
     add("-n", "--no-cache", action="store_true", help="neither read nor write cached results")

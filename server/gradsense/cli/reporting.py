@@ -96,6 +96,8 @@ def conclude(
         sum_up_info=sum_up_info and not (args.show_info or args.select or args.fail_on == "info"),
         colour=not args.output_file and _wants_colour(out),
         unsafe_tried=args.unsafe_fixes and (args.fix or args.diff),
+        with_steps="explain_gaps" in args,
+        with_gaps=getattr(args, "explain_gaps", False),
     )
     if args.diff and fixed:
         return _show_diff(fixed, outcome, args, out)

@@ -12,6 +12,7 @@ from gradsense.facts.modes import LegacyUse
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.flow import old_forms
+from gradsense.flow.gaps import TrainingStep
 from gradsense.flow.hover import Sightings
 from gradsense.flow.hover import TensorInfo as TensorInfo
 from gradsense.flow.interpreter import Interpreter
@@ -19,6 +20,7 @@ from gradsense.flow.library import modules
 from gradsense.flow.roots import roots
 from gradsense.flow.run import Run
 from gradsense.flow.stops import StopOnRoute, stops_of
+from gradsense.flow.training_steps import combined, steps_of
 from gradsense.flow.values import Class
 from gradsense.flow.verdicts import (
     forgotten,
@@ -58,6 +60,7 @@ class Analysis(NamedTuple):
     tensor_at: Callable[[int, int], TensorInfo | None]  # by line and column; needs `for_hover`
     stops: Sequence[StopOnRoute]  # needs `with_stops`
     exits: Collection[Span]  # so does this: calls that are given a tensor which they may refuse
+    steps: Sequence[TrainingStep]
 
 
 def analyse(
@@ -72,6 +75,7 @@ def analyse(
     entries: list[Span] = []
     stops: dict[StopOnRoute, None] = {}
     exits: set[Span] = set()
+    steps: list[TrainingStep] = []
     covered: set[int] = set()
     leading: set[int] = set()  # the lines of this file from which a `.data` is reached
     is_program = False
@@ -85,6 +89,7 @@ def analyse(
                 run.facts[known:] = [fact for fact in run.facts[known:] if type(fact) in (DataUse, LegacyUse)]
             else:
                 timelines += exported
+                steps += steps_of(run)
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
                 exits.update(file.span(call) for file, call in run.log.exits if with_stops)
             covered.update(r.site.node.lineno for r in run.log.data_reads if r.site.frame.source is source)
@@ -98,7 +103,7 @@ def analyse(
         run.facts += old_forms.proofs(run, leading, is_program=is_program)
     facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
     evidence = Evidence("static", list(facts.values()), timelines)
-    return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops), exits)
+    return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops), exits, combined(steps))
 
 
 def is_about_autograd(source: Source) -> bool:

@@ -6,7 +6,7 @@ old one, and a read drops the arms that the current guard rules out.
 
 from collections.abc import Callable, Sequence
 
-from gradsense.flow.graph import blend, join
+from gradsense.flow.graph import OPAQUE, blend, join, union
 from gradsense.flow.places import Guard
 from gradsense.flow.reach import reach
 from gradsense.flow.run import Run
@@ -55,10 +55,13 @@ def _is_count(old: Const, new: Const) -> bool:
 
 def any_of(run: Run, values: Sequence[Value]) -> Value:
     if not values:
-        return run.unknown()
+        return run.unknown(why="unknown-item")
     if len(values) > MOST_ARMS:
-        return run.unknown(blend(reach(run, values).nodes))
+        return run.unknown(blend(reach(run, values).nodes), "many-options")
     result = values[-1]
+    if len(values) > 1:
+        live = union(value.node.live for value in values if type(value) is Data)
+        run.lose_track(run.gap("unknown-item"), live & ~OPAQUE)
     for value in reversed(values[:-1]):
         result = choose(run, run.guess(), value, result)
     return result
@@ -154,7 +157,8 @@ def _as_data(run: Run, value: Value) -> Data:
     found = reach(run, [value])
     run.log.surrendered |= found.parameters
     run.log.escaped |= found.parameters
-    return run.unknown(blend(found.nodes, 1))
+    run.lose_track(run.gap("many-options"), found.parameters)
+    return run.unknown(blend(found.nodes, OPAQUE), "many-options")
 
 
 def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
@@ -164,7 +168,7 @@ def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
     data = Data(kind, join(condition, yes.node, no.node), run.guard)
     data.parts = (*(yes.parts or (yes,)), *(no.parts or (no,)))[:MOST_ARMS]
     data.scalar = (yes.scalar or yes.kind == "plain") and (no.scalar or no.kind == "plain")
-    data.scaled = yes.scaled or no.scaled
+    data.scaled, data.gap = yes.scaled or no.scaled, yes.gap or no.gap
     # Not one that a cache may have kept: whether it did depends on values.
     if (mode := yes.inference or no.inference) and mode.site and mode.site.frame.in_forward:
         data.inference = mode

@@ -11,6 +11,7 @@ from gradsense.flow.places import Guard, Site
 
 if TYPE_CHECKING:
     from gradsense.facts import Fact
+    from gradsense.flow.gaps import LoggedGap
     from gradsense.flow.log import LoggedBackward, Mode
     from gradsense.flow.values import Data, Instance, Value
 
@@ -32,6 +33,7 @@ class Node:
     holds = False  # it or a live ancestor saved tensors, so a second backward would raise
     condition = 0  # for a join: parents[0] if this holds, else parents[1]
     cut: CutPoint | None = None
+    gap: LoggedGap | None = None  # why we could not read the code that computed it
     passes: tuple[LoggedBackward, ...] = ()
     hazard: Callable[[LoggedBackward], None] | None = None  # runs when a backward comes through
     second_order: Callable[[Site], Fact | None] | None = None  # the fault, if its backward is differentiated
@@ -133,6 +135,7 @@ def depends_on(root: Node, wanted: Node) -> bool:
 
 class Leaf:
     layer: Instance | None = None  # the torch layer whose weights it stands for
+    gap: LoggedGap | None = None  # for presumed weights: why their module is unknown
     written = False  # given values by hand or from another model, as a target network is
     rewraps = 0  # the cuts that its own value had come through
     frozen_cuts = 0

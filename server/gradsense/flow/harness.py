@@ -23,7 +23,7 @@ def place_of(node: ast.stmt | ast.expr) -> ast.expr:
     return ast.copy_location(ast.Name("call"), node)
 
 
-def _argument(run: Run, parameter: ast.arg, node: Node) -> Data:
+def _argument(run: Run, function: Function, parameter: ast.arg, node: Node) -> Data:
     annotation = parameter.annotation
     name = (
         annotation.attr
@@ -35,15 +35,15 @@ def _argument(run: Run, parameter: ast.arg, node: Node) -> Data:
     if name in ("int", "float", "str", "bool"):
         return run.plain()
     data = Data("tensor" if name.endswith("Tensor") or name == "Parameter" else "unknown", node, run.guard)
-    data.name = parameter.arg
+    data.name, data.gap = parameter.arg, ("no-caller", function.scope.source, parameter)
     return data
 
 
 def call_for(run: Run, function: Function, skip: int, node: Node = UNREADABLE) -> Call:
     arguments = function.node.args
     positional = [*arguments.posonlyargs, *arguments.args][skip:]
-    args: list[Value] = [_argument(run, parameter, node) for parameter in positional]
-    keywords: dict[str, Value] = {p.arg: _argument(run, p, node) for p in arguments.kwonlyargs}
+    args: list[Value] = [_argument(run, function, parameter, node) for parameter in positional]
+    keywords: dict[str, Value] = {p.arg: _argument(run, function, p, node) for p in arguments.kwonlyargs}
     defaults = [*reversed(arguments.defaults)][: len(args)]
     given = [*reversed(args)][: len(defaults)]
     for value, default in zip([*given, *keywords.values()], [*defaults, *arguments.kw_defaults], strict=True):

@@ -51,6 +51,7 @@ def _train_on(run: Run, result: Value, hook: Function, stepping: list[Instance])
         optimizers.step(run, optimizer, call)
     run.frame = frame
     run.log.hidden_loop = True
+    run.log.stepped_by_framework |= 0 if stepping else loss.node.live
 
 
 def run_training_step(run: Run, cls: Class) -> None:

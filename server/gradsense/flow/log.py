@@ -6,6 +6,7 @@ import ast
 from typing import Literal, NamedTuple
 
 from gradsense.facts.timeline import EventKind
+from gradsense.flow.gaps import LoggedGap
 from gradsense.flow.graph import CutPoint, Leaf, Node
 from gradsense.flow.places import Site
 from gradsense.flow.values import Class, Data, Function, FunctionNode, Instance, Value
@@ -111,6 +112,9 @@ class Log:
         self.began = began  # what an earlier root did to a graph says nothing about this one
         self.hidden_loop = False  # a framework clears and steps, and we stood in for it
         self.complete = True  # nothing was skipped for lack of budget
+        self.ran_out: LoggedGap | None = None  # where that began
+        self.gaps: dict[LoggedGap, int] = {}  # and the leaves that each concerns; -1 for any
+        self.stepped_by_framework = 0  # leaves, where we stood in for a loop but not for its optimizer
         self.entered: set[FunctionNode] = set()
         self.looped: set[Function] = set()  # those called in a loop
         self.events: list[LoggedEvent] = []

@@ -133,6 +133,7 @@ def reach(run: Run, values: Iterable[Value]) -> Reach:
             stack.extend((child, direct) for child in children(value))
     if stack:
         found.parameters = run.all_leaves
+        run.lose_track(run.gap("budget"), found.parameters)
     return found
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from gradsense.facts import Fact
 from gradsense.facts.timeline import EventKind
+from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Leaf, LeafKind, Loss, Node, members
 from gradsense.flow.log import GRAD_ON, Log, LoggedEvent, RootKind
 from gradsense.flow.places import Frame, Guard, Loops, Site
@@ -150,8 +151,26 @@ class Run(ABC):
         born += self.inevitable
         return tuple([literal for literal in guard if literal not in born]) if born else guard
 
-    def unknown(self, node: Node = UNREADABLE) -> Data:
-        return Data("unknown", node, self.guard)
+    def gap(self, reason: Reason, where: Located | None = None) -> LoggedGap:
+        return reason, self.frame.source, where or self.frame.statement
+
+    def lose_track(self, gap: LoggedGap | None, leaves: int) -> None:
+        """Notes that a gap concerns these leaves."""
+        if leaves:
+            gap = gap or self.gap("unknown-value")
+            self.log.gaps[gap] = self.log.gaps.get(gap, 0) | leaves
+
+    def run_out(self) -> None:
+        """Something is skipped for lack of budget. All that is skipped after it has the same cause."""
+        if self.log.complete:
+            self.log.complete, self.log.ran_out = False, self.gap("budget")
+            self.lose_track(self.log.ran_out, -1)
+
+    def unknown(self, node: Node = UNREADABLE, why: Reason = "unknown-value") -> Data:
+        """Its reason is noted only if it comes to be used as a model, a loss or an optimizer."""
+        data = Data("unknown", node, self.guard)
+        data.gap = why, self.frame.source, self.frame.statement
+        return data
 
     def plain(self, node: Node = CONSTANT) -> Data:
         return Data("plain", node, self.guard)

@@ -10,6 +10,7 @@ from gradsense.flow.graph import Leaf, Node
 from gradsense.flow.places import Frame, Guard, Loops, Site
 
 if TYPE_CHECKING:
+    from gradsense.flow.gaps import LoggedGap
     from gradsense.flow.log import DataRead, LoggedBackward, LoggedWrite, Mode
     from gradsense.flow.run import Run
 
@@ -89,6 +90,7 @@ class Data(Value):
     through_data: DataRead | None = None  # an alias whose writes autograd does not see
     writes: tuple[LoggedWrite, ...] = ()  # to its memory; kept on the owner
 
+    gap: LoggedGap | None = None  # why it is unknown
     undefined = False  # a name that nothing binds
     called = False
     differentiates = False  # it runs backward for its user, so its step() may also clear

@@ -8,6 +8,7 @@ from gradsense.facts import Evidence, Observation
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Finding, Span
 from gradsense.flow.analysis import Analysis, analyse
+from gradsense.flow.gaps import TrainingStep
 from gradsense.rules.catalogue import RULES
 from gradsense.rules.judge import judge
 from gradsense.source.editing import last_line
@@ -52,6 +53,7 @@ class Inspection(NamedTuple):
     timelines: Sequence[Timeline] = ()
     suppressions: Sequence[Suppression] = ()
     failures: Sequence[str] = ()
+    steps: Sequence[TrainingStep] = ()
     was_read: bool = True
 
 
@@ -109,7 +111,10 @@ def inspect(
     timelines = analysis.evidence.timelines
     findings, failures = verdict_on(reader, path, Evidence("static", observations.get(path, ()), timelines))
     suppressions = suppressions_in(source)
-    return Inspection(reader.inputs, findings, observations, timelines, suppressions, failures), analysis
+    seen = Inspection(
+        reader.inputs, findings, observations, timelines, suppressions, failures, analysis.steps
+    )
+    return seen, analysis
 
 
 def verdict_on(reader: Reader, path: str, evidence: Evidence) -> tuple[list[Finding], list[str]]:

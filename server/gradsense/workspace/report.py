@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gradsense.findings import Finding
+from gradsense.flow.gaps import TrainingStep
 
 
 class Problem(NamedTuple):
@@ -18,3 +19,4 @@ class CheckReport(NamedTuple):
     findings: Sequence[Finding]  # in order of position
     problems: Sequence[Problem]
     digests: Mapping[str, bytes]  # every file that the findings depend on, with the text that was read
+    steps: Sequence[TrainingStep] = ()  # in these files, or reached from them

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gradsense.findings import Edit, Finding
 from gradsense.flow.analysis import Analysis
+from gradsense.flow.training_steps import combined
 from gradsense.rules.catalogue import rules_for
 from gradsense.source import discovery
 from gradsense.source.configuration import Configuration
@@ -148,8 +149,9 @@ class Workspace:
         digests = {path: d for seen in inspections.values() for path, d in seen.inputs.digests.items()}
         for path, seen in inspections.items():
             digests[path] = seen.inputs.digests[path]
+        steps = combined(step for seen in inspections.values() for step in seen.steps)
         report = CheckReport(
-            [path for path in paths if inspections[path].was_read], findings, problems, digests
+            [path for path in paths if inspections[path].was_read], findings, problems, digests, steps
         )
         return self.filtered(report) if filtered else report
 

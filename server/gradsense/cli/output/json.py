@@ -1,11 +1,13 @@
 """The `json` format."""
 
 import json
+from functools import partial
 from typing import Any
 
 from gradsense.cli.output.outcome import Printable, counts_by_rule
 from gradsense.cli.output.places import place_of, shown_path
 from gradsense.findings import Finding, Span
+from gradsense.flow.gaps import EXPLANATIONS, TrainingStep
 
 
 def render(outcome: Printable) -> str:
@@ -17,6 +19,8 @@ def render(outcome: Printable) -> str:
         "problems": [{"path": shown_path(path), "message": message} for path, message in report.problems],
         **outcome.extra,
     }
+    if outcome.with_steps:
+        document["training_steps"] = [_step(step, outcome) for step in report.steps]
     if outcome.statistics:
         keys = ("rule", "severity", "count", "safe_fixes")
         document["statistics"] = [
@@ -30,10 +34,17 @@ def serialised(document: object) -> str:
     return json.dumps(document).replace("<", "\\u003c").replace("##", "#\\u0023") + "\n"
 
 
-def _diagnostic(finding: Finding, outcome: Printable) -> dict[str, Any]:
-    def located(span: Span) -> dict[str, Any]:
-        return {key: value for key, value in place_of(span, outcome.source_of)._asdict().items() if value}
+def _located(outcome: Printable, span: Span) -> dict[str, Any]:
+    return {key: value for key, value in place_of(span, outcome.source_of)._asdict().items() if value}
 
+
+def _step(step: TrainingStep, outcome: Printable) -> dict[str, Any]:
+    gaps = [{"reason": why, "message": EXPLANATIONS[why], **_located(outcome, at)} for at, why in step.gaps]
+    return {**_located(outcome, step.site), "followed": step.followed, "gaps": gaps}
+
+
+def _diagnostic(finding: Finding, outcome: Printable) -> dict[str, Any]:
+    located = partial(_located, outcome)
     return {
         "rule": finding.rule,
         "severity": finding.severity,

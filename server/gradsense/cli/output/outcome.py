@@ -18,6 +18,8 @@ class Printable(NamedTuple):
     sum_up_info: bool
     colour: bool
     unsafe_tried: bool = False  # so the unsafe fixes that are left have been refused
+    with_steps: bool = False  # say how much was understood, which a probe need not
+    with_gaps: bool = False
 
 
 def counts_by_rule(findings: Iterable[Finding]) -> list[tuple[str, str, int, int]]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from gradsense.cli.output.escaping import counted, line_start, printable
 from gradsense.cli.output.outcome import Printable, count_fixable, counts_by_rule, notes_on
 from gradsense.cli.output.places import Place, place_of, readable
-from gradsense.findings import Finding
+from gradsense.findings import Finding, Span
+from gradsense.flow.gaps import EXPLANATIONS
 from gradsense.source.settings import SEVERITIES
 
 _STYLES = {"error": "1;31", "warning": "1;33", "info": "1;36", "frame": "1;34", "strong": "1"}
@@ -33,6 +34,8 @@ class _Page:
                 yield f"{line_start(place.label())}: {self._title(finding)}"
             else:
                 yield from self._in_full(finding)
+        if outcome.with_gaps:
+            yield from self._gaps()
         yield from self._counts(summed_up)
         if summed_up and not outcome.statistics:
             yield "--show-info lists these."
@@ -80,6 +83,27 @@ class _Page:
             label = self._paint(severity, f"{severity}[{rule}]")
             yield f"{count:{len(str(rows[0][2]))}} {label}" + (f"  ({safe} with a safe fix)" if safe else "")
 
+    def _gaps(self) -> Iterator[str]:
+        def label(span: Span) -> str:
+            return printable(place_of(span, self._outcome.source_of).label(with_column=False))
+
+        for step in self._outcome.report.steps:
+            if step.gaps:
+                state = "followed, with gaps" if step.followed else "not followed"
+                yield f"{line_start(label(step.site))}: {self._paint('strong', f'training step {state}')}"
+                for place, reason in dict.fromkeys((label(site), reason) for site, reason in step.gaps):
+                    yield f"  {self._paint('frame', f'gap[{reason}]')} {place}: {EXPLANATIONS[reason]}"
+                yield from () if self._outcome.concise else ("",)
+
+    def _steps(self) -> str:
+        steps = self._outcome.report.steps
+        if not steps:
+            return "Found no training step to follow."
+        followed = sum(step.followed for step in steps)
+        text = f"Followed {followed} of {counted(len(steps), 'training step')} from model to optimizer"
+        has_more = any(step.gaps for step in steps) and not self._outcome.with_gaps
+        return f"{text}; --explain-gaps says what was not read." if has_more else f"{text}."
+
     def _summary(self) -> Iterator[str]:
         report = self._outcome.report
         if self._outcome.fixed_count:
@@ -88,6 +112,8 @@ class _Page:
         found = ", ".join(counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
         checked = f"Checked {counted(len(report.files), 'file')}"
         yield f"{checked}: {found or 'no findings'}." if report.files else "Checked no files."
+        if report.files and self._outcome.with_steps:
+            yield self._steps()
         # A file with a syntax error is never rewritten.
         broken = {finding.span.path for finding in report.findings if finding.rule == "syntax-error"}
         fixable = [finding for finding in report.findings if finding.span.path not in broken]

@@ -121,7 +121,7 @@ def _may_hold_weights(value: Value | None) -> bool:
 
 
 def _assign(run: Run, node: ast.Assign) -> Signal:
-    value = run.unknown() if _is_table(run, node) else run.evaluate(node.value)
+    value = run.unknown(why="budget") if _is_table(run, node) else run.evaluate(node.value)
     for target in node.targets:
         assign(run, target, value)
     return None

@@ -81,7 +81,7 @@ def lookup(run: Run, name: str) -> Value:
 
 
 def _unbound(run: Run, frame: Frame, name: str) -> Data:
-    data = run.unknown()
+    data = run.unknown(why="unresolved-name")
     data.undefined = not frame.star_imports and name.islower() and not name.startswith("_")
     return data
 

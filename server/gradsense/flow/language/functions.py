@@ -54,7 +54,7 @@ def _decorated(run: Run, function: Function) -> Value:
     function.decorated = bare
     for expression, name in reversed(list(zip(node.decorator_list, decorator_names(function), strict=True))):
         if "dispatch" in name:  # another function may run in its place
-            return run.unknown()
+            return run.unknown(why="computed-name")
         if name in UNCHANGING_DECORATORS or run.fuel <= 0:
             continue
         decorator = evaluate_in(run, function.scope, expression)
@@ -94,7 +94,8 @@ def call_function(run: Run, function: Function, call: Call) -> Value:
         return unreadable.call(run, call, follow=False)
     depth = run.entered.get(node, 0)
     if run.fuel <= 0 or run.frame.depth >= MOST_DEPTH or depth >= MOST_RECURSION:
-        run.log.complete &= depth >= MOST_RECURSION
+        if depth < MOST_RECURSION:
+            run.run_out()
         return unreadable.call(run, call, follow=False)
     site = run.here(call.node)
     if _is_generator(function):

@@ -48,7 +48,7 @@ def load(run: Run, value: Value) -> Value:
     if type(value) is not Namespace or not value.member:
         return value
     if value.resolved is None:
-        value.resolved = run.unknown()  # stands while a circular import unwinds
+        value.resolved = run.unknown(why="unresolved-name")  # stands while a circular import unwinds
         value.resolved = member(run, value, value.member)
     return value.resolved
 
@@ -62,7 +62,7 @@ def member(run: Run, namespace: Namespace, name: str) -> Value:
     inner = f"{module}.{name}" if module else name
     if run.project.module(inner, level, importer.source) is not None:
         return Namespace(inner, level, importer)
-    return run.unknown() if frame or level else _installed(run, inner, importer)
+    return run.unknown(why="unresolved-name") if frame or level else _installed(run, inner, importer)
 
 
 def _installed(run: Run, dotted: str, importer: Frame) -> Value:

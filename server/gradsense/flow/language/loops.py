@@ -26,7 +26,7 @@ def twice(run: Run, make_item: Callable[[], Value], consume: Callable[[Value], N
     if run.activity == before or run.skimming or run.repeating:
         return
     if run.fuel <= 0:
-        run.log.complete = False
+        run.run_out()
         return
     run.repeating = True
     consume(make_item())
@@ -70,7 +70,7 @@ def _each_item(run: Run, sequence: Seq, node: ast.expr, consume: Callable[[Value
         return False
     for position, item in enumerate(items):
         if run.fuel <= 0 and len(items) - position > 2:
-            run.log.complete = False
+            run.run_out()
             consume(any_of(run, items[position:]))
             return False
         outer = run.guard

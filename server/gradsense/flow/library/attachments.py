@@ -29,7 +29,10 @@ def any_attribute(run: Run, owner: Value) -> Value:
     found = reach(run, [owner])
     run.log.escaped |= found.parameters
     run.log.surrendered |= found.parameters
-    data = run.unknown(tensors.unreadable_result(run, found.nodes, OPAQUE, run.frame.statement))
+    data = run.unknown(
+        tensors.unreadable_result(run, found.nodes, OPAQUE, run.frame.statement), "computed-name"
+    )
+    run.lose_track(data.gap, found.parameters)
     data.of_instance = owner if type(owner) is Instance else None
     return data
 
@@ -39,10 +42,10 @@ def set_unnamed(run: Run, owner: Value, value: Value, where: ast.expr) -> None:
     if type(owner) is Instance:
         owner.dynamic += (value,)
         if owner.content is not None:
-            unreadable.lose_sight_of(run, [owner])
+            unreadable.lose_sight_of(run, [owner], "computed-name")
         layers.adopt(owner, [value])
     else:
-        unreadable.lose_sight_of(run, [value])
+        unreadable.lose_sight_of(run, [value], "computed-name")
     within = owner.of_instance if type(owner) is Data else owner
     if type(value) is Data and type(within) is Instance:
         weights.install_somewhere(run, within, value, where)

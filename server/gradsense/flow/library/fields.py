@@ -53,7 +53,7 @@ def child(run: Run, data: Data, name: str) -> Data:
     made = Data(
         "likely" if name in PARAMETER_NAMES else "unknown", blend([node]) if node.parents else node, data.born
     )
-    made.parent = data
+    made.parent, made.gap = data, data.gap
     made.small = data.origin == "torch.finfo" and name in ("eps", "tiny")
     if data.attributes is None:
         data.attributes = {}

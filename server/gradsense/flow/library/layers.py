@@ -101,8 +101,8 @@ def forward(run: Run, layer: Instance, call: Call) -> Value:
     if layer.builtin == "Sequential" and type(layer.content) is Seq:
         run.fuel -= 1 + len(layer.content.items) // 4
         if run.fuel < -GRACE:
-            run.log.complete = False
-            return unreadable.call(run, call, layer)
+            run.run_out()
+            return unreadable.call(run, call, layer, follow=False)
         value = call.get(0, "input") or run.unknown()
         for member in layer.content.items[:]:
             # In a sequence of unknown length, any layer may be missing between two others.

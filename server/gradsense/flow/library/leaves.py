@@ -86,6 +86,8 @@ def presume_module(run: Run, data: Data, where: ast.expr) -> Leaf:
         data.presumed = make_leaf(run, weights, "presumed", where)
         run.guard = guard
         weights.name = data.name or "the model"
+        data.presumed.gap = data.gap or run.gap("unknown-value", where)
+        run.lose_track(data.presumed.gap, data.presumed.bit)
     return data.presumed
 
 

@@ -119,7 +119,7 @@ def builtin_attribute(run: Run, owner: Instance, name: str, node: ast.expr) -> V
     if name == "training":
         return TRUE if run.log.kind != "function" else None
     if name == "_modules":
-        unreadable.lose_sight_of(run, [owner])
+        unreadable.lose_sight_of(run, [owner], "computed-name")
     if name == "module" and not owner.builtin.startswith("<"):
         return owner  # we let DataParallel and its kin return what they wrap
     if type(owner.content) is Map and name in owner.content.entries:

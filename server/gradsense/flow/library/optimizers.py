@@ -80,6 +80,7 @@ def _hold(run: Run, optimizer: Instance, data: Data, call: Call) -> int:
             cut.site, cut.never_marked = origin_of_value, True
         return leaves.mask_of(data)
     optimizer.incomplete = True
+    run.lose_track(data.gap, -1)
     return data.node.live
 
 
@@ -170,6 +171,7 @@ def step_unknown(run: Run, stepper: Data, call: Call) -> None:
     wraps = stepper.node.live & ~OPAQUE & ~_unclaimed(run) & run.log.pending
     run.log.surrendered |= unclaimed
     run.log.pending &= ~pending
+    run.lose_track(stepper.gap, -1 if pending & OPAQUE and not run.log.optimizers else pending | wraps)
     text = run.frame.source.bare_text
     if stepper.differentiates or wraps:
         run.event("unknown", call.node, run.all_leaves)
@@ -218,6 +220,7 @@ def scaler_method(run: Run, scaler: Instance, name: str, call: Call) -> Value | 
     elif name in ("step", "unscale_", "scale"):
         run.event("unknown", call.node, run.all_leaves)
         run.log.surrendered = run.all_leaves
+        run.lose_track(first.gap if type(first) is Data else None, -1)
         return first
     return run.plain()
 

@@ -254,11 +254,10 @@ def element(run: Run, source: Data, where: ast.expr) -> Data:
     node = node_of(run, source)
     if node.op == "layer":
         return Data("likely", derive(run, "layer", (node,), where), run.guard)
-    return Data(
-        "unknown" if source.kind == "likely" else source.kind,
-        blend([node]) if node.parents else node,
-        run.guard,
-    )
+    kind = "unknown" if source.kind == "likely" else source.kind
+    item = Data(kind, blend([node]) if node.parents else node, run.guard)
+    item.gap = source.gap
+    return item
 
 
 def computed_at(node: Node) -> Site | None:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, blend, union
 from gradsense.flow.library import tensors
 from gradsense.flow.log import GRAD_UNKNOWN
@@ -10,6 +11,17 @@ from gradsense.flow.places import callee_name
 from gradsense.flow.reach import Reach, parameters, reach
 from gradsense.flow.run import Run
 from gradsense.flow.values import Call, Data, Instance, Kind, ModeSwitch, Seq, Value
+
+# They fetch code or objects by a name that is data.
+LOOKUPS = (
+    "importlib.",
+    "hydra.",
+    "pickle.",
+    "torch.load",
+    "builtins.eval",
+    "builtins.globals",
+    "builtins.__import",
+)
 
 
 def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
@@ -22,7 +34,7 @@ def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
     if origin.startswith("torch.") and not is_discarded(run, call):
         run.log.surrendered |= found.parameters  # it may be a wrapper, whose parameters are these
     result = Data(kind, tensors.unreadable_result(run, found.nodes, 0, call.node), run.guard)
-    result.origin = origin
+    result.origin, result.gap = origin, _gap(run, call, None, origin) if origin else None
     return result
 
 
@@ -32,8 +44,9 @@ def _disturb(found: Reach) -> None:
             container.exact = False
 
 
-def lose_sight_of(run: Run, values: Sequence[Value]) -> None:
+def lose_sight_of(run: Run, values: Sequence[Value], why: Reason = "unknown-value") -> None:
     found = reach(run, values)
+    run.lose_track(run.gap(why), found.parameters)
     run.log.surrendered |= found.parameters
     run.log.escaped |= found.parameters | union(node.live for node in found.nodes)
 
@@ -49,7 +62,7 @@ def spread_argument(run: Run, call: Call) -> Data:
 def unseen_attribute(run: Run, owner: Instance, name: str) -> Data:
     node = blend(owner.given, OPAQUE)
     data = Data("likely" if name in ("weight", "bias") else "unknown", node, owner.born)
-    data.of_instance = owner
+    data.of_instance, data.gap = owner, run.gap("unseen-attribute")
     return data
 
 
@@ -84,7 +97,8 @@ def call(
     if follow and found.functions and run.fuel > 0:
         nodes += _call_back(run, found.functions, call)
     name = _foreign_name(call, callee, origin)
-    _surrender(run, call, found, weights, callee, name)
+    gap = _gap(run, call, callee, origin) if follow else run.log.ran_out or run.gap("budget", call.node)
+    run.lose_track(gap, _surrender(run, call, found, weights, callee, name))
     if is_discarded(run, call) or type(run.frame.statement) is ast.With:  # it is called for its effect
         run.log.reseeded = run.fresh_condition()
     if any(type(argument) is ModeSwitch for argument in arguments):
@@ -101,7 +115,9 @@ def call(
     result.node = tensors.unreadable_result(run, nodes, OPAQUE, call.node)
     if type(callee) is Data and callee.undefined and _derives_from_parameter(run, found):
         result.node.op, result.node.sure, result.node.holds = "layer", True, True
-    result.origin = origin
+    result.origin, result.gap = origin, gap
+    if nodes and result.node is not CONSTANT:
+        result.node.gap = gap
     if name[:1].isupper():
         result.made = result.node.site
     if type(callee) is Data:
@@ -109,6 +125,17 @@ def call(
     if run.callees is not None and type(callee) is Data and found.tensors:
         run.callees.append((callee, run.here(call.node)))
     return result
+
+
+def _gap(run: Run, call: Call, callee: Data | Instance | None, origin: str) -> LoggedGap:
+    """What comes of an unknown object is unknown for the same reason."""
+    if type(callee) is Data and callee.gap:
+        owner = callee.of_instance
+        is_inherited = owner is not None and owner.incomplete and callee.gap[0] == "unseen-attribute"
+        return run.gap("installed-code", call.node) if is_inherited else callee.gap
+    if origin.startswith(LOOKUPS):
+        return run.gap("computed-name", call.node)
+    return run.gap("installed-code" if origin or type(callee) is Instance else "unknown-value", call.node)
 
 
 def _foreign_name(call: Call, callee: Data | Instance | None, origin: str) -> str:
@@ -135,7 +162,8 @@ def _call_back(run: Run, functions: list[Value], call: Call) -> list[Node]:
 
 def _surrender(
     run: Run, call: Call, found: Reach, weights: list[Node], callee: Data | Instance | None, name: str
-) -> None:
+) -> int:
+    """Returns the leaves that the callee may have differentiated, stepped or frozen."""
     _disturb(found)
     discarded = is_discarded(run, call)
     exposed = found.parameters
@@ -152,3 +180,4 @@ def _surrender(
             exposed |= data.node.live
     run.log.escaped |= exposed
     run.event("unknown", call.node, exposed & ~OPAQUE)
+    return exposed & ~OPAQUE

@@ -65,7 +65,7 @@ def _deepcopy(run: Run, call: Call) -> Value:
     source = settle(run, call.get(0, "x") or NONE)
     if type(source) is Data and not source.is_tensor:
         duplicate = Data(source.kind, source.node, run.guard)
-        duplicate.origin = source.origin
+        duplicate.origin, duplicate.gap = source.origin, source.gap
         return duplicate
     originals = [leaf.data for leaf in run.leaves_in(reach(run, [source]).parameters)]
     return _Copier(run, call.node, cuts.sever(run, "copy", originals, call.node)).copy(source)
