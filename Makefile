@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: pages old-pair demo test lint score ecosystem
+.PHONY: operations pages old-pair demo test lint score ecosystem
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -31,6 +31,11 @@ ecosystem: $(INSTALLED)
 
 pages: $(INSTALLED)
 	$(BIN)/python tests/rules/write_pages.py
+
+# torch's samples of its operations import expecttest.
+operations: $(INSTALLED)
+	$(BIN)/pip install --quiet --upgrade --target .cache/operations expecttest
+	PYTHONPATH=tests:.cache/operations $(BIN)/python -m operations $(ONLY)
 
 # The oldest torch that a probe supports. Its tests are skipped until this has been run.
 old-pair: .cache/old-pair/bin/python

@@ -1,206 +1,170 @@
-"""Holds every row of the tables of torch behaviour to real torch."""
+"""Holds what flow says of a sample of operations to real torch. `make operations` measures them all."""
+
+import itertools
 
 import pytest
 import torch
-import torch.nn.functional as F
 from torch import nn
 
+from flow.sampling import facts_of
 from gradsense.flow.library import operations as table
 
-INDEX = torch.tensor([0, 1])
-GRID = torch.zeros(2, 2, dtype=torch.long)
-MASK = torch.eye(2, dtype=torch.bool)
+SET_UP = """\
+import torch, torch.nn.functional as F
+from torch import nn
+v, w = nn.Parameter(torch.rand(4, 4) + torch.eye(4)), nn.Parameter(torch.rand(4, 4))
+a, b, fixed = v.clone(), w.clone(), torch.rand(4, 4)
+mask, index = fixed > 0.5, torch.tensor([0, 1, 2, 3])
+"""
+# Of these, flow knows all that would raise.
+KNOWN = """
+a + b; a * b; a * fixed; a * 2; a / b; a / fixed; a @ b; a ** 2; a ** b; a % b; -a; a[index]; a.multiply(b)
+a.sum(1); a.mean(); a.std(); a.var(); a.prod(); a.cumsum(0); a.logsumexp(1); a.amax(1); a.nansum()
+a.max(); a.median(); a.max(1)[0]; a.max(axis=1).values; a.sort()[0]; a.topk(2).values; torch.max(a, b)
+torch.max(a, other=b); a.relu(); a.exp(); a.log(); a.atanh(); a.clamp(min=0); a.clamp(max=b); a.nan_to_num()
+a.logit(0.1); torch.special.expit(a); a.softmax(1); F.gelu(a); F.gumbel_softmax(a); F.prelu(a, b[0])
+a.clone().mul_(b); a.clone().div_(b); a.clone().exp_(); a.clone().clamp_(0); a.clone().addcmul_(b, fixed)
+F.leaky_relu(a.clone(), 0.2, True); F.silu(a.clone(), inplace=True); nn.ELU(1.0, True)(a.clone())
+torch.where(mask, a, b); a.where(mask, b); torch.where(condition=mask, input=a, other=b)
+a.masked_fill(mask, 0); a.masked_select(mask); a.index_select(0, index); a.gather(0, index[None])
+a.index_add(0, index, b); a.index_add(0, index, fixed); F.embedding(index, a); torch.cat([a, b])
+torch.addmm(fixed, a, b); torch.addmm(a, fixed, fixed); torch.baddbmm(fixed, a[None], b[None])
+torch.addcmul(fixed, a, b); torch.tensordot(a, b, 1); torch.lerp(a, b, 0.5); torch.lerp(a, fixed, b)
+F.linear(a, b); F.linear(fixed, weight=b); F.linear(fixed, fixed, a[0]); nn.Linear(4, 4)(a)
+F.conv1d(a, b[..., None]); nn.Conv1d(4, 4, 3, padding="same")(a); nn.Conv1d(4, 4, 2, padding="same")(a)
+nn.Conv1d(4, 4, 3, padding=1, padding_mode="circular")(a)
+F.conv1d(a, torch.ones(4, 4, 2) * 1, padding="same") * b
+F.layer_norm(a, (4,), b[0]); F.rms_norm(a, (4,)); nn.BatchNorm1d(4)(a); F.max_pool1d(a, 2)
+nn.AdaptiveAvgPool2d(1)(a[None]); F.pad(a, (1, 1)); F.pad(a, (1, 1), "reflect"); nn.ReplicationPad1d(1)(a)
+F.grid_sample(a[None, None], b.view(1, 2, 4, 2), align_corners=False); F.unfold(a[None], 2); a.unfold(0, 2, 1)
+F.dropout(a, 0.0); F.dropout(a, training=False); torch.einsum("ij->ji", a); torch.einsum("ij,jk->ik", a, b)
+torch.einsum("ij,kl->ik", a, b); a.norm(); torch.norm(a, "nuc"); torch.linalg.vector_norm(a)
+torch.linalg.inv(a); torch.linalg.solve(a, b); F.mse_loss(a, fixed); F.cross_entropy(a, target=index)
+a.t(); a.reshape(-1); a.broadcast_to((4, 4)); a.roll(1)
+"""
+# These save more than flow can tell from the text.
+PARTLY_KNOWN = """
+F.dropout(a, 0.5); F.adaptive_avg_pool2d(a[None], 2); torch.cdist(a, b); a.take_along_dim(index); a.kron(b)
+F.scaled_dot_product_attention(a, b, b); torch.einsum("...j,...j->...", a, b)
+F.smooth_l1_loss(a, b, beta=0.5); torch.var_mean(a)[0]; torch.fft.rfft(a).real
+torch.embedding(a, index); F.l1_loss(a, b)
+"""
+CUTS = """
+a // 2; a.floor_divide(2); torch.div(a, 2, rounding_mode="floor"); a.sgn(); a.fix(); a.heaviside(fixed)
+a.greater(0.5); a.signbit(); torch.isin(a, fixed); a.argwhere(); a.unique(); a.histc(); a.clone().round_()
+a.type("torch.LongTensor"); a.to(index); a.to(torch.arange(4)); a.view(torch.int32); a.long(); a.bernoulli()
+"""
+NO_CUTS = """
+torch.div(a, 2, rounding_mode=None); a.type("torch.DoubleTensor"); a.to(fixed); a.frac(); a.fmod(0.3)
+torch.complex(a, b).sgn().real; torch.fft.rfft(a).angle(); torch.special.erfcx(a); a.to(torch.arange(4.0))
+"""
+pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def by_names(names, recipe):
-    return {name: lambda a, b, name=name: recipe(function(name), a, b) for name in names.split()}
+def listed(text):
+    return [entry.strip() for line in text.strip().split("\n") for entry in line.split(";")]
 
 
-def function(name):
-    return getattr(F, name, None) or getattr(torch, name, None) or getattr(torch.Tensor, name)
-
-
-def with_dims(count):
-    return (None,) * count
-
-
-# How to apply each operation to two 2x2 tensors; any other takes the first alone.
-RECIPES = {
-    **by_names(
-        "add sub mul div matmul mm atan2 maximum minimum logaddexp linear cdist view_as expand_as reshape_as "
-        "type_as mse_loss l1_loss smooth_l1_loss huber_loss binary_cross_entropy cosine_similarity "
-        "binary_cross_entropy_with_logits pairwise_distance eq ne lt le gt ge isclose "
-        "logical_and logical_or equal allclose normal searchsorted",
-        lambda f, a, b: f(a, b),
-    ),
-    **by_names("cat concat concatenate stack hstack vstack", lambda f, a, b: f([a, b])),
-    **by_names(
-        "cumsum cumprod softmax log_softmax logsumexp amax amin unsqueeze unbind max min median sort topk "
-        "roll split multinomial",
-        lambda f, a, b: f(a, 1),
-    ),
-    **by_names("clamp clip clamp_min clamp_max", lambda f, a, b: f(a, 0.5)),
-    **by_names("pow chunk", lambda f, a, b: f(a, 2)),
-    **by_names("repeat tile expand view reshape", lambda f, a, b: f(a, (2, 2))),
-    **by_names("transpose movedim select", lambda f, a, b: f(a, 0, 1)),
-    **by_names("dot outer", lambda f, a, b: f(a[0], b[0])),
-    **by_names("conv1d conv_transpose1d", lambda f, a, b: f(a[None], b[..., None])),
-    **by_names("conv2d conv_transpose2d", lambda f, a, b: f(a[None, None], b[None, None])),
-    **by_names("conv3d conv_transpose3d", lambda f, a, b: f(a[with_dims(3)], b[with_dims(3)])),
-    **by_names("max_pool2d avg_pool2d adaptive_avg_pool2d", lambda f, a, b: f(a[None], 2)),
-    **by_names("scatter scatter_add", lambda f, a, b: f(a, 0, GRID, b)),
-    "batch_norm": lambda a, b: F.batch_norm(a, None, None, training=True),
-    "bmm": lambda a, b: torch.bmm(a[None], b[None]),
-    "bucketize": lambda a, b: torch.bucketize(a, b[0]),
-    "cross_entropy": lambda a, b: F.cross_entropy(a, INDEX),
-    "einsum": lambda a, b: torch.einsum("ij,jk->ik", a, b),
-    "embedding": lambda a, b: F.embedding(INDEX, a),
-    "flip": lambda a, b: a.flip(0),
-    "gather": lambda a, b: a.gather(0, GRID),
-    "group_norm": lambda a, b: F.group_norm(a, 1),
-    "index_add": lambda a, b: a.index_add(0, INDEX, b),
-    "index_select": lambda a, b: a.index_select(0, INDEX),
-    "instance_norm": lambda a, b: F.instance_norm(a[None]),
-    "interpolate": lambda a, b: F.interpolate(a[None], 4),
-    "kl_div": lambda a, b: F.kl_div(a, b, reduction="sum"),
-    "layer_norm": lambda a, b: F.layer_norm(a, (2,)),
-    "lerp": lambda a, b: torch.lerp(a, b, b),
-    "masked_fill": lambda a, b: a.masked_fill(MASK, 0),
-    "mv": lambda a, b: torch.mv(a, b[0]),
-    "narrow": lambda a, b: a.narrow(0, 0, 1),
-    "nll_loss": lambda a, b: F.nll_loss(a, INDEX),
-    "pad": lambda a, b: F.pad(a, (1, 1)),
-    "permute": lambda a, b: a.permute(1, 0),
-    "pixel_shuffle": lambda a, b: F.pixel_shuffle(a.view(4, 1, 1), 2),
-    "scaled_dot_product_attention": lambda a, b: F.scaled_dot_product_attention(a, b, b),
-    "to": lambda a, b: a.to(torch.float64),
-    "type": lambda a, b: a.type(torch.float64),
-    "unflatten": lambda a, b: a.unflatten(0, (1, 2)),
-    "where": lambda a, b: torch.where(MASK, a, b),
-}
-
-
-def operands(second_needs_grad=True):
-    """Not leaves, so that they may be written to."""
-    first, second = (torch.rand(2, 2) * 0.8 + 0.1 for _ in range(2))
-    return first.requires_grad_().clone(), second.requires_grad_(second_needs_grad).clone()
-
-
-def apply(name, a, b):
-    if name in RECIPES:
-        return RECIPES[name](a, b)
-    return getattr(a, name)() if hasattr(a, name) else function(name)(a)
-
-
-def rows(*effects):
-    return [name for name, row in table.OPERATIONS.items() if row.effect in effects]
-
-
-def raises_after_writing(tensor, result):
-    loss = result.sum()
-    tensor.detach().add_(0)
+def raises(program):
     try:
-        loss.backward()
+        exec(program, {})
     except RuntimeError as error:
-        assert "modified by an inplace operation" in str(error)
+        assert "inplace operation" in str(error) or "second time" in str(error)
         return True
     return False
 
 
-def shares_memory(first, second):
-    return first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr()
+def is_reported(program, *kinds):
+    return any(type(fact).__name__ in kinds for fact in facts_of(program))
 
 
-@pytest.mark.parametrize("name", rows("compute"))
-def test_what_an_operation_is_said_to_save_may_not_be_overwritten(name):
-    saves = table.OPERATIONS[name].saves
-    a, b = operands()
-    result = apply(name, a, b)
-    assert result.requires_grad and not shares_memory(result, a)
-    if saves in ("inputs", "both", "others"):
-        assert raises_after_writing(a, result)
-    if saves in ("output", "both"):
-        result = apply(name, *operands())
-        assert raises_after_writing(result, result)
-    if saves == "others":
-        a, b = operands(second_needs_grad=False)
-        assert raises_after_writing(b, apply(name, a, b))
+def outcomes(expression, set_up=SET_UP, around=""):
+    """The hazards that make torch raise, and those that flow reports."""
+    forward = f"{set_up}{around}result = {expression}\nloss = result.sum()\n"
+    programs = {
+        name: f"{forward}with torch.no_grad():\n    {name}.copy_({name}.clone())\nloss.backward()\n"
+        for name in ("a", "b", "fixed", "mask", "index", "result")
+    }
+    programs["twice"] = f"{forward}loss.backward()\nloss.backward()\n"
+    return (
+        {name for name, program in programs.items() if raises(program)},
+        {
+            name
+            for name, program in programs.items()
+            if is_reported(program, "SavedOverwritten", "GraphReused")
+        },
+    )
 
 
-@pytest.mark.parametrize("name", [name for name in rows("compute") if name in table.SAVE_BOTH_INPUTS])
-def test_the_second_input_is_saved_too(name):
-    a, b = operands(second_needs_grad=False)
-    assert raises_after_writing(b, apply(name, a, b))
+@pytest.mark.parametrize("expression", listed(KNOWN))
+def test_a_write_or_a_second_backward_is_reported_exactly_if_it_raises(expression):
+    real, reported = outcomes(expression)
+    assert reported == real
 
 
-@pytest.mark.parametrize("name", table.SAVED_SELECTORS)
-def test_a_mask_or_index_is_saved(name):
-    loss = apply(name, *operands()).sum()
-    for selector in (INDEX, GRID, MASK):
-        selector.copy_(selector.clone())
-    with pytest.raises(RuntimeError, match="inplace"):
-        loss.backward()
+@pytest.mark.parametrize("expression", listed(PARTLY_KNOWN))
+def test_nothing_is_reported_that_would_not_raise(expression):
+    real, reported = outcomes(expression)
+    assert reported <= real
+
+
+@pytest.mark.parametrize("expression", ["F.linear(a, b)", "a @ b", "nn.Linear(4, 4)(a)", "a * b", "a.relu()"])
+def test_under_autocast_a_cast_copy_is_saved(expression):
+    real, reported = outcomes(expression, around='with torch.autocast("cpu"):\n    ')
+    assert reported == real
+
+
+@pytest.mark.parametrize("right", ["bjd", "bdj", "jbd", "dj", "bd"])
+def test_einsum_saves_an_operand_that_it_need_not_lay_out_anew(right):
+    for left in map("".join, itertools.permutations("bhid")):
+        shapes = (
+            f"torch.rand({[2] * 4}, requires_grad=True), torch.rand({[2] * len(right)}, requires_grad=True)"
+        )
+        output = "bhij" if "j" in right else "bhi"
+        program = (
+            f"import torch\nv, w = {shapes}\na, b = v * 1, w * 1\n"
+            f"loss = torch.einsum('{left},{right}->{output}', a, b).sum()\na += 1\nloss.backward()\n"
+        )
+        assert is_reported(program, "SavedOverwritten") == raises(program), left
+
+
+def test_the_indices_of_a_selection_are_saved():
+    program = f"{SET_UP}values, places = a.topk(2)\nplaces += 1\nvalues.sum().backward()\n"
+    assert raises(program) and is_reported(program, "SavedOverwritten")
+
+
+@pytest.mark.parametrize("expression", listed(CUTS) + listed(NO_CUTS))
+def test_a_cut_is_reported_exactly_if_no_gradient_passes(expression):
+    step = f"({expression}).float().sum().backward()\nsolver.step()\n"
+    program = f"{SET_UP}solver = torch.optim.SGD([v], 0.1)\n{step}"
+    variables = {}
+    try:
+        exec(program, variables)
+        passes = bool(variables["v"].grad.any())
+    except RuntimeError:
+        passes = False
+    assert passes == (expression in listed(NO_CUTS)) != is_reported(program, "Cut")
 
 
 @pytest.mark.parametrize("name", ["RNNCell", "GRUCell", "LSTMCell"])
-@pytest.mark.parametrize("written", [0, 1])
-def test_a_recurrent_cell_saves_its_input_and_state(name, written):
-    given = operands()
-    result = getattr(nn, name)(2, 2)(
-        given[0], (given[1], torch.zeros(2, 2)) if name == "LSTMCell" else given[1]
-    )
-    assert raises_after_writing(given[written], result[0])
+def test_a_recurrent_cell_saves_its_input_and_state(name):
+    state = "(b, torch.zeros(4, 4))" if name == "LSTMCell" else "b"
+    real, reported = outcomes(f"nn.{name}(4, 4)(a, {state})[0]")
+    assert {"a", "b"} <= reported <= real
 
 
-@pytest.mark.parametrize("name", rows("compute"))
-def test_a_second_backward_raises_unless_the_operation_is_stateless(name):
-    result = apply(name, *operands())
-    result.backward(torch.ones_like(result))
-    if name in table.STATELESS:
-        result.backward(torch.ones_like(result))
-    else:
-        with pytest.raises(RuntimeError, match="second time"):
-            result.backward(torch.ones_like(result))
-
-
-@pytest.mark.parametrize("name", rows("view", "strided-view", "reshape"))
-def test_a_view_shares_memory_and_may_be_written_to(name):
-    a, b = operands()
-    result = apply(name, a, b)
-    assert result.requires_grad and shares_memory(result, a)
-    result.add_(1)
-
-
-@pytest.mark.parametrize("name", rows("views"))
+@pytest.mark.parametrize("name", ["chunk", "split", "unbind"])
 def test_one_of_several_views_may_not_be_written_to(name):
+    program = f"{SET_UP}a.{name}(1)[0].add_(1)\n"
     with pytest.raises(RuntimeError, match="multiple views"):
-        apply(name, *operands())[0].add_(1)
+        exec(program, {})
+    assert is_reported(program, "ForbiddenWrite")
 
 
-@pytest.mark.parametrize("name", rows("convert"))
-def test_a_conversion_keeps_the_graph(name):
-    if name == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    assert apply(name, *operands()).requires_grad
-
-
-@pytest.mark.parametrize("name", rows("select"))
-def test_a_selection_has_a_graph_in_its_values_only(name):
-    result = apply(name, *operands())
-    assert result.values.requires_grad and not result.indices.requires_grad
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", rows("discrete", "integer-cast", "step", "sample"))
-def test_a_cut_passes_no_gradient(name):
-    a, b = operands()
-    result = apply(name, a, b)
-    assert not result.requires_grad or not torch.autograd.grad(result.sum(), a)[0].any()
-
-
-@pytest.mark.parametrize("name", rows("describe"))
+@pytest.mark.parametrize("name", [name for name, row in table.OPERATIONS.items() if row.effect == "describe"])
 def test_a_description_is_no_tensor(name):
-    assert not isinstance(apply(name, *operands()), torch.Tensor)
+    others = [torch.ones(2)] * (name in ("equal", "allclose"))
+    assert not isinstance(getattr(torch.ones(2), name)(*others), torch.Tensor)
 
 
 def build(name):
@@ -212,7 +176,6 @@ def build(name):
     raise AssertionError(name)
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", table.LAYERS)
 def test_a_layer_has_parameters_if_it_is_said_to(name):
     layer = table.LAYERS[name]

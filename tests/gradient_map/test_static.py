@@ -101,7 +101,7 @@ def test_a_loss_is_split_through_sums_and_constant_factors(mapped, loss, expecte
     ("code", "reason"),
     [
         ("loss = b(elsewhere.mix(a(x))).sum()", "`elsewhere.mix` (line 5), which cannot be read"),
-        ("loss = b(torch.histc(a(x), 2)).sum()", "`torch.histc`"),
+        ("loss = b(torch.segment_reduce(a(x), 2)).sum()", "`torch.segment_reduce`"),
         ("a.requires_grad_(elsewhere.flag())\nloss = b(a(x)).sum()", "whether it requires grad"),
         ("if sys.argv[1]: a.requires_grad_(False)\nloss = b(a(x)).sum()", "frozen on a condition"),
         ("with torch.set_grad_enabled(elsewhere.flag()): h = a(x)\nloss = b(h).sum()", "grad mode"),

@@ -207,6 +207,7 @@ class Instance(Value):
     pretrained = False  # loaded, copied or put in eval mode: being left untrained may be the intent
     writes_input: Site | None = None  # what gave a layer inplace=True
     reduces = True
+    variant = ""  # of its operation, where a setting picks another row of the table
     saved_at: Site | None = None  # for a Function context: its save_for_backward call
     assigned_at: dict[str, Site]  # for a Function context: where each attribute was set
     has_state = False  # an optimizer that carries running averages from step to step

@@ -9,7 +9,7 @@ from typing import Any
 from gradsense.flow.choices import boolean, constant, distribute, negate, resolve, settle, truth
 from gradsense.flow.language import containers, imports
 from gradsense.flow.language.attributes import part_of_constant
-from gradsense.flow.library import tensors
+from gradsense.flow.library import cuts, tensors
 from gradsense.flow.places import Frame
 from gradsense.flow.run import Run
 from gradsense.flow.values import (
@@ -53,7 +53,7 @@ OPERATORS: dict[type[ast.operator], str] = {
     ast.Div: "div",
     ast.MatMult: "matmul",
     ast.Pow: "pow",
-    ast.FloorDiv: "floor",
+    ast.FloorDiv: "floor_divide",
     ast.Mod: "remainder",
 }
 FOLDED: dict[str, Callable[[Any, Any], object]] = {
@@ -140,6 +140,8 @@ def arithmetic(run: Run, op: str, left: Value, right: Value, node: ast.expr) -> 
         if op == "add" and type(right) is Const and type(right.value) is int:
             total = tensors.arithmetic(run, op, left, right, node)
             return run.derived.setdefault((left, op, right.value), total)
+    if op == "floor_divide" and any(type(side) is Data and side.is_tensor for side in (left, right)):
+        return cuts.discrete(run, "discrete", (left, right), node, integral=False)
     return tensors.arithmetic(run, op, left, right, node)
 
 

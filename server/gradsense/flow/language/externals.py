@@ -103,7 +103,7 @@ def _torch_handler(namespace: str, name: str) -> Handler | None:
         if namespace.startswith("torch.distributions"):
             return lambda run, call: distributions.construct(run, name, call)
     elif namespace in MATH_NAMESPACES and not name.startswith(factories.NOT_OPERATIONS):
-        return lambda run, call: methods.operate(run, name, call, "tensor")
+        return lambda run, call: methods.operate(run, name, call, "tensor", namespace.rpartition(".")[2])
     elif namespace.startswith(("torch.distributions", "torch.nn.utils.rnn")):
         kind: Kind = "tensor" if name.startswith(("pad_seq", "kl")) else "unknown"
         return lambda run, call: numerics.check_distinct(run, tensors.generic(run, name, call, kind), call)

@@ -11,11 +11,12 @@ from gradsense.flow.choices import settle
 from gradsense.flow.graph import Node
 from gradsense.flow.library import cuts, tensors
 from gradsense.flow.library.application import Application, is_no_tensor
+from gradsense.flow.library.operations import having
 from gradsense.flow.places import Frame, Site, callee_name
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Data, Function, Seq, Value
 
-PRODUCTS = ("mul", "matmul", "mm", "bmm", "linear")
+PRODUCTS = having("product")
 
 
 def check_upstream_count(run: Run, backward: Function, result: Value) -> None:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from gradsense.facts.modes import FactoryUnderNoGrad
-from gradsense.flow.choices import flag, settle
+from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import CONSTANT, Node
 from gradsense.flow.library import cuts, leaves, tensors
 from gradsense.flow.library.operations import FACTORIES, FLOAT_TYPES, INTEGER_TYPES, LIKE_FACTORIES
@@ -17,11 +17,19 @@ NOT_OPERATIONS = (
 )
 
 
-def is_integer_type(run: Run, value: Value | None) -> bool:
+def is_integer_type(run: Run, value: Value | None, by_example: bool = True) -> bool:
+    """A dtype, its name, or a tensor that has it."""
     value = value and settle(run, value)
-    if type(value) is External:
-        return value.dotted.rpartition(".")[2] in INTEGER_TYPES
-    return type(value) is Data and value.integral and value.kind == "tensor"
+    name = value.dotted if type(value) is External else constant(run, value)
+    if isinstance(name, str):
+        return name.rpartition(".")[2] in INTEGER_TYPES
+    return by_example and type(value) is Data and value.integral and value.kind == "tensor"
+
+
+def _are_integers(value: Value) -> bool:
+    if type(value) is Seq:
+        return value.exact and bool(value.items) and all(map(_are_integers, value.items))
+    return type(value) is Const and type(value.value) is int
 
 
 def _finish(run: Run, call: Call, node: Node, integral: bool = False) -> Data:
@@ -44,18 +52,26 @@ def fresh(name: str, run: Run, call: Call) -> Value:
     elif name.endswith(("full", "full_like")):
         fill = call.get(2 if name == "new_full" else 1, "fill_value") or NONE
         node = cuts.sever(run, "constructor", tensors.inputs_of(run, [fill]), call.node)
-    data = _finish(run, call, node, integral=name.startswith(("randint", "randperm")))
+    counts = name == "arange" and bool(call.args) and all(map(_are_integers, call.everything))
+    data = _finish(run, call, node, integral=counts or name.startswith(("randint", "randperm")))
     data.placed |= name in LIKE_FACTORIES
     return data
 
 
-def copied(run: Run, call: Call) -> Value:
+def copied(run: Run, call: Call) -> Data:
     """`torch.tensor(values)` keeps no history."""
     inputs = tensors.inputs_of(run, [call.get(0, "data") or NONE])
     data = _finish(run, call, cuts.sever(run, "constructor", inputs, call.node))
     if data.node.cuts and (cut := run.cuts[-1]).site.node is call.node:
         cut.listed = type(settle(run, call.get(0, "data") or NONE)) is Seq
     data.scalar = len(inputs) == 1 and inputs[0].scalar
+    return data
+
+
+def _tensor(run: Run, call: Call) -> Value:
+    data = copied(run, call)
+    if len(call.everything) == 1 and not call.open:
+        data.integral |= _are_integers(call.everything[0])
     return data
 
 
@@ -69,7 +85,6 @@ def _adopted(name: str, run: Run, call: Call) -> Value:
             else copied(run, call)
         )
     data = copied(run, call if type(source) is not Const else call.without_first())
-    assert type(data) is Data
     data.integral |= name in INTEGER_TYPES
     return data
 
@@ -87,6 +102,6 @@ HANDLERS: dict[str, Handler] = {
         if name.endswith("Tensor")
     },
     **{f"torch.{name}": partial(_adopted, name) for name in ("Tensor", "as_tensor", "asarray")},
-    "torch.tensor": copied,
+    "torch.tensor": _tensor,
     "torch.from_numpy": _from_numpy,
 }

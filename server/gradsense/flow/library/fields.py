@@ -7,7 +7,7 @@ from gradsense.facts.parameters import IneffectiveFlag
 from gradsense.flow.choices import Truth, boolean, flag, resolve, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend
 from gradsense.flow.library import cuts, leaves, non_leaves, tensors, writes
-from gradsense.flow.library.operations import ATTRIBUTES, OPERATIONS, TENSOR_ONLY_METHODS
+from gradsense.flow.library.operations import ATTRIBUTES, METHOD_OPERATIONS, TENSOR_ONLY_METHODS
 from gradsense.flow.log import DataRead, LoggedBackward
 from gradsense.flow.places import Site
 from gradsense.flow.reach import parameters
@@ -37,7 +37,7 @@ def read(run: Run, data: Data, name: str, where: ast.expr) -> Value:
         return boolean(run, _requires_grad(run, data))
     if data.is_tensor and name in ("T", "mT", "H", "mH", "real", "imag"):
         return tensors.view(run, "transpose", data, where, strided=True)
-    if data.is_tensor and (name in OPERATIONS or name in TENSOR_ONLY_METHODS or name == "backward"):
+    if data.is_tensor and (name in METHOD_OPERATIONS or name in TENSOR_ONLY_METHODS or name == "backward"):
         return Method(data, name)
     return child(run, data, name)
 

@@ -3,14 +3,20 @@
 from gradsense.facts.modes import StaleAutocast
 from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import CONSTANT
-from gradsense.flow.library import layer_parts, leaves, numerics, tensors, unreadable, writes
-from gradsense.flow.library.operations import LAYER_CONTAINERS, LAYERS, LOSSES, RECURRENT_LAYERS, Layer
+from gradsense.flow.library import forms, layer_parts, leaves, numerics, tensors, unreadable, writes
+from gradsense.flow.library.operations import (
+    LAYER_CONTAINERS,
+    LAYERS,
+    LOSSES,
+    OPERATIONS,
+    RECURRENT_LAYERS,
+    Layer,
+)
 from gradsense.flow.places import span_of
 from gradsense.flow.reach import children, parameter_mask, parameters, tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Seq, Value
 
-INPLACE_POSITION = {"ReLU": 0, "ReLU6": 0, "SiLU": 0, "LeakyReLU": 1, "ELU": 1, "Dropout": 1, "Dropout2d": 1}
 GRACE = 200  # a sequence is cheap, so it is still followed for a while after functions no longer are
 AUTOCAST_CACHED = ("linear", "conv")
 
@@ -43,7 +49,7 @@ def initialise(run: Run, layer: Instance, name: str, call: Call) -> None:
         for position, argument in enumerate(call.args):
             if type(argument) is Instance:  # TransformerEncoder(layer) trains copies of it
                 layer.attributes[f"*{position}"] = argument
-    if flag(run, call.get(INPLACE_POSITION.get(name, -1), "inplace")):
+    if flag(run, call.get(_inplace_position(known), "inplace")):
         layer.writes_input = (
             layer.site if "Dropout" not in name or constant(run, call.get(0, "p")) != 0 else None
         )
@@ -51,6 +57,22 @@ def initialise(run: Run, layer: Instance, name: str, call: Call) -> None:
         layer.attributes["p"] = call.get(0, "p") or Const(0.5)
     if constant(run, call.keywords.get("reduction")) == "none":
         layer.reduces = False
+    if name.startswith("Conv") and _pads_a_copy(run, call):
+        layer.variant = "=same"
+
+
+def _inplace_position(known: Layer | None) -> int:
+    """A layer takes the arguments of its function, less the input and the mode."""
+    row = OPERATIONS.get(known.operation) if known else None
+    options = [name for name in forms.parameters(row)[1:] if name != "training"] if row else []
+    return options.index("inplace") if "inplace" in options else -1
+
+
+def _pads_a_copy(run: Run, call: Call) -> bool:
+    """A convolution then saves that copy, and not its input."""
+    size = constant(run, call.get(2, "kernel_size"))
+    is_uneven = constant(run, call.get(4, "padding")) == "same" and not (type(size) is int and size % 2)
+    return is_uneven or constant(run, call.get(8, "padding_mode")) == "circular"
 
 
 def add_weight(run: Run, layer: Instance, weight: Data) -> None:
@@ -144,11 +166,15 @@ def _unknown_layer(run: Run, layer: Instance, call: Call) -> Value:
 
 
 def _apply(run: Run, layer: Instance, known: Layer, call: Call, first: Value) -> Value:
-    weights = [value for name in ("weight", "bias") if (value := layer.attributes.get(name))]
+    own = {name: value for name in ("weight", "bias") if (value := layer.attributes.get(name))}
+    weights = list(own.values())
     if run.notes and known.operation == "layer":
         weights = [leaf.data for leaf in parameters(layer)]
     operands = [*call.args[:1], *weights, *call.everything[1:]]
-    result = tensors.compute(run, known.operation, operands, call.node, "tensor")
+    form = forms.positional(known.operation + layer.variant, call.args)
+    if form:
+        form.arguments.update(call.keywords | own)
+    result = tensors.compute_as(run, known.operation.partition("=")[0], form, operands, call.node, "tensor")
     node = numerics.check_distinct(run, result, call).node
     if node is not CONSTANT:
         node.is_layer, node.reduces = known.trainable, layer.builtin.endswith("Loss")

@@ -8,6 +8,7 @@ from gradsense.flow.library import (
     cuts,
     factories,
     fields,
+    forms,
     leaves,
     numerics,
     tensors,
@@ -15,19 +16,17 @@ from gradsense.flow.library import (
     untyped,
     writes,
 )
+from gradsense.flow.library.operation_table import SYNONYMS
 from gradsense.flow.library.operations import (
     FLOAT_TYPES,
     LIKE_FACTORIES,
-    OPERATIONS,
-    REDUCTIONS,
     TENSOR_ONLY_METHODS,
-    Effect,
+    Operation,
     words,
 )
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Conversion, Data, External, Kind, Value
 
-SYNONYMS = {"multiply": "mul", "divide": "div", "true_divide": "div", "subtract": "sub", "arccos": "acos"}
 PLAIN_METHODS = frozenset(name for kind in (str, float, list, dict) for name in dir(kind))
 MEANT_IN_PLACE = words("clamp clip clamp_min clamp_max add sub mul div lerp addcmul addcdiv masked_fill")
 CHANGING_SHAPE_ONLY = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "resize_", "share_memory_"})
@@ -48,7 +47,7 @@ def call(run: Run, data: Data, name: str, call: Call) -> Value:
         return result
     if unreadable.is_discarded(run, call):
         _note_discarded(run, data, name, call)
-    return _autograd_method(run, data, name, call) or operate(run, name, call.after(data), None)
+    return _autograd_method(run, data, name, call) or operate(run, name, call.after(data), None, "Tensor")
 
 
 def _note_discarded(run: Run, data: Data, name: str, call: Call) -> None:
@@ -107,49 +106,45 @@ def _autograd_method(run: Run, data: Data, name: str, call: Call) -> Value | Non
     return data
 
 
-def operate(run: Run, name: str, call: Call, kind: Kind | None) -> Value:
+def operate(run: Run, name: str, call: Call, kind: Kind | None, namespace: str) -> Value:
     first = settle(run, call.args[0]) if call.args else settle(run, call.keywords.get("input") or NONE)
     if call.keywords and type(out := settle(run, call.keywords.get("out") or NONE)) is Data:
         writes.write(run, out, "copy", call.args, call.node)
         return out
     if name == "detach" and type(first) is Data:
         return cuts.detach(run, first, call.node)
-    in_place = name.endswith("_") and not name.endswith("__")
-    by_flag = not in_place and flag(run, call.get(1 if name == "relu" else -1, "inplace"))
     op = name.rstrip("_")
     op = SYNONYMS.get(op, op)
-    if type(first) is Data and (in_place or by_flag):
-        writes.write(run, first, op, call.everything[1:], call.node, "layer" if by_flag else "method")
+    form = forms.of_call(run, name, call, namespace)
+    by_flag = flag(run, (form.arguments if form else call.keywords).get("inplace"))
+    if type(first) is Data and (by_flag or (name.endswith("_") and not name.endswith("__"))):
+        form = forms.of_call(run, f"{name}_", call) if by_flag else form
+        writes.write(
+            run, first, op, call.everything[1:], call.node, "layer" if by_flag else "method", form=form
+        )
         return first
-    behaviour = OPERATIONS.get(op)
-    if (
-        behaviour is None
-        or behaviour.effect == "compute"
-        or (type(first) is not Data and behaviour.effect != "sample")
-    ):
-        return _compute(run, op, call, kind)
-    if behaviour.effect == "sample":
+    if form and form.row.effect == "sample":
         sample = cuts.discrete(run, "sample", call.everything, call.node, integral=op == "multinomial")
         sample.kind = "tensor"
         if sample.node.cut:
             sample.node.cut.reparameterisable = op == "normal"
         return sample
-    assert type(first) is Data
+    if op in ("max", "min") and (result := _extreme_of_two(run, op, call)):
+        return result
+    if form is None or form.row.effect in ("compute", "several") or type(first) is not Data:
+        return _compute(run, op, form, call, kind)
     if kind == "tensor":
         fields.note_tensor(first)
-    return _special(run, op, behaviour.effect, first, call)
+    return _special(run, op, form, first, call)
 
 
-def _compute(run: Run, op: str, call: Call, kind: Kind | None) -> Data:
-    result = tensors.compute(run, op, call.everything, call.node, kind)
+def _compute(run: Run, op: str, form: forms.Form | None, call: Call, kind: Kind | None) -> Data:
+    result = tensors.compute_as(run, op, form, call.everything, call.node, kind)
     if op == "clone" and result.node is CONSTANT and result.kind == "tensor":
         result.made, result.placed = run.here(call.node), True
-    if op in REDUCTIONS:
-        whole = len(call.args) == 1 or op not in ("sum", "mean", "std", "var", "prod")
+    if form and ("reduction" in form.row.traits or form.row.option == "dim"):
         result.scalar = (
-            whole
-            and not {"dim", "axis"} & call.keywords.keys()
-            and constant(run, call.keywords.get("reduction")) != "none"
+            "dim" not in form.arguments and constant(run, form.arguments.get("reduction")) != "none"
         )
     if result.node.live:
         numerics.note_bounds(run, result, op, call)
@@ -162,10 +157,16 @@ def _compute(run: Run, op: str, call: Call, kind: Kind | None) -> Data:
     return result
 
 
-def _special(run: Run, op: str, effect: Effect, source: Data, call: Call) -> Value:
-    where = call.node
+def _special(run: Run, op: str, form: forms.Form, source: Data, call: Call) -> Value:
+    where, effect = call.node, form.row.effect
     if effect == "describe":
         return run.plain()
+    if (
+        op == "view"
+        and len(call.args) == 2
+        and factories.is_integer_type(run, call.args[1], by_example=False)
+    ):
+        effect = "integer-cast"
     if effect == "view" or effect == "strided-view":
         return tensors.view(run, op, source, where, strided=effect == "strided-view")
     if effect == "reshape":
@@ -177,7 +178,7 @@ def _special(run: Run, op: str, effect: Effect, source: Data, call: Call) -> Val
     if effect == "convert":
         return convert(run, op, source, call)
     if effect == "select":
-        return _select(run, op, source, call)
+        return _select(run, op, form, source, call)
     if effect == "integer-cast":
         return cuts.discrete(run, "integer-cast", [source], where)
     if effect == "discrete" and len(call.args) == 2 and op in ("eq", "ne", "lt", "le", "gt", "ge"):
@@ -196,18 +197,22 @@ def _pieces(run: Run, op: str, source: Data, call: Call) -> Value:
     return sequence
 
 
-def _select(run: Run, op: str, source: Data, call: Call) -> Value:
-    second = settle(run, call.get(1, "dim") or NONE)
-    if op in ("max", "min") and type(second) is Data and second.kind != "plain":
-        # Unless it is known to be a tensor, it may be a dimension, and the result a pair.
-        return (
-            _compute(run, f"{op}imum", call, None) if second.is_tensor else _compute(run, op, call, "likely")
-        )
+def _extreme_of_two(run: Run, op: str, call: Call) -> Data | None:
+    """`max(a, b)`. Unless `b` is known to be a tensor, it may be a dimension, and the result a pair."""
+    second = settle(run, call.get(1, "other") or call.keywords.get("dim") or NONE)
+    if type(second) is not Data or second.kind == "plain":
+        return None
+    if second.is_tensor:
+        return _compute(run, f"{op}imum", forms.of_call(run, f"{op}imum", call), call, None)
+    return _compute(run, op, forms.Form(Operation("compute", holds="*"), {}), call, "likely")
+
+
+def _select(run: Run, op: str, form: forms.Form, source: Data, call: Call) -> Value:
     values = tensors.make(run, source.kind, tensors.derive(run, op, (source.node,), call.node))
-    if second is NONE and op not in ("sort", "topk"):
-        values.scalar = True
-        return values
-    pair = run.sequence([values, cuts.discrete(run, "discrete", [source], call.node)], "tuple")
+    indices = cuts.discrete(run, "discrete", [source], call.node)
+    if values.node.live and values.is_tensor:
+        tensors.keep(run, values.node, form, [source], result=values, indices=indices)
+    pair = run.sequence([values, indices], "tuple")
     pair.fields = ("values", "indices")
     return pair
 

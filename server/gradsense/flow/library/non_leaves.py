@@ -46,7 +46,7 @@ def check_grad(run: Run, data: Data, site: Site) -> None:
     # `x = torch.ones(requires_grad=True) * 2` was meant as a leaf; an activation was not.
     is_only_reshaped = all(
         node.op in ("leaf", "clone", "join")
-        or (node.op in OPERATIONS and OPERATIONS[node.op].effect != "compute")
+        or (node.op in OPERATIONS and OPERATIONS[node.op].effect not in ("compute", "several"))
         for node in ancestors(data.node, lambda _, parent: parent.live)
     )
     has_its_name = data.name == next(run.leaves_in(data.node.live)).name

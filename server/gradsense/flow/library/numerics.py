@@ -4,14 +4,15 @@ from gradsense.facts.graph import SingularGradient, ZeroGradient
 from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import OPAQUE, Node, ancestors
 from gradsense.flow.library.cuts import is_zeros
+from gradsense.flow.library.operations import having
 from gradsense.flow.places import span_of
 from gradsense.flow.run import Run
 from gradsense.flow.values import Call, Data, Value
 
-SINGULAR_AT_ZERO = frozenset({"sqrt", "rsqrt", "log", "log2", "log10", "reciprocal"})
-DISTANCES = frozenset({"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_divergence"})
-POSITIVE = frozenset({"exp", "sigmoid", "softplus", "softmax", "cosh"})
-CLAMPS = frozenset({"clamp", "clip", "clamp_min"})
+SINGULAR_AT_ZERO = having("pole")
+DISTANCES = having("distance") | {"kl_divergence"}
+POSITIVE = having("positive")
+CLAMPS = frozenset({"clamp", "clamp_min"})
 
 
 def _singular_operand(run: Run, node: Node) -> Value | None:

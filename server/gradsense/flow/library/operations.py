@@ -1,107 +1,71 @@
-"""What each torch operation does to the graph. A test holds every row to real torch."""
+"""What each torch operation does to the graph. `make operations` measures the table on real torch."""
 
 from typing import Literal, NamedTuple
 
+from gradsense.flow.library.operation_table import ROWS
+
 Effect = Literal[
-    "compute",  # differentiable, into new memory
+    "compute",  # differentiable
+    "several",  # a tuple of results, of which some may have no gradient
     "view",
     "strided-view",  # a view that reshaping would copy
     "reshape",  # a view, unless its input is strided
     "views",  # several at once, which may not be written to
     "convert",  # returns its input or a copy, depending on device and dtype
-    "select",  # values and indices, when given a dimension
+    "select",  # values and indices
     "discrete",  # an integer or boolean result
-    "step",  # a floating result whose gradient is zero
+    "step",  # a floating result whose gradient is zero, or does not exist
     "integer-cast",
     "sample",
     "describe",  # tells something about the tensor, not its values
+    "unknown",  # this form shares nothing with others of its name
 ]
-# others: each operand is saved only for the gradient of another.
-Saves = Literal["nothing", "inputs", "others", "output", "both"]
+Trait = Literal[
+    "method",  # tensors have it
+    "fresh",  # its result never shares memory with an argument
+    "may-write",  # an argument after the first can make it write to one
+    "autocast",  # under autocast it may work on a cast copy, and save that
+    "loss",  # it compares a prediction with a target
+    "reduction",  # to one number, unless it is given a dimension or `reduction="none"`
+    "layer",  # a value that goes through it is being fed to a model
+    "product",  # of two tensors, and linear in each
+    "distance",  # zero between a value and itself, as are its derivatives
+    "positive",
+    "pole",  # its derivative is infinite at zero
+    "real-step",  # it passes a gradient for complex numbers only
+]
 
 
-class Behaviour(NamedTuple):
+class Operation(NamedTuple):
+    """A row. Its key is a name, `namespace.name` where the namespaces differ, and `name_` in place."""
+
     effect: Effect
-    saves: Saves = "nothing"
+    # What may not be written to before backward: parameters, `result` or `indices`. `input:other` means
+    # that `input` is saved if `other` requires grad.
+    saves: str = ""
+    holds: str = ""  # a second backward raises if one of these parameters requires grad; `*` for any
+    parameters: str = ""
+    traits: str = ""
+    # The parameter whose value picks another row, if there is one: `name=text`, `name=number`, and
+    # `name=?` for a value that is not known.
+    option: str = ""
 
 
-def _rows(effect: Effect, saves: Saves, names: str) -> dict[str, Behaviour]:
-    return dict.fromkeys(names.split(), Behaviour(effect, saves))
+OPERATIONS = dict(zip(ROWS, map(Operation._make, ROWS.values()), strict=True))
 
 
 def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-OPERATIONS = {
-    **_rows(
-        "compute",
-        "nothing",
-        "add sub neg sum mean cat concat concatenate stack hstack vstack clone repeat tile roll flip tril "
-        "triu cumsum pad interpolate masked_fill index_select trace dropout pixel_shuffle",
-    ),
-    **_rows(
-        "compute",
-        "inputs",
-        "abs log log1p log2 log10 sin cos sinh cosh asin acos atan atan2 erf pow square clamp clip "
-        "clamp_min clamp_max maximum minimum var gather logaddexp gelu silu mish leaky_relu elu selu celu "
-        "softplus hardtanh hardswish hardsigmoid relu6 logsigmoid glu normalize layer_norm group_norm "
-        "batch_norm instance_norm conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d "
-        "max_pool2d avg_pool2d mse_loss smooth_l1_loss huber_loss binary_cross_entropy "
-        "binary_cross_entropy_with_logits nll_loss",
-    ),
-    **_rows("compute", "others", "mul matmul mm bmm mv dot outer linear div einsum"),
-    **_rows("compute", "output", "relu sigmoid tanh exp expm1 sqrt rsqrt reciprocal tan softmax log_softmax"),
-    **_rows("compute", "both", "norm std prod cumprod logsumexp amax amin cdist"),
-    # These save something, but not reliably a tensor that the caller can see.
-    **_rows(
-        "compute",
-        "nothing",
-        "where lerp embedding l1_loss cross_entropy kl_div cosine_similarity pairwise_distance "
-        "scaled_dot_product_attention adaptive_avg_pool2d scatter scatter_add index_add",
-    ),
-    **_rows("view", "nothing", "view view_as squeeze unsqueeze unflatten"),
-    **_rows("strided-view", "nothing", "t transpose permute movedim expand expand_as narrow select diagonal"),
-    **_rows("reshape", "nothing", "reshape reshape_as flatten contiguous"),
-    **_rows("views", "nothing", "chunk split unbind"),
-    **_rows("convert", "nothing", "to type type_as float double half bfloat16 cpu cuda"),
-    **_rows("select", "nothing", "max min median sort topk"),
-    **_rows(
-        "discrete",
-        "nothing",
-        "argmax argmin argsort nonzero count_nonzero eq ne lt le gt ge isnan isinf isfinite isclose any all "
-        "logical_and logical_or logical_not bucketize searchsorted",
-    ),
-    **_rows("step", "nothing", "round floor ceil trunc sign"),
-    **_rows("integer-cast", "nothing", "long int short char byte bool"),
-    **_rows("sample", "nothing", "normal bernoulli poisson multinomial"),
-    **_rows(
-        "describe",
-        "nothing",
-        "size dim ndimension numel nelement stride element_size is_contiguous is_floating_point is_complex "
-        "data_ptr get_device equal allclose",
-    ),
-}
+def having(trait: Trait) -> frozenset[str]:
+    return frozenset(name for name, row in OPERATIONS.items() if trait in row.traits)
 
-LOSSES = frozenset(name for name in OPERATIONS if name.endswith(("_loss", "entropy", "logits", "kl_div")))
-SAVE_BOTH_INPUTS = words(
-    "atan2 maximum minimum logaddexp cdist conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
-    "conv_transpose3d mse_loss smooth_l1_loss huber_loss binary_cross_entropy "
-    "binary_cross_entropy_with_logits"
-)
-# Where, among its tensors, an operation takes the mask or indices that it saves.
-SAVED_SELECTORS = {
-    "embedding": 0,
-    **dict.fromkeys(("masked_fill", "gather", "index_select", "scatter", "cross_entropy", "nll_loss"), 1),
-}
-REDUCTIONS = LOSSES | words("sum mean norm std var prod trace dot")
-# These keep nothing for backward, so running through them twice is harmless.
-STATELESS = words(
-    "add sub neg sum mean cat concat concatenate stack hstack vstack clone repeat tile roll flip "
-    "tril triu cumsum pad interpolate trace pixel_shuffle"
-)
-# A value that goes through one of these is being fed to a model.
-LAYER_OPERATIONS = words("layer linear conv1d conv2d conv3d conv_transpose2d embedding matmul mm bmm")
+
+LOSSES = having("loss")
+REDUCTIONS = having("reduction")
+METHOD_OPERATIONS = having("method")
+LAYER_OPERATIONS = having("layer") | {"layer"}
 
 FACTORIES = words("zeros ones empty full rand randn randint randperm arange linspace logspace eye")
 LIKE_FACTORIES = words(
@@ -122,7 +86,7 @@ TENSOR_ONLY_METHODS = words(
 
 
 class Layer(NamedTuple):
-    operation: str  # "layer" where no one row of OPERATIONS describes it
+    operation: str  # the key of its row, or "layer" where no one row describes it
     trainable: bool
 
 
@@ -137,7 +101,8 @@ LAYERS = {
         "Linear:linear LazyLinear:linear Conv1d:conv1d Conv2d:conv2d Conv3d:conv3d "
         "ConvTranspose1d:conv_transpose1d ConvTranspose2d:conv_transpose2d ConvTranspose3d:conv_transpose3d "
         "BatchNorm1d:batch_norm BatchNorm2d:batch_norm BatchNorm3d:batch_norm LayerNorm:layer_norm "
-        "GroupNorm:group_norm Embedding:embedding EmbeddingBag:embedding RMSNorm PReLU Bilinear RNN GRU LSTM "
+        "GroupNorm:group_norm Embedding:embedding EmbeddingBag:embedding RMSNorm:rms_norm PReLU:prelu "
+        "Bilinear:bilinear RNN GRU LSTM "
         "RNNCell GRUCell LSTMCell MultiheadAttention Transformer TransformerEncoderLayer "
         "TransformerDecoderLayer",
     ),
@@ -148,9 +113,15 @@ LAYERS = {
         "Hardswish:hardswish Hardsigmoid:hardsigmoid ReLU6:relu6 LogSigmoid:logsigmoid GLU:glu "
         "Dropout:dropout Dropout1d:dropout Dropout2d:dropout Dropout3d:dropout Flatten:flatten "
         "Unflatten:unflatten Identity:identity Upsample:interpolate PixelShuffle:pixel_shuffle "
-        "MaxPool2d:max_pool2d AvgPool2d:avg_pool2d AdaptiveAvgPool2d:adaptive_avg_pool2d MaxPool1d MaxPool3d "
-        "AvgPool1d AvgPool3d AdaptiveAvgPool1d AdaptiveAvgPool3d AdaptiveMaxPool1d AdaptiveMaxPool2d "
-        "ZeroPad2d:pad ReflectionPad2d:pad ReplicationPad2d:pad InstanceNorm1d InstanceNorm2d "
+        "MaxPool1d:max_pool1d MaxPool2d:max_pool2d MaxPool3d:max_pool3d AvgPool1d:avg_pool1d "
+        "AvgPool2d:avg_pool2d AvgPool3d:avg_pool3d AdaptiveAvgPool1d:adaptive_avg_pool1d "
+        "AdaptiveAvgPool2d:adaptive_avg_pool2d AdaptiveAvgPool3d:adaptive_avg_pool3d "
+        "AdaptiveMaxPool1d:adaptive_max_pool1d AdaptiveMaxPool2d:adaptive_max_pool2d ZeroPad2d:pad "
+        "ReflectionPad1d:pad=reflect ReflectionPad2d:pad=reflect ReplicationPad1d:pad=replicate "
+        "ReplicationPad2d:pad=replicate InstanceNorm1d InstanceNorm2d Softmin:softmin Softmax2d:softmax "
+        "Softsign:softsign Softshrink:softshrink Hardshrink:hardshrink Tanhshrink:tanhshrink "
+        "Threshold:threshold RReLU:rrelu PixelUnshuffle:pixel_unshuffle SoftMarginLoss:soft_margin_loss "
+        "LocalResponseNorm:local_response_norm MultiMarginLoss:multi_margin_loss "
         "CosineSimilarity:cosine_similarity PairwiseDistance:pairwise_distance MSELoss:mse_loss "
         "L1Loss:l1_loss SmoothL1Loss:smooth_l1_loss HuberLoss:huber_loss BCELoss:binary_cross_entropy "
         "BCEWithLogitsLoss:binary_cross_entropy_with_logits NLLLoss:nll_loss "

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from gradsense.facts.modes import InferenceTensorSaved
 from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend, join
-from gradsense.flow.library.operations import LOSSES, OPERATIONS, SAVE_BOTH_INPUTS, SAVED_SELECTORS, STATELESS
+from gradsense.flow.library import forms
+from gradsense.flow.library.operations import LOSSES
 from gradsense.flow.places import Site, span_of
 from gradsense.flow.reach import children
 from gradsense.flow.run import Run
@@ -107,18 +108,24 @@ def save(run: Run, node: Node, saved: Sequence[Data]) -> None:
             )
 
 
-def saved_inputs(run: Run, op: str, inputs: list[Data]) -> list[Data]:
-    saves = OPERATIONS[op].saves
-    if saves == "others":
-        if len(inputs) < 2:
-            return []
-        left, right = inputs[:2]
-        keeps_right = op == "div" or node_of(run, left).sure
-        return [data for data, kept in ((left, node_of(run, right).sure), (right, keeps_right)) if kept]
-    return inputs[: 1 + (op in SAVE_BOTH_INPUTS)] if saves == "inputs" or saves == "both" else []
+def keep(run: Run, node: Node, form: forms.Form, inputs: Sequence[Data], **results: Data) -> None:
+    """Have a node keep what its operation does for backward."""
+    if form.row.saves:
+        form.arguments.update(results)
+        saved = [data for data in forms.saved_by(run, form, inputs) if data.is_tensor]
+        if saved:
+            save(run, node, saved)
+    if form.row.holds and not node.holds:
+        node.holds = forms.holds(run, form)
 
 
 def compute(run: Run, op: str, operands: Sequence[Value], where: Located, kind: Kind | None = None) -> Data:
+    return compute_as(run, op, forms.positional(op, operands), operands, where, kind)
+
+
+def compute_as(
+    run: Run, op: str, form: forms.Form | None, operands: Sequence[Value], where: Located, kind: Kind | None
+) -> Data:
     inputs = inputs_of(run, operands)
     parents = [data.node for data in inputs]
     if len(parents) > 1:
@@ -134,14 +141,10 @@ def compute(run: Run, op: str, operands: Sequence[Value], where: Located, kind: 
         return result
     node.operands = operands
     if node.live and result.is_tensor:
-        behaviour = OPERATIONS.get(op)
-        if behaviour is None:
+        if form is None or form.row.effect == "several":
             node.sure = False  # it may not be differentiable
-        elif op not in STATELESS:
-            saved = saved_inputs(run, op, inputs) if behaviour.saves != "nothing" else []
-            if op in SAVED_SELECTORS:
-                saved += inputs[SAVED_SELECTORS[op] :][:1]
-            save(run, node, [*saved, result] if behaviour.saves in ("output", "both") else saved)
+        if form:
+            keep(run, node, form, inputs, result=result)
     return result
 
 

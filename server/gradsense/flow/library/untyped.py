@@ -11,7 +11,7 @@ from gradsense.flow.library import (
     tensors,
     unreadable,
 )
-from gradsense.flow.library.operations import FILLS, LIKE_FACTORIES, OPERATIONS, TENSOR_ONLY_METHODS
+from gradsense.flow.library.operations import FILLS, LIKE_FACTORIES, METHOD_OPERATIONS, TENSOR_ONLY_METHODS
 from gradsense.flow.reach import flatten
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Data, Instance, Value
@@ -28,7 +28,9 @@ TENSOR_METHODS = frozenset({"backward", "item", "numpy", "tolist", "requires_gra
 TAKING_TENSORS = frozenset(
     {"mul", "div", "sub", "matmul", "mm", "bmm", "gather", "eq", "pow", "dot", "copy_"}
 )
-AMBIGUOUS = frozenset({"split", "log", "add", "sort", "type"})
+AMBIGUOUS = frozenset(
+    {"split", "log", "add", "sort", "type", "put", "take", "mode", "inverse", "unique", "fix", "dist"}
+)
 PREPARING = frozenset(
     {"prepare", "prepare_model", "setup", "setup_module", "setup_optimizers", "unwrap_model"}
 )
@@ -44,11 +46,11 @@ def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
         fields.note_tensor(data)
         return None
     takes_tensors = any(other.is_tensor for other in tensors.inputs_of(run, call.everything))
-    if data.kind == "likely" and (
-        name.rstrip("_") in OPERATIONS or name.endswith("_") or name in LIKE_FACTORIES
-    ):
+    if data.kind == "likely" and (name in METHOD_OPERATIONS or name.endswith("_") or name in LIKE_FACTORIES):
         return None
-    is_operation = name in OPERATIONS and name not in AMBIGUOUS and not _is_model(data)
+    is_operation = (
+        name in METHOD_OPERATIONS and name not in AMBIGUOUS and name[-1] != "_" and not _is_model(data)
+    )
     if is_operation and (not takes_tensors or name in TAKING_TENSORS or name in MOVES):
         return None
     if name in LOGGING or name.startswith(("add_", "log_")):

@@ -7,8 +7,7 @@ from typing import Literal
 from gradsense.facts.graph import ForbiddenWrite
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import OPAQUE, Loss, Node, join, union
-from gradsense.flow.library import cuts, leaves, tensors
-from gradsense.flow.library.operations import OPERATIONS, STATELESS
+from gradsense.flow.library import cuts, forms, leaves, tensors
 from gradsense.flow.log import DataRead, LoggedWrite, Mode, WriteKind
 from gradsense.flow.places import Site, callee_name, span_of
 from gradsense.flow.run import Run
@@ -43,6 +42,7 @@ def write(
     where: Located,
     how: WriteKind = "method",
     blamed: Site | None = None,
+    form: forms.Form | None = None,
 ) -> None:
     site = run.here(where)
     inputs = tensors.inputs_of(run, operands)
@@ -60,7 +60,8 @@ def write(
     elif unseen or run.mode.enabled is False:
         _write_unrecorded(run, target, inputs, site)
     else:
-        _write_recorded(run, target, op, operands, site, how, blamed or site)
+        form = form or forms.positional(f"{op}_", [target, *operands])
+        _write_recorded(run, target, op, form, operands, site, how, blamed or site)
 
 
 def _is_idempotent(op: str, inputs: list[Data]) -> bool:
@@ -86,7 +87,14 @@ def _check_allowed(run: Run, target: Data, inputs: list[Data], site: Site, blame
 
 
 def _write_recorded(
-    run: Run, target: Data, op: str, operands: Sequence[Value], site: Site, how: WriteKind, blamed: Site
+    run: Run,
+    target: Data,
+    op: str,
+    form: forms.Form | None,
+    operands: Sequence[Value],
+    site: Site,
+    how: WriteKind,
+    blamed: Site,
 ) -> None:
     inputs = tensors.inputs_of(run, operands)
     if not _check_allowed(run, target, inputs, site, blamed):
@@ -95,8 +103,10 @@ def _write_recorded(
         if run.mode.enabled:
             run.log.explained |= union(data.node.live for data in inputs)
         return
-    before = tensors.node_of(run, target)
-    node = tensors.derive(run, op, [before, *(data.node for data in inputs)], site.node)
+    if form and form.row.effect == "step":
+        node = cuts.sever(run, "discrete", [target, *inputs], site.node)
+    else:
+        node = tensors.derive(run, op, [tensors.node_of(run, target), *(d.node for d in inputs)], site.node)
     if run.notes:
         run.notes.computed(target, node, op, [target, *operands], site.node)
     if not node.live and not node.cuts:
@@ -104,11 +114,8 @@ def _write_recorded(
     node.operands, node.in_place = [target, *inputs], True
     if target.leaf and run.mode.enabled and any(data.node.live > OPAQUE for data in inputs):
         node.sure = node.holds = True  # nobody copies into a weight, with grad mode on, to lose the gradient
-    behaviour = OPERATIONS.get(op)
-    if node.live and behaviour and behaviour.effect == "compute" and op not in STATELESS:
-        # An operation that overwrites its input keeps a copy of it, if it needs one.
-        others = [data for data in tensors.saved_inputs(run, op, [target, *inputs]) if data is not target]
-        tensors.save(run, node, [target] if behaviour.saves == "output" else others)
+    if node.live and form:
+        tensors.keep(run, node, form, [target, *inputs], result=target)
     tensors.set_node(run, target, node)
     base = target.base
     if base is not None:

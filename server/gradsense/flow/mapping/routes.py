@@ -13,19 +13,10 @@ from gradsense.flow.places import Guard, Site
 
 # What flow itself calls a node that passes gradients on.
 STRUCTURAL = words(
-    "leaf join index layer output outputs function target overwritten gradient copy remainder "
+    "leaf join index layer output outputs function target overwritten gradient copy pad_sequence "
     "distribution rsample log_prob entropy kl_divergence rearrange"
 )
-# They pass a gradient on, though flow has no row for what they save. A test holds each to real torch.
-DIFFERENTIABLE = words(
-    "acosh asinh atanh conj deg2rad rad2deg digamma lgamma erfc exp2 hypot logit softsign softmin tanhshrink "
-    "xlogy nan_to_num nansum nanmean vector_norm matrix_norm logcumsumexp diff diag diag_embed diagflat "
-    "inverse inv pinv det logdet cholesky solve matrix_exp kron cross inner tensordot addmm addcmul addcdiv "
-    "ravel rot90 swapaxes repeat_interleave masked_select take_along_dim unfold grid_sample gumbel_softmax "
-    "rms_norm avg_pool1d max_pool1d adaptive_avg_pool1d adaptive_max_pool2d dropout2d pad_sequence "
-    "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 "
-    "margin_ranking_loss triplet_margin_loss gaussian_nll_loss poisson_nll_loss"
-)
+DIFFERENTIABLE = STRUCTURAL | {name for name, row in OPERATIONS.items() if row.effect != "several"}
 WEIGHTS = ("leaf", "overwritten")
 
 
@@ -161,7 +152,7 @@ class Routes:
             return "which item of a collection is used cannot be told" * (node.condition in self._run.guesses)
         if node in self._in_unknown_mode:
             return f"the grad mode is not known at {_place(node)}"
-        if node.op == "unknown" or not (node.op in OPERATIONS or node.op in STRUCTURAL | DIFFERENTIABLE):
+        if node.op == "unknown" or node.op not in DIFFERENTIABLE:
             return f"it goes through {_place(node)}, which cannot be read"
         return ""
 

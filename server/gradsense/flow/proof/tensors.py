@@ -4,29 +4,37 @@ import ast
 import re
 from abc import ABC
 
-from gradsense.flow.library.operations import FACTORIES, FILLS, LIKE_FACTORIES, LOSSES, OPERATIONS, words
+from gradsense.flow.library.operations import (
+    FACTORIES,
+    FILLS,
+    LIKE_FACTORIES,
+    LOSSES,
+    OPERATIONS,
+    having,
+    words,
+)
 from gradsense.flow.proof.ledger import Doubts
 from gradsense.flow.proof.things import Arguments, Thing, Value, join, reachable
 
 
-def _having(*effects: str) -> frozenset[str]:
-    return frozenset(name for name, behaviour in OPERATIONS.items() if behaviour.effect in effects)
+def _with_effect(*effects: str) -> frozenset[str]:
+    return frozenset(name for name, row in OPERATIONS.items() if row.effect in effects)
 
 
 # Given more than one argument, these may write to one.
-OPTIONALLY_IN_PLACE = words(
-    "relu relu6 elu selu celu leaky_relu hardtanh hardswish hardsigmoid silu mish "
-    "batch_norm instance_norm embedding"
+OPTIONALLY_IN_PLACE = having("may-write")
+FRESH = having("fresh")
+WITHOUT_GRAPH = (
+    _with_effect("discrete") & FRESH | FACTORIES - {"linspace", "logspace"} | LIKE_FACTORIES - {"new"}
 )
-WITHOUT_GRAPH = _having("discrete") | FACTORIES - {"linspace", "logspace"} | LIKE_FACTORIES - {"new"}
 WITHOUT_GRAPH |= words("tensor from_numpy numpy sample compare")
-COPYING = _having("compute", "select", "step", "sample") - {"dropout", "einsum"} | WITHOUT_GRAPH
-COPYING |= words("arithmetic addmm addcmul addcdiv masked_select one_hot log_prob entropy rsample copy")
-ONE_INPUT = _having("view", "strided-view", "reshape", "convert", "integer-cast") | {"T"}
+COPYING = _with_effect("compute", "select", "step", "sample") & FRESH | WITHOUT_GRAPH
+COPYING |= words("arithmetic log_prob entropy rsample copy")
+ONE_INPUT = _with_effect("view", "strided-view", "reshape", "convert", "integer-cast") | {"T"}
 VIEWING = ONE_INPUT | {"index"}
-TO_PLAIN = _having("describe") | words("item tolist")
+TO_PLAIN = _with_effect("describe") | words("item tolist")
 # In place, these change the values and nothing else.
-WRITING = COPYING | {name[:-1] for name in FILLS} | words("index_fill index_copy index_put remainder renorm")
+WRITING = COPYING | {name[:-1] for name in FILLS}
 REDUCING = words("sum mean norm std var prod max min")
 METADATA = words("shape dtype device ndim is_cuda layout")
 # With any of these about, a tensor may not be dense, or its version may be read.
