@@ -51,6 +51,27 @@ def test_the_table_and_the_page_show_the_cut_and_keep_names_as_text(project):
     assert not re.search(r"<script|src=|href=|url\(", page)
 
 
+def test_the_report_of_a_deep_model_and_its_teacher_is_short_and_narrow(project):
+    program = """\
+import copy, torch
+from torch import nn
+def block(): return nn.ModuleDict({"a_projection_with_a_long_name": nn.Linear(4, 4), "n": nn.LayerNorm(4)})
+def run(model, x):
+    for layer in model.blocks: x = x + 1e-3 * layer.a_projection_with_a_long_name(layer.n(x))
+    return x
+student = nn.ModuleDict({"blocks": nn.ModuleList(block() for _ in range(32))})
+teacher, opt = copy.deepcopy(student), torch.optim.SGD(student.parameters(), 0.1)
+for _ in range(3):
+    with torch.no_grad(): goal = run(teacher, torch.randn(8, 4))
+    loss = (run(student, torch.randn(8, 4)) - goal).square().mean()
+    opt.zero_grad(); loss.backward(); opt.step()
+"""
+    project.write({"train.py": program})
+    *lines, _ = command(project, "train.py").stdout.splitlines()
+    assert (max(map(len, lines)) <= 80, len(lines) < 25) == (True, True), lines
+    assert re.search(r"teacher\.\*\* +none +-\s+cut at train.py:10", "\n".join(lines))
+
+
 def test_a_terminal_shows_progress_and_findings_as_they_come(project):
     pexpect = pytest.importorskip("pexpect")
     dead_term = LOOP.replace(".mean()", ".mean() + model.head.weight.norm().item()")

@@ -113,7 +113,20 @@ def test_a_norm_far_from_its_siblings_keeps_its_row():
     term = {"name": "loss", "site": at(9), "arrivals": [reaches(*pair) for pair in enumerate(norms)]}
     text = render(mapped([("gpt", f"h.{n}.mlp", "weight") for n in range(32)], [term]))
     rows = [line.split() for line in text.splitlines()[3:]]
-    assert rows == [["h.0.mlp", "1e-09"], ["h.1.mlp", "nan"], ["h.{2-31}.mlp", "0.1..3"]]
+    assert rows == [["h.0.mlp", "1e-9"], ["h.1.mlp", "nan"], ["h.{2-31}.mlp", "0.1..3"]]
+
+
+def test_negligible_rows_fold_whatever_their_norms():
+    arrivals = [reaches(n, 10.0 ** (-30 + 3 * n), state="negligible") for n in range(6)]
+    term = {"name": "loss", "site": at(9), "arrivals": arrivals}
+    text = render(mapped([("net", f"h.{n}", "weight") for n in range(6)], [term]))
+    assert text.splitlines()[3:] == ["  h.{0-5}  negligible"]
+
+
+def test_a_long_heading_is_not_broken_within_a_name():
+    term = {"name": "self.cv_squared(importance)", "site": at(9), "arrivals": [reaches(0)]}
+    lines = render(mapped([("net", "gate", "weight")], [term])).splitlines()
+    assert [line.split()[-1] for line in lines[2:4]] == ["self.cv_squared(", "importance)"]
 
 
 def test_many_terms_fit_the_terminal_and_names_stay_text():

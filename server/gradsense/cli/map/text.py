@@ -1,6 +1,7 @@
 """A gradient map as text: a table for each backward, with numbered notes under it."""
 
 import math
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -129,7 +130,9 @@ def _shortened(looks: Mapping[str, Hashable], whole: GradientMap, least: int) ->
 def _sides(column: Column, names: Sequence[str]) -> Iterator[tuple[str, Hashable]]:
     """For each row with a norm, whether that is far below or far above the others, or not finite."""
     cells = {name: column.cells[name] for name in names if name in column.cells}
-    norms = {name: cell.norm for name, cell in cells.items() if cell.norm is not None}
+    norms = {
+        name: cell.norm for name, cell in cells.items() if cell.state == "reaches" and cell.norm is not None
+    }
     usual = median([norm for norm in norms.values() if math.isfinite(norm)] or [0.0])
     for name, norm in norms.items():
         yield name, (norm * _OUTLIER < usual, norm > usual * _OUTLIER) if math.isfinite(norm) else str(norm)
@@ -142,15 +145,24 @@ def _heading(term: Term) -> list[str]:
 
 
 def _narrowed(text: str) -> list[str]:
-    is_name = text.partition(" [")[0].isidentifier()  # which is kept whole, unlike code
-    return textwrap.wrap(text, _HEADING_WIDTH, break_long_words=not is_name, break_on_hyphens=False) or [""]
+    """Code is broken after a space, a bracket or a dot, and never within a name."""
+    lines = [""]
+    for piece in re.findall(r".+?(?:[ (]|\.(?=[^\W\d])|$)", text):
+        if lines[-1] and len(lines[-1] + piece.rstrip()) > _HEADING_WIDTH:
+            lines.append("")
+        lines[-1] += piece
+    return [line.strip() for line in lines]
+
+
+def rounded(norm: float, digits: int = 2) -> str:
+    return f"{norm:.{digits}g}".replace("e-0", "e-")
 
 
 def cell_text(cells: Sequence[Cell]) -> str:
     state = cells[0].state
     norms = [cell.norm for cell in cells if cell.norm is not None]
     if state == "reaches" and norms:
-        return "..".join(dict.fromkeys(f"{norm:.2g}" for norm in (min(norms), max(norms))))
+        return "..".join(dict.fromkeys(rounded(norm) for norm in (min(norms), max(norms))))
     return _STATES.get(state, state)
 
 

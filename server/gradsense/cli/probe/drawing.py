@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from gradsense.cli.map import text
-from gradsense.cli.probe.markup import excerpt, plain, prose
+from gradsense.cli.probe.markup import excerpt, plain, prose, unbroken
 from gradsense.cli.probe.table import label
 from gradsense.findings import Span
 from gradsense.gradient_map.view import Cell, GradientMap, Table
@@ -56,7 +56,7 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
             sites = [*(stop.site for stop in first.stops), *filter(None, [first.frozen_at])]
             yield (
                 f'<span class="cell {first.state}"><small class="term">{plain(term.name)}</small>'
-                f"<b>{text.cell_text(cells)}{noted(text.remarks_on(first, at), sites)}</b>"
+                f"<b>{unbroken(text.cell_text(cells))}{noted(text.remarks_on(first, at), sites)}</b>"
                 f"{_history(cells)}</span>"
             )
         yield "</div>"
@@ -67,7 +67,9 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
 
 
 def _about(term: Term) -> str:
-    weight = "" if term.weight in (1, None) else f"weight {term.weight:.4g}, "
+    weight = (
+        "several weights, " if term.weight is None else f"weight {term.weight:.4g}, " * (term.weight != 1)
+    )
     return weight + "constant, " * term.constant
 
 

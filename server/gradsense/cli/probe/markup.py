@@ -27,3 +27,8 @@ def excerpt(span: Span, outcome: Outcome) -> str:
     return (
         f"<pre>{plain(line[:start].lstrip())}<mark>{plain(line[start:end])}</mark>{plain(line[end:])}</pre>"
     )
+
+
+def unbroken(numbers: str) -> str:
+    """A range that a narrow page breaks only between its ends."""
+    return "..<wbr>".join(f'<span class="number">{plain(end)}</span>' for end in numbers.split(".."))

@@ -7,7 +7,7 @@ from string import Template
 
 from gradsense.cli.output.outcome import notes_on
 from gradsense.cli.probe import drawing, table
-from gradsense.cli.probe.markup import excerpt, plain, prose
+from gradsense.cli.probe.markup import excerpt, plain, prose, unbroken
 from gradsense.cli.probe.table import label
 from gradsense.findings import Finding
 from gradsense.workspace.probing import wording
@@ -66,7 +66,7 @@ def _modules(outcome: Outcome) -> Iterator[str]:
         yield (
             f'<details class="{rows[0].status}"><summary>'
             f"<span><code>{plain(line.name)}</code> <small>{plain(line.type)}</small></span>"
-            f"<span><b>{line.status}</b> <small>{plain(line.remark)}</small></span><span>{line.norm}</span>"
+            f"<span><b>{line.status}</b> <small>{plain(line.remark)}</small></span><span>{unbroken(line.norm)}</span>"
             f"</summary><ul>{''.join(f'<li>{item}</li>' for item in items)}</ul></details>"
         )
 

@@ -8,12 +8,13 @@ from gradsense.cli.map import text
 from gradsense.cli.output.escaping import counted, line_start, printable
 from gradsense.cli.output.places import place_of, shown_path
 from gradsense.findings import Span
-from gradsense.gradient_map.folding import folded
+from gradsense.gradient_map.folding import collapsed, folded
 from gradsense.probe.report import ModuleFlow, ParameterFlow
 from gradsense.workspace.probing import wording
 from gradsense.workspace.probing.job import Outcome
 
 _MOST_FROZEN = 8  # more are only counted
+_MOST_ABSENT = 2  # with more modules that get no gradient, those with one reason and one parent share a line
 _NAME_WIDTH = 44  # a longer name has a line to itself
 
 
@@ -75,7 +76,7 @@ def name_of(row: ModuleFlow) -> str:
 
 
 def norm_of(norm: float | None) -> str:
-    return "-" if norm is None else f"{norm:.3g}"
+    return "-" if norm is None else text.rounded(norm, 3)
 
 
 def label(span: Span, outcome: Outcome) -> str:
@@ -121,11 +122,21 @@ def states(outcome: Outcome) -> Iterator[tuple[Line, list[ModuleFlow]]]:
         by_freeze.setdefault(looks.pop(name)[2], []).append(name)
     for remark, names in by_freeze.items():
         yield Line(counted(len(names), "module"), "", "frozen", "-", remark), [flow[name] for name in names]
-    for name, members in folded(looks, least=4).items():
-        kind, status, remark = looks[members[0]]
+    absent = {name: look[1:] for name, look in looks.items() if flow[name].status in ("none", "frozen")}
+    parents = collapsed(absent, flow.keys() - absent.keys()) if len(absent) > _MOST_ABSENT else {}
+    parent_of = {name: parent for parent, names in parents.items() if len(names) > 1 for name in names}
+    looks = {
+        parent_of.get(name, name): ("", *look[1:]) if name in parent_of else look
+        for name, look in looks.items()
+    }
+    for name, rows in folded(looks, least=4).items():
+        kind, status, remark = looks[rows[0]]
+        members = [member for row in rows for member in parents.get(row, [row])]
         norms = sorted(norm for member in members if (norm := flow[member].norm) is not None)
         size = (
-            f"{norms[0]:.2g}..{norms[-1]:.2g}" if len(set(norms)) > 1 else norm_of(min(norms, default=None))
+            "..".join(map(text.rounded, (norms[0], norms[-1])))
+            if len(set(norms)) > 1
+            else norm_of(min(norms, default=None))
         )
         yield (
             Line(name, kind.removeprefix("NonDynamicallyQuantizable"), status, size, remark),
@@ -139,13 +150,15 @@ def _table(outcome: Outcome) -> Iterator[str]:
         return
     rows.insert(0, ("module", "type", "gradient", "norm", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    widths[0] = max(len(row[0]) for row in rows if len(row[0]) <= _NAME_WIDTH)
+    room = min(_NAME_WIDTH, text.WIDTH - sum(width + 2 for width in widths[1:4]))
+    widths[0] = max((len(row[0]) for row in rows if len(row[0]) <= room), default=len("module"))
     yield ""
     for *cells, remark in rows:
         if len(cells[0]) > widths[0]:
             yield cells[0]
             cells[0] = ""
         line = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
+        line = line if len(line) + 2 + len(remark) <= text.WIDTH else line.rstrip()
         is_too_long = remark and len(line) + 2 + len(remark) > text.WIDTH
         yield from [line.rstrip(), f"    {remark}"] if is_too_long else [f"{line}  {remark}".rstrip()]
     yield ""
