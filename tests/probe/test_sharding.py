@@ -38,6 +38,29 @@ train(whole); train(first); train(second)
     assert {name for term in probed.document["map"]["terms"] for name in term["modules"]} == set(norms)
 
 
+def test_flat_parameters_and_sharded_optimizer_states_are_stepped(project):
+    script = """
+import torch, torch.distributed as dist
+from torch import nn
+from torch.distributed.fsdp import FullyShardedDataParallel
+from torch.distributed.optim import ZeroRedundancyOptimizer
+dist.init_process_group("gloo")
+def build(): return nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 2))
+flat = FullyShardedDataParallel(build(), device_id=torch.device("cpu"))
+adam = torch.optim.AdamW(flat.parameters())
+copied = nn.parallel.DistributedDataParallel(build())
+zero = ZeroRedundancyOptimizer(copied.parameters(), torch.optim.AdamW)
+for _ in range(4):
+    flat(torch.randn(8, 16)).square().mean().backward(); adam.step(); adam.zero_grad()
+    copied(torch.randn(8, 16)).square().mean().backward(); zero.step(); zero.zero_grad()
+"""
+    probed = probe(project.write({"train.py": script}), "train.py", "--ranks", "2")
+    terms = probed.document["map"]["terms"]
+    assert (probed.faults, probed.run["notes"]) == ([], [])
+    assert [term["backward"]["optimizers"] for term in terms] == [["adam"], ["zero"]]
+    assert [cell["stepped"] for term in terms for cell in term["modules"].values()] == [True] * 3
+
+
 def test_ddp_names_the_parameters_that_it_waits_for(project):
     text = (SAMPLES / "ddp_unused.txt").read_text()
     probed = probe(project.write({"train.py": text}), "train.py", "--ranks", "2")

@@ -119,6 +119,15 @@ BY_DESIGN = {
         net = nn.Linear(4, 1); nn.init.zeros_(net.weight); sign = (X[:, :1] + 1).sign()
         def loss(): return 5 * F.relu(1 - sign * net(X + 3 * sign)).mean()
     """,
+    "a bias under a balanced hinge": """
+        net = nn.Linear(4, 1); nn.init.zeros_(net.weight); nn.init.zeros_(net.bias)
+        x, sign = torch.cat([X.abs() + 1, -X.abs() - 1]), torch.tensor([[1.0]] * 16 + [[-1.0]] * 16)
+        def loss(): return 4 * F.relu(1 - sign * net(x)).mean()
+    """,
+    "a bias under the two hinges of a critic": """
+        net = nn.Linear(4, 1); nn.init.zeros_(net.weight); nn.init.zeros_(net.bias)
+        def loss(): return 4 * (F.relu(1 - net(X.abs() + 1)).mean() + F.relu(1 + net(-X.abs() - 1)).mean())
+    """,
     "a penalty that starts at its minimum": """
         net = mlp(4, 4); start = net(X).detach().log_softmax(-1)
         def loss():
@@ -180,3 +189,15 @@ def test_a_scaler_skips_steps_and_its_scale_is_in_no_norm(record, name, window):
 def test_a_nan_is_found_after_a_scaler_has_warmed_up(record, window):
     [(_, rule, line)] = Mapped(record(sample("nan_after_warm_up", window))).faults
     assert (rule, line[:24]) == ("singular-gradient", "loss = loss + torch.sqrt")
+
+
+def test_a_bare_bias_under_a_balanced_hinge_is_no_fault(record):
+    run = Mapped(
+        record("""
+            w, b = torch.zeros(4, requires_grad=True), torch.zeros((), requires_grad=True)
+            x, sign = torch.cat([X.abs() + 1, -X.abs() - 1]), torch.tensor([1.0] * 16 + [-1.0] * 16)
+            fit([w, b], lambda: 4 * F.relu(1 - sign * (x @ w + b)).mean())
+            RESULT = b.item()
+        """)
+    )
+    assert (run.recording.result, run.faults) == (0, [])

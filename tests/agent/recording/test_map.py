@@ -72,6 +72,18 @@ LOSSES = {
         {"fit_": 1, "reg": 2},
         "",
     ),
+    "a loss of the batch beside one for each sample": (
+        "loss = (p.exp() + 2 * F.mse_loss(q, Y)).mean()",
+        {"p.exp()": 1, "F.mse_loss(q, Y)": 2},
+        "**{'p.exp()': p.exp().mean(), 'F.mse_loss(q, Y)': 2 * F.mse_loss(q, Y)}",
+    ),
+    "a named term with several inputs that require grad": (
+        "left, right = (torch.full((2, 4), side, requires_grad=True) for side in (0.0, 1.0))\n"
+        "edges = net(left)[0].square().mean() + net(right)[0].square().mean()\n"
+        "reg = q.abs().mean()\nloss = reg + edges",
+        {"reg": 1, "edges": 1},
+        "",
+    ),
     "a single term": ("error = F.mse_loss(p + q, Y)\nloss = error / 8", {"error": 0.125}, ""),
 }
 
@@ -201,6 +213,115 @@ def test_frozen_layers_targets_and_inputs(record):
     assert run.rows["target"].worst.reason == "target"
 
 
+@pytest.mark.parametrize("cut", ["fake.detach()", "Variable(torch.stack([row for row in fake.data]))"])
+def test_a_stop_in_a_graph_that_a_backward_has_freed(record, cut):
+    run = Mapped(
+        record(f"""
+            from torch.autograd import Variable
+            one, other, critic = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 1)
+            opt_g, opt_d = SGD([*one.parameters(), *other.parameters()], 0.1), SGD(critic.parameters(), 0.1)
+            def replayed(fake): return {cut}
+            for _ in range(4):
+                a, b = one(X), other(X)
+                opt_g.zero_grad(); critic(a * b).square().mean().backward(); opt_g.step()
+                on_a = critic(replayed(a)).exp().mean()
+                on_b = critic(replayed(b)).exp().mean()
+                opt_d.zero_grad(); (on_a + on_b).backward(); opt_d.step()
+        """)
+    )
+    assert run.states("on_a") == {"one": "stopped", "critic": "reaches"}
+    assert run.states("on_b") == {"other": "stopped", "critic": "reaches"}
+    assert (run.stops("on_a", "one"), run.faults) == ([f"def replayed(fake): return {cut}"], [])
+
+
+@pytest.mark.parametrize(
+    "passing",
+    ["goal = p", "goal = torch.zeros(16, 1); goal[:] = p", "goal = torch.tensor(p.numpy() * 2)"],
+    ids=["directly", "through a buffer", "through NumPy"],
+)
+def test_a_no_grad_block_stops_only_what_a_term_takes_from_it(record, passing):
+    run = Mapped(
+        record(f"""
+            net, first, second = nn.Linear(4, 1), nn.Linear(4, 1), nn.Linear(4, 1)
+            opt = SGD(net.parameters(), lr=0.1)
+            for _ in range(4):
+                with torch.no_grad():
+                    p, q = first(X), second(X)
+                {passing}
+                near, far, both = F.mse_loss(net(X), goal), F.mse_loss(net(X), q), F.l1_loss(net(X), goal * q)
+                opt.zero_grad(); (near + far + both).backward(); opt.step()
+        """)
+    )
+    assert run.states("near") == {"net": "reaches", "first": "stopped"}
+    assert run.states("far") == {"net": "reaches", "second": "stopped"}
+    assert run.states("both") == {"net": "reaches", "first": "stopped", "second": "stopped"}
+
+
+def test_summands_with_several_weights_have_none(record):
+    ending = "    sum(w * p[i].exp().sum() for i, w in enumerate([2.0, -3.0])).backward()"
+    assert [term["weight"] for term in Mapped(record(MODEL + ending)).map["terms"]] == [None]
+
+
+def test_an_expert_that_is_idle_in_the_sampled_steps(record):
+    run = Mapped(
+        record("""
+            net, steps = nn.ModuleList(nn.Linear(4, 1) for _ in range(2)), iter(range(99))
+            def loss():
+                error = F.mse_loss(net[0](X) + float(next(steps) in (0, 4, 5)) * net[1](X), Y)
+                return error
+            fit(net.parameters(), loss)
+        """)
+    )
+    assert list(run.states("error").values()) == ["reaches", "reaches"]
+
+
+# How the model is put together, and the rows of its map.
+ROWS = {
+    "tied weights": (
+        "net = nn.Sequential(); net.add_module('embed', nn.Linear(4, 4, False))\n"
+        "net.add_module('head', nn.Linear(4, 4)); net.head.weight = net.embed.weight\n"
+        "fit(net.parameters(), lambda: net(X).square().mean())",
+        ["embed", "head"],
+    ),
+    "models in a list": (
+        "student = nn.Linear(4, 4)\nhint = nn.Linear(4, 1)\ntrained = nn.ModuleList([student, hint])\n"
+        "fit(trained.parameters(), lambda: hint(student(X)).square().mean())",
+        ["student", "hint"],
+    ),
+    "layers in a list": (
+        "layers = nn.ModuleList([nn.Linear(4, 4)])\nfor layer in layers: layer.train()\n"
+        "fit(layers.parameters(), lambda: layer(X).square().mean())",
+        ["0"],
+    ),
+    "a tensor whose flag is assigned": (
+        "net = nn.Linear(4, 1); net.scale = torch.ones(()); net.scale.requires_grad = True\n"
+        "fit([*net.parameters(), net.scale], lambda: (net.scale * net(X)).square().mean())",
+        ["net", "scale"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_rows_have_the_users_names(record, name):
+    program, rows = ROWS[name]
+    [term] = Mapped(record(program)).map["terms"]
+    assert list(term["modules"]) == rows
+
+
+def test_a_target_network_whose_optimizer_never_steps(record):
+    run = Mapped(
+        record("""
+            q, target = nn.Linear(4, 1), nn.Linear(4, 1)
+            opt, idle = SGD(q.parameters(), lr=0.1), SGD(target.parameters(), lr=0.1)
+            for _ in range(4):
+                opt.zero_grad(); F.mse_loss(q(X), target(X).detach()).backward(); opt.step()
+                for mine, theirs in zip(target.parameters(), q.parameters()):
+                    mine.data.lerp_(theirs.data, 0.1)
+        """)
+    )
+    assert run.rows["target"].worst.reason == "target"
+
+
 def test_a_loss_that_begins_late(record):
     program = MODEL.replace("_ in range(3)", "step in range(45)") + f"    {TWO}"
     ending = "    if step < 40: fit_.backward()\n    else: (fit_ + reg).backward()\n    opt.step()"
@@ -220,3 +341,20 @@ def test_a_library_that_checkpoints_is_blamed_where_it_was_told_to(record):
     pytest.importorskip("peft")
     [(_, rule, line)] = Mapped(record(sample("lora_ckpt"))).faults
     assert (rule, line[:35]) == ("checkpoint-without-input", "model.gradient_checkpointing_enable")
+
+
+def test_terms_that_a_library_sums_keep_their_names_from_step_to_step(record):
+    pytest.importorskip("transformers")
+    run = Mapped(
+        record("""
+            from transformers import MixtralConfig, MixtralForCausalLM
+            sizes = dict(hidden_size=8, intermediate_size=8, num_attention_heads=2, num_key_value_heads=2)
+            config = MixtralConfig(num_hidden_layers=4, vocab_size=9, output_router_logits=True, **sizes)
+            model, lengths = MixtralForCausalLM(config), iter([1, 8, 8, 1, 8, 1])
+            def loss():
+                ids = torch.randint(9, (next(lengths), 8))
+                return model(ids, torch.ones_like(ids), labels=ids).loss
+            fit(model.parameters(), loss)
+        """)
+    )
+    assert [(term["name"], term["weight"]) for term in run.map["terms"]] == [("loss", 1), ("aux_loss", 0.001)]

@@ -84,7 +84,7 @@ class Recorder:
         gradients = Gradients(run, cuts, optimizers, derivatives, absences)
 
         results = ResultHooks(run, cuts, origins, modes, retention, shared, dropped, uses)
-        writes = Writes(run, cuts, results, gradients)
+        writes = Writes(run, cuts, results, gradients, uses)
         run.mode = Operations(run, results, writes, gradients, origins)
 
         contexts = Contexts(run, writes)

@@ -37,7 +37,7 @@ class Stamp:
     output_size: Tensor | None = None
     differentiated = False  # a backward has been through it
     hooked = False  # its result has a hook, or retains its gradient
-    frozen = 0  # the frozen parameters that its constant operands came from, as bits of `Uses`
+    sources = 0  # what its operands were computed from and no graph shows, as bits of `Uses`
     sum: Sum | None = None  # if it only adds up and scales its operands
     recomputed: Sequence[LeafRecord] = ()  # what a reentrant checkpoint hides from the graph
 
@@ -73,6 +73,13 @@ def node_of(tensor: Tensor) -> Node:
         return tensor.grad_fn
     except RuntimeError:  # a view that was made under no_grad and has been written since
         return None
+
+
+def is_leaf(tensor: Tensor) -> bool:
+    try:
+        return tensor.is_leaf
+    except RuntimeError:  # one of several views of a base that has been written since, as under FSDP1
+        return False
 
 
 def stamp(node: Node, origin: Stamp) -> None:

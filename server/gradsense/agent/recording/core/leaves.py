@@ -43,6 +43,7 @@ class OptimizerRecord:
     steps = 0
     last_step = 0  # by the run's clock
     stepped_at: CallSite | None = None
+    part_of: OptimizerRecord | None = None  # which has handed it this process's share of the parameters
     has_state = False  # such as momentum
     restored = False  # by load_state_dict
     crossed = 0  # its first steps for which the backward calls since any step reached none of its leaves

@@ -30,7 +30,7 @@ class Note:
     alias_of: Note | None = None  # shares its memory, through `.data`, `detach` or a view
     data_site: CallSite | None = None  # the `.data` that hides writes from autograd
     made: CallSite | None = None
-    frozen = 0  # the frozen parameters that it was computed from, as bits of `Uses`
+    sources = 0  # what it was computed from and no graph shows, as bits of `Uses`
     computed_at: Stack = ()  # for a single number without a graph
     sum: Sum | None = None  # likewise
     reference: Any = None

@@ -45,6 +45,7 @@ class LiveExport:
             for layer in layers
         }
         self._names = _short_names({**models, **{leaf: leaf.key for leaf in leaves if leaf.layer is None}})  # type: ignore[dict-item]
+        self._term_counts = losses.term_counts()
         self._stops: dict[tuple[Place, str], Json] = {}
         self._optimizers: dict[object, Json] = {}
 
@@ -103,11 +104,14 @@ class LiveExport:
             place, how = (cut.switch.node(), "no-grad") if cut.switch else blame.as_written(cut)
             number = self._stop(place, _HOW.get(how, how), cut.leaves)
             zeroed |= cut.leaves if cut.passes_zeros else set()
-            for leaf in list(cut.leaves):
+            for leaf in term.behind(cut):
                 stops.setdefault(leaf, {})[number] = None
         for leaf in term.passed_over - term.reached.keys():
             stops.setdefault(leaf, {})[self._stop(backward, "inputs", term.passed_over)] = None
-        states = {leaf: _state(leaf, term, leaf in zeroed) for leaf in list(term.reached)}
+        states = {
+            leaf: _state(leaf, term, leaf in zeroed, self._term_counts[leaf] == 1)
+            for leaf in list(term.reached)
+        }
         sound = {leaf.layer for leaf, state in states.items() if state == "reaches"}
         arrivals = []
         for leaf in (
@@ -139,20 +143,25 @@ class LiveExport:
             "name": key[0],
             "site": span(key[1]),
             "arrivals": arrivals,
-            "weight": float(f"{term.weight:.7g}") if math.isfinite(term.weight) else None,
+            "weight": _weight(term.weight),
             "constant": term.is_constant,
             "basis": {"kind": "observed", "reason": "" if term.is_constant else reason},
         }
 
 
-def _state(leaf: LeafRecord, term: TermRecord, is_zeroed: bool) -> str:
-    """One idle batch proves nothing, and nor does the first step of what starts at zero."""
+def _state(leaf: LeafRecord, term: TermRecord, is_zeroed: bool, is_sole: bool) -> str:
+    """Idle batches prove nothing, and nor does the first step of what starts at zero.
+
+    `is_sole`: no other term reaches the leaf.
+    """
     history = term.reached[leaf]
     if history and is_zeroed and not any(sample.norm for sample in history):
         return "stopped"  # as by `round`, which keeps the graph
     if leaf.health.is_waking and not leaf.blamed and (not history or history[-1].norm):
         return "reaches"
-    if history and all(sample.is_faint for sample in history[-SETTLED:]):
+    # The steps measure more often than the samples do, and may have seen an idle expert at work.
+    is_idle = is_sole and leaf.health.sound and not any(sample.norm for sample in history[-SETTLED:])
+    if history and all(sample.is_faint for sample in history[-SETTLED:]) and not is_idle:
         return "negligible"
     is_gone = leaf.health.has_stopped or leaf.health.is_always_faint
     return "negligible" if is_gone and (history[-1].is_faint if history else leaf.blamed) else "reaches"
@@ -167,6 +176,10 @@ def _name_of(record: OptimizerRecord) -> str:
 def _number(norm: float) -> float | str:
     """JSON has no NaN or infinity."""
     return norm if math.isfinite(norm) else str(norm)
+
+
+def _weight(weight: float | None) -> float | None:
+    return float(f"{weight:.7g}") if weight is not None and math.isfinite(weight) else None
 
 
 def _is_trained(leaf: LeafRecord) -> bool:

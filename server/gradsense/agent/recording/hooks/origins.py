@@ -100,7 +100,9 @@ class Origins:
         if site is None or not isinstance(data, Tensor):
             return
         bit = self._cuts.record(site, "rewrap", [data])
-        self._run.notes.of(wrapper).taint = bit or self._run.notes.taint(data) | self._cuts.entering(site)
+        notes = self._run.notes
+        notes.of(wrapper).taint = bit or notes.taint(data) | self._cuts.entering(site)
+        notes.of(wrapper).sources = notes.of(data).sources
         if wrapper.requires_grad:
             self._revive(wrapper, None)
 

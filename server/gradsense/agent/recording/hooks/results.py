@@ -187,6 +187,7 @@ class ResultHooks:
             taint = self._cuts.record(call.site, _HOW[call.op.role], call.live)
         if taint:
             self._cuts.escape(call.stack, taint)
+        self._uses.escape(call)
         if call.op.role == "numpy":
             self._shared.exported(call.site, call.inputs[0])
 
@@ -245,6 +246,8 @@ class ResultHooks:
         else:
             return 0
         bit = self._cuts.record(site, how, call.live)
+        if not bit and how in ("detach", "data-read"):
+            self._uses.cut_late(call, how, output)
         if bit and how == "constructor":
             self._cuts.at(site, how).listed = any(
                 isinstance(argument, (list, tuple)) for argument in call.args

@@ -148,6 +148,8 @@ class Steps:
         step, site = running[-1], None
         for outer in running[:-1]:
             outer.delegated = True
+            if step.record and outer.record and step.record.leaves < outer.record.leaves:
+                step.record.part_of = outer.record
         try:
             with run.shield():
                 if step.versions is not None and not step.delegated and step.versions == _versions(optimizer):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ..core import graphs, optable, syntax
-from ..core.calls import OperationCall
+from ..core.calls import OperationCall, is_torch
 from ..core.optable import words
 from ..core.recording import Recording
-from ..core.sites import CallSite, Stack
+from ..core.sites import CallSite, Stack, outwards
 from ..measurements.tensor_names import name_in
 from .cuts import Cuts
 
@@ -32,7 +32,7 @@ class Operand(NamedTuple):
     edge: int | None  # in the node's `next_functions`. The rest is for a constant, which has none.
     stack: Stack = ()
     taint: int = 0
-    frozen: int = 0
+    sources: int = 0
     sum: Sum | None = None
 
 
@@ -130,17 +130,19 @@ class Sums:
         stack, taint = note.computed_at or call.stack, note.taint | note.terms
         label = self._name(call, value, stack)
         is_total = call.op.name in optable.ADDING and value is call.args[0]
-        if is_total and not (taint or note.frozen or note.sum) and _is_accumulating(call.site, label):
+        if is_total and not (taint or note.sources or note.sum) and _is_accumulating(call.site, label):
             return None
         inner = note.sum if note.sum and note.sum.depth < _DEEPEST else None
-        return Operand(label, factor, value.numel(), False, None, stack, taint, note.frozen, inner)
+        return Operand(label, factor, value.numel(), False, None, stack, taint, note.sources, inner)
 
     def _name(self, call: OperationCall, tensor: Tensor, origin: Stack) -> str:
         """A program makes its operations in the same order at each step, so each is looked up once."""
         if self._backwards != self._run.backwards or len(self._turns) > _MOST_NAMES:
             self._backwards = self._run.backwards
             self._turns.clear()
-        place = call.stack[:2], origin[:2]
+        # All that a library computes has one stack of the user's.
+        caller = next((frame for frame in outwards(call.frame) if not is_torch(frame.f_code)), call.frame)
+        place = call.stack[:2], origin[:2], caller.f_code, caller.f_lineno
         turn = self._turns[place] = self._turns[place] + 1
         key = place, min(turn, _MOST_TURNS)
         if key not in self._names and len(self._names) < _MOST_NAMES:

@@ -19,6 +19,7 @@ from ..core.variables import is_a, local_variables
 from .cuts import Cuts
 from .gradients import Gradients
 from .results import ResultHooks
+from .uses import Uses
 
 
 class WriteRecord(NamedTuple):
@@ -50,8 +51,11 @@ class Effect(NamedTuple):
 
 
 class Writes:
-    def __init__(self, run: Recording, cuts: Cuts, results: ResultHooks, gradients: Gradients) -> None:
+    def __init__(
+        self, run: Recording, cuts: Cuts, results: ResultHooks, gradients: Gradients, uses: Uses
+    ) -> None:
         self._run, self._cuts, self._results, self._gradients = run, cuts, results, gradients
+        self._uses = uses
         self._fingerprints = Schedule(first=64)
         self.log: deque[WriteRecord] = deque(maxlen=8192)
         self.unseen: deque[WriteRecord] = deque(maxlen=1024)  # through `.data`, since the last backward
@@ -127,10 +131,11 @@ class Writes:
 
     def after(self, call: OperationCall, effect: Effect) -> None:
         run, written = self._run, call.written
+        bases = [tensor._base for tensor in written if tensor._base is not None]
         if call.live and call.op.role != "set data" and torch.is_grad_enabled():
-            bases = [tensor._base for tensor in written if tensor._base is not None]
             self._results.stamp(call, written + bases, in_place=True)
             self._results.describe(call, written, has_graph=True)
+        self._uses.spread(call, written + bases)
         for tensor in written:
             note = run.notes.get(tensor)
             if note is not None:

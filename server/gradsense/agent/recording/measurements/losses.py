@@ -16,7 +16,7 @@ from ..core.passes import Pass
 from ..core.recording import Recording, Schedule
 from ..core.sites import CallSite, Stack
 from ..hooks.cuts import CutRecord, Cuts
-from ..hooks.uses import Uses
+from ..hooks.uses import UntrackedUse, Uses
 from . import term_norms
 from .health import is_faint
 from .tensor_names import name_in
@@ -36,7 +36,7 @@ class NormSample(NamedTuple):
 
 
 class TermRecord:
-    weight = 1.0
+    weight: float | None = 1.0  # None if its summands have several
     is_constant = True
     unmeasured = ""  # why it has no norms
 
@@ -44,12 +44,18 @@ class TermRecord:
         self.reached: dict[LeafRecord, list[NormSample]] = {}
         self.passed_over: set[LeafRecord] = set()  # by `inputs=`
         self.frozen: set[LeafRecord] = set()
+        self.without_grad: set[LeafRecord] = set()  # it was computed from them while grad mode was off
         self.cuts: dict[CutRecord, None] = {}
 
     @property
     def stops(self) -> list[CutRecord]:
         """Weights that were copied from others are new weights, and no route to the old ones."""
         return [cut for cut in list(self.cuts) if not cut.into_leaves or cut.of_activation]
+
+    def behind(self, cut: CutRecord) -> set[LeafRecord]:
+        """One `no_grad` block may run several models, of which this term uses only some."""
+        is_known = cut.switch is not None and not cut.own.isdisjoint(self.without_grad)
+        return cut.leaves - (cut.own - self.without_grad) if is_known else set(cut.leaves)
 
 
 class Loss:
@@ -143,14 +149,21 @@ class Losses:
 
     def stopped_at(self) -> dict[LeafRecord, CallSite]:
         """For each leaf that a term depends on through a cut, one such cut."""
-        terms = (term for loss in list(self.by_caller.values()) for term in list(loss.terms.values()))
-        cuts = dict.fromkeys(cut for term in terms for cut in term.stops)
-        return {leaf: cut.site for cut in reversed(cuts) for leaf in list(cut.leaves)}
+        stops = [(term, cut) for _, term in self._terms() for cut in term.stops]
+        return {leaf: cut.site for term, cut in reversed(stops) for leaf in term.behind(cut)}
+
+    def term_counts(self) -> Counter[LeafRecord]:
+        """How many terms reach each leaf."""
+        arrivals = {(key, leaf) for key, term in self._terms() for leaf in list(term.reached)}
+        return Counter(leaf for _, leaf in arrivals)
+
+    def _terms(self) -> list[tuple[Key, TermRecord]]:
+        return [term for loss in list(self.by_caller.values()) for term in list(loss.terms.items())]
 
     def stepped(self, _: object, record: OptimizerRecord) -> None:
         for loss in self._unstepped.pop(record, ()):
             if len(loss.stepped_by) < _MOST_TERMS:
-                loss.stepped_by[record] = None
+                loss.stepped_by[record.part_of or record] = None
 
     def _sample(self, loss: Loss, current: Pass, frame: FrameType) -> Sampling:
         run = self._run
@@ -195,15 +208,20 @@ class Losses:
         weights: Counter[object] = Counter()  # a value may be added more than once
         for index, summand in enumerate(reading.summands):
             weights[(summand.node, summand.output) if summand.node else index] += summand.weight  # type: ignore[assignment]
-        term.weight = next(iter(weights.values()))
+        least, most = min(weights.values()), max(weights.values())
+        term.weight = most if math.isclose(least, most, rel_tol=1e-6) else None
         term.is_constant = term.is_constant and not reading.graph.consumers
-        taint = frozen = 0
+        taint = sources = 0
         for summand in reading.summands:
-            taint, frozen = taint | summand.taint, frozen | summand.frozen
+            taint, sources = taint | summand.taint, sources | summand.sources
         for stamp in reading.graph.stamps.values():
-            taint, frozen = taint | stamp.taint | stamp.terms, frozen | stamp.frozen
+            taint, sources = taint | stamp.taint | stamp.terms, sources | stamp.sources
         term.cuts.update(dict.fromkeys(self._cuts.among(taint)))
-        term.frozen.update(self._uses.frozen_among(frozen))
+        for source in self._uses.among(sources):
+            if isinstance(source, UntrackedUse):
+                (term.frozen if source.is_frozen else term.without_grad).add(source.leaf)
+            else:
+                term.cuts[source] = None
 
     def _note_norms(
         self, current: Pass, term: TermRecord, leaves: list[LeafRecord], norms: list[float | None]

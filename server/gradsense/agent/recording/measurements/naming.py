@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..core import syntax, valueflow, variables
+from ..core import graphs, syntax, valueflow, variables
 from ..core.leaves import LeafRecord, ModuleRecord
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
@@ -53,13 +53,27 @@ class Naming:
         nested = {id(child) for module in built for child in module._modules.values()}
         # A model that a variable holds wins over a wrapper that shares its layers.
         roots = sorted((m for m in built if id(m) not in nested), key=lambda module: id(module) in labels)
+        roots = [model for root in roots for model in self._models_in(root, labels)]
         run.registry.several_models |= (
-            sum(any(True for _ in nn.Module.parameters(root)) for root in roots) > 1
+            len({id(root) for root in roots if any(True for _ in nn.Module.parameters(root))}) > 1
         )
         for root in roots:
             self._name_model(root, labels.get(id(root)) or _inner_label(root, labels))
         for module in built:
             self._find_containers(module, nested)
+
+    def _models_in(self, root: nn.Module, labels: dict[int, str]) -> list[nn.Module]:
+        """A list or dict of modules is no model, if they were each made for a variable of their own."""
+        if type(root) not in (nn.ModuleList, nn.ModuleDict):
+            return [root]
+        members = [module for module in root._modules.values() if module is not None]
+
+        def has_variable(module: nn.Module) -> bool:
+            statements = (site.statement for site in self._run.registry.layer(module).made)
+            assigned = (target for s in statements if isinstance(s, ast.Assign) for target in s.targets)
+            return id(module) in labels and labels[id(module)] in map(syntax.name_of, assigned)
+
+        return members if all(map(has_variable, members)) else [root]
 
     def in_scope(self, frame: FrameType) -> dict[ModuleRecord, str]:
         """The expression for each module that the innermost of the user's frames can see."""
@@ -70,7 +84,7 @@ class Naming:
 
     def _name_tensor(self, name: str, tensor: Tensor) -> None:
         self.check_spelling(tensor)
-        if tensor.requires_grad and tensor.is_leaf:
+        if tensor.requires_grad and graphs.is_leaf(tensor):
             leaf = self._run.leaf(tensor)
             leaf.describe(tensor)
             if leaf.layer is None and (not leaf.key or name.isidentifier()):
@@ -80,13 +94,15 @@ class Naming:
         registry = self._run.registry
         root = registry.layer(model)
         root.label = label or root.label or root.type
+        named: set[int] = set()  # a shared parameter belongs to the first module that holds it
         for path, module in nn.Module.named_modules(model):
             layer = registry.layer(module)
             layer.root, layer.path = root, path
             for child in (child for child in module._modules.values() if child is not None):
                 registry.layer(child).parent = layer
             for key, parameter in module._parameters.items():
-                if parameter is not None and parameter.is_leaf:
+                if parameter is not None and parameter.is_leaf and id(parameter) not in named:
+                    named.add(id(parameter))
                     leaf = self._run.leaf(parameter)
                     leaf.layer, leaf.key = layer, key
                     leaf.describe(parameter)
@@ -131,6 +147,10 @@ def _inner_label(wrapper: Any, labels: dict[int, str]) -> str:
     return next((labels[id(child)] for child in wrapper._modules.values() if id(child) in labels), "")
 
 
+def _is_flag(target: ast.AST) -> bool:
+    return isinstance(target, ast.Attribute) and target.attr == "requires_grad"
+
+
 def _assigned_name(node: ast.AST) -> str:
-    assigned = syntax.targets(syntax.statement(node))
+    assigned = [target for target in syntax.targets(syntax.statement(node)) if not _is_flag(target)]
     return syntax.name_of(assigned[0]) if len(assigned) == 1 else syntax.name_of(syntax.receiver(node))

@@ -59,7 +59,7 @@ def since(leaf: LeafRecord, word: str) -> int | None:
 
 def disuse(leaf: LeafRecord) -> tuple[str, CallSite | None]:
     """Why no loss depends on it, as a `trace.Disuse`, and where."""
-    if leaf.updated and not leaf.optimizers and not leaf.reached:
+    if leaf.updated and not leaf.reached and not any(record.steps for record in leaf.optimizers):
         return "target", leaf.written_at
     if not leaf.trainable:
         return "frozen", leaf.frozen_at

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core import graphs, syntax, tensors
 from ..core.graphs import Graph, Node
-from ..core.optable import ADDING
+from ..core.optable import ADDING, LOSSES
 from ..core.passes import Pass
 from ..core.sites import CallSite, Stack
 from ..hooks.sums import REDUCING, Operand, Sum
@@ -30,7 +30,7 @@ class GraphSummand(NamedTuple):
     seed: float | Tensor  # the gradient of the loss for each of its elements
     size: int = 1
     taint: int = 0  # the cuts that it came through, and that its graph does not show
-    frozen: int = 0
+    sources: int = 0
     sum: Sum | None = None
     is_running_total: bool = False
 
@@ -76,7 +76,7 @@ def _split(current: Pass, root: GraphSummand) -> list[GraphSummand]:
         if len(parts) == 1:
             assert value.sum is not None
             pending.append((parts[0], parts[0] if _is_better(parts[0], best, value.sum) else best))
-        elif not parts or (is_per_sample and not all(_is_named(current, part) for part in parts)):
+        elif not parts or (is_per_sample and not _are_losses(current, parts)):
             found.append(best)
         else:
             if not best.is_running_total and (best.name or len(best.stack) > len(best.seen_from)):
@@ -91,9 +91,27 @@ def _are_one(parts: list[GraphSummand]) -> bool:
         return False
     if len({part.stack for part in parts}) == 1:
         return True
-    reached = (frozenset(map(id, Graph([part.node]).variables)) for part in parts)
+    reached = (_trained_by(part) for part in parts)
     first = next(reached)
     return all(others == first for others in reached)
+
+
+def _trained_by(value: GraphSummand) -> frozenset[int]:
+    """Inputs that require grad, as a differential equation's do, count only where there is no parameter."""
+    variables = Graph([value.node]).variables
+    return frozenset(map(id, [v for v in variables if isinstance(v, nn.Parameter)] or variables))
+
+
+def _are_losses(current: Pass, parts: list[GraphSummand]) -> bool:
+    """Of the parts of a sum for each sample: all have names, or one is a loss of the whole batch."""
+    has_loss = any(_is_batch_loss(current, part) for part in parts)
+    return has_loss or all(_is_named(current, part) for part in parts)
+
+
+def _is_batch_loss(current: Pass, value: GraphSummand) -> bool:
+    while value.size == 1 and len(parts := _parts(current, value)) == 1:  # through its weight
+        value = parts[0]
+    return value.size == 1 and graphs.stamp_of(value.node).operation in LOSSES
 
 
 def _is_named(current: Pass, value: GraphSummand, depth: int = 8) -> bool:
@@ -143,7 +161,7 @@ def _part(current: Pass, whole: GraphSummand, total: Sum, operand: Operand, fact
     taint = operand.taint | total.taint | (whole.taint if whole.node is not None else 0)
     return GraphSummand(
         node, output, operand.name, stack or total.stack, total.stack, weight, seed, operand.size, taint,
-        operand.frozen, inner, operand.is_running_total and inner is not None and inner.operation in ADDING,
+        operand.sources, inner, operand.is_running_total and inner is not None and inner.operation in ADDING,
     )  # fmt: skip
 
 

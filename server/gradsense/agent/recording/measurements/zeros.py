@@ -56,6 +56,7 @@ class Zeros:
         ] = {}  # with the backward that showed it
         self._flat: set[CallSite] = set()
         self._seeds: dict[CallSite, list[LeafRecord] | None] = {}  # None once a call there had any other seed
+        self._balanced: set[LeafRecord] = set()  # biases that a gradient arrived at, whatever it summed to
         self.any_zero = False
 
     def seeded(self, current: Pass) -> None:
@@ -86,6 +87,7 @@ class Zeros:
             self._run.sender.send(self._fact(ZeroSource(stamp, "cancelled", set()), measured))
         if 0 in sizes:
             self.any_zero = True
+            self._note_balanced(passages)
             self._find_silencing(current.graph, passages)
             self._find_cancelled(current.graph, passages)
 
@@ -108,6 +110,14 @@ class Zeros:
                 starved = {leaf for leaf in self._under([node]) if not leaf.fed}
                 measured = f"it turned {zeroed:.0%} of the gradient's elements into exact zeros"
                 self._run.sender.send(self._fact(ZeroSource(graph.stamps[node], "flat", starved), measured))
+
+    def _note_balanced(self, passages: list[NodeGradients]) -> None:
+        """Under a hinge with as many samples on each side, a bias gets zero while the hinge is not flat."""
+        for node, received, _, _ in passages:
+            kind = graphs.kind(node)
+            indices = (0, 1) if kind in ("add", "sub") else (_BIAS[kind],) if kind in _BIAS else ()
+            ends = (node.next_functions[index][0] for index in indices if _size(received) > VANISHED)
+            self._balanced.update(self._run.leaves(end.variable for end in ends if hasattr(end, "variable")))
 
     def _find_silencing(self, graph: Graph, passages: list[NodeGradients]) -> None:
         examined = set()  # the first at each place has all the others beneath it, or their likes
@@ -200,6 +210,7 @@ class Zeros:
         self, suspect: ZeroSource, leaves: list[LeafRecord], needed: int, what: str
     ) -> FactMessage | None:
         dead = [leaf for leaf in leaves if not leaf.blamed and leaf.measured >= needed]
+        dead = [leaf for leaf in dead if leaf not in self._balanced or suspect.why == "cancelled"]
         dead = [
             leaf for leaf in dead if leaf.used or any(record.steps >= needed for record in leaf.optimizers)
         ]
