@@ -21,4 +21,6 @@ def test_the_readme(project):
 def test_getting_started(project):
     project.write({"span_picker.py": (ROOT / EXAMPLE).read_text()})
     assert project.check().out == sample("docs/getting-started.md", "error")
-    assert command(project, "span_picker.py").stdout.endswith(sample("docs/getting-started.md", "module"))
+    assert command(project, "span_picker.py").stdout.endswith(
+        sample("docs/getting-started.md", "span_picker")
+    )

@@ -66,7 +66,8 @@ def _modules(outcome: Outcome) -> Iterator[str]:
         yield (
             f'<details class="{rows[0].status}"><summary>'
             f"<span><code>{plain(line.name)}</code> <small>{plain(line.type)}</small></span>"
-            f"<span><b>{line.status}</b> <small>{plain(line.remark)}</small></span><span>{unbroken(line.norm)}</span>"
+            f"<span><b>{line.status}</b> <small>{plain(line.remark)}</small></span>"
+            f"<span>{unbroken(line.norm)}</span>"
             f"</summary><ul>{''.join(f'<li>{item}</li>' for item in items)}</ul></details>"
         )
 
