@@ -11,10 +11,10 @@ import warnings
 from types import SimpleNamespace
 
 from gradsense.facts import Evidence
-from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.flow.analysis import analyse
 from gradsense.probe.decoding import Decoder
+from gradsense.probe.transcript import Transcript
 from gradsense.rules.judge import judge
 from gradsense.source.editing import Revision
 from gradsense.source.text import Source
@@ -52,8 +52,8 @@ def fixed(text, *, unsafe=True):
     return result.workspace.source(PATH).text
 
 
-def observed(text, folder):
-    """What the rules make of a run under the recorder, without any static analysis."""
+def recorded(text, folder):
+    """The facts that the recorder sends during a run, and its record of the run."""
     from gradsense.agent.recording.recorder import Recorder
 
     program = folder / f"run{len(list(folder.iterdir()))}.py"  # the recorder reads each file only once
@@ -70,11 +70,23 @@ def observed(text, folder):
             except Exception as error:
                 complete = False
                 recorder.explain(error)
-            timeline = recorder.finish(complete)["timeline"]
+            return facts, recorder.finish(complete)
         finally:
             recorder.uninstall()
-    decoder = Decoder(lambda path: PATH)
-    evidence = Evidence("probe", list(map(decoder.observation, facts)), [decoder.decode(Timeline, timeline)])
+
+
+def transcribed(facts, record, decoder):
+    """A recording as a probe would have heard and judged it."""
+    transcript = Transcript(decoder)
+    for fact in facts:
+        transcript.add_fact(fact)
+    transcript.add_record(record)
+    return transcript
+
+
+def observed(text, folder):
+    """What the rules make of a run under the recorder, without any static analysis."""
+    evidence = transcribed(*recorded(text, folder), Decoder(lambda path: PATH)).evidence()
     verdict = judge(evidence, lambda path: Source(PATH, text))
     assert not verdict.failures
     return [found for found in verdict.findings if found.severity != "info"]

@@ -60,13 +60,13 @@ def samples():
 
 
 def facts_of(text, **others):
-    return [fact for fact, _ in analyse(Source("main.py", text), Files(**others)).evidence.observations]
+    return [fact for fact, *_ in analyse(Source("main.py", text), Files(**others)).evidence.observations]
 
 
 def reported(sample):
     source = Source("main.py", sample.text)
     evidence = analyse(source, Files()).evidence
-    found = {(fact.site.line, type(fact).__name__) for fact, _ in evidence.observations}
+    found = {(fact.site.line, type(fact).__name__) for fact, *_ in evidence.observations}
     order = judge(Evidence("static", (), evidence.timelines), lambda path: source).findings
     found |= {(finding.span.line, "order") for finding in order if finding.severity != "info"}
     return {entry for entry in found if entry[1] not in ONLY_WHEN_MARKED or entry in sample.expected}

@@ -75,7 +75,7 @@ def test_findings_survive_a_segfault(tmp_path):
     dead_term = LOOP.replace(".mean()", ".mean() + model.head.weight.norm().item()")
     report, _ = launch(tmp_path, SOUND_MODEL + dead_term + "import ctypes; ctypes.string_at(0)")
     assert "Segmentation fault" in report.failure
-    assert [fact.site.line for fact, _ in report.evidence.observations] == [21]
+    assert [fact.site.line for fact, *_ in report.evidence.observations] == [21]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_cut_survives_a_segfault_unless_it_was_a_warm_up(tmp_path, cut, lines)
     model = MODEL.replace("hidden.detach()", cut)
     report, _ = launch(tmp_path, model + LOOP + "import ctypes; ctypes.string_at(0)")
     assert "Segmentation fault" in report.failure
-    assert [fact.site.line for fact, _ in report.evidence.observations] == lines
+    assert [fact.site.line for fact, *_ in report.evidence.observations] == lines
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -65,6 +65,8 @@ class AgentSession:
         self._stop_if_due()
         if self._budget.steps >= self._next_forecast:
             self._send_forecast()
+        if self._recorder and (trace := self._recorder.trace_if_due()):
+            self._scratch.send("trace", trace=trace)
 
     def note(self, text: str) -> None:
         self._scratch.send("note", text=text)

@@ -7,6 +7,7 @@ own, such as `self.project` or `project.weight`, and empty when the value has no
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from gradsense.facts.basis import OBSERVED, Basis
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span, Witness
 
@@ -19,6 +20,7 @@ class Fact(Protocol):
 class Observation(NamedTuple):
     fact: Fact
     measured: str = ""  # from a probe: "project.weight had no gradient in 5 of 5 steps"
+    basis: Basis = OBSERVED  # the weakest of all that it rests on
 
 
 class Evidence(NamedTuple):

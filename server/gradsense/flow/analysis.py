@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from gradsense.facts import Evidence, Observation
+from gradsense.facts import Evidence, Fact, Observation
+from gradsense.facts.basis import DERIVED, Basis
 from gradsense.facts.graph import DataUse
 from gradsense.facts.modes import LegacyUse
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.flow import old_forms
+from gradsense.flow.conclusion import conclude
 from gradsense.flow.gaps import TrainingStep
 from gradsense.flow.hover import Sightings
 from gradsense.flow.hover import TensorInfo as TensorInfo
@@ -22,20 +24,6 @@ from gradsense.flow.run import Run
 from gradsense.flow.stops import StopOnRoute, stops_of
 from gradsense.flow.training_steps import combined, steps_of
 from gradsense.flow.values import Class
-from gradsense.flow.verdicts import (
-    forgotten,
-    lost,
-    misdirected,
-    overwrites,
-    ownership,
-    rebinding,
-    registration,
-    retention,
-    reuse,
-    stepping,
-    timeline,
-)
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.source.text import Source
 
 STACK_DEPTH = 5000  # each level of the user's code takes several of ours
@@ -71,6 +59,7 @@ def analyse(
     sightings = Sightings(run)
     if for_hover:
         run.observe = sightings.observe
+    bases: dict[tuple[type, Fact], Basis] = {}  # the strongest, where several roots find a fact
     timelines: list[Timeline] = []
     entries: list[Span] = []
     stops: dict[StopOnRoute, None] = {}
@@ -82,16 +71,21 @@ def analyse(
     if is_about_autograd(source):
         for root in roots(run, covered):
             run.begin(root.kind, root.fuel)
-            known = len(run.facts)
+            earlier, run.facts = run.facts, []
             root.start()
-            exported = _conclude(run)
+            seen, timeline = conclude(run)
             if root.only_data:
-                run.facts[known:] = [fact for fact in run.facts[known:] if type(fact) in (DataUse, LegacyUse)]
+                seen = [one for one in seen if type(one.fact) in (DataUse, LegacyUse)]
             else:
-                timelines += exported
+                timelines += [timeline] if timeline else []
                 steps += steps_of(run)
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
                 exits.update(file.span(call) for file, call in run.log.exits if with_stops)
+            run.facts = earlier
+            for fact, _, basis in seen:
+                run.facts.append(fact)
+                key = type(fact), fact
+                bases[key] = min(bases.get(key, basis), basis, key=lambda basis: basis.weakness)
             covered.update(r.site.node.lineno for r in run.log.data_reads if r.site.frame.source is source)
             leading.update(old_forms.lines_leading_to_data(run))
             if root.kind == "program":
@@ -101,31 +95,14 @@ def analyse(
         _note_unused_import(run, entries)
     if not with_stops:  # the gate looks only at faults
         run.facts += old_forms.proofs(run, leading, is_program=is_program)
-    facts = {(type(fact), fact): Observation(fact) for fact in run.facts}
-    evidence = Evidence("static", list(facts.values()), timelines)
+    facts = dict.fromkeys((type(fact), fact) for fact in run.facts)
+    observations = [Observation(key[1], "", bases.get(key, DERIVED)) for key in facts]
+    evidence = Evidence("static", observations, timelines)
     return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops), exits, combined(steps))
 
 
 def is_about_autograd(source: Source) -> bool:
     return any(sign in source.text and sign in source.bare_text for sign in (*SIGNS, "__main__"))
-
-
-def _conclude(run: Run) -> list[Timeline]:
-    log = run.log
-    if not (log.backwards or log.events or log.data_reads or log.evaluations):
-        return []
-    usage = Usage(run)
-    rebinding.judge(run)
-    stepping.judge(run, usage)
-    lost.judge(run, usage)
-    overwrites.judge(run, reuse.judge(run, usage))
-    forgotten.judge(run, usage)
-    misdirected.judge(run, usage)
-    registration.judge(run, usage)
-    ownership.judge(run, usage)
-    retention.judge(run, usage)
-    exported = timeline.export(run, usage)
-    return [exported] if exported else []
 
 
 def _training_entries(run: Run) -> list[Span]:

@@ -137,11 +137,11 @@ class Leaf:
     layer: Instance | None = None  # the torch layer whose weights it stands for
     gap: LoggedGap | None = None  # for presumed weights: why their module is unknown
     written = False  # given values by hand or from another model, as a target network is
+    loaded = False  # from a state dict or a vector
+    rewritten = False  # written after a backward
     rewraps = 0  # the cuts that its own value had come through
     frozen_cuts = 0
     frozen_at: Site | None = None
-    unfrozen_at: Site | None = None
-    replaced_frozen: tuple[Site, Site] | None = None  # the freeze of its predecessor, and the replacement
     gradient: LoggedBackward | None = None  # the last backward that reached it
 
     def __init__(self, bit: int, kind: LeafKind, data: Data, site: Site) -> None:

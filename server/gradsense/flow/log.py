@@ -99,6 +99,16 @@ class LoggedEvent(NamedTuple):
     backward: LoggedBackward | None = None
 
 
+class LoggedSwitch(NamedTuple):
+    """`requires_grad` is set on a leaf."""
+
+    leaf: Leaf
+    site: Site
+    trainable: bool | None
+    changes: bool  # it was not so before
+    last_forward: int  # the time of the last call of a module
+
+
 class Attachment(NamedTuple):
     module: Instance | Data
     attribute: str
@@ -128,6 +138,11 @@ class Log:
         self.idle_detaches: list[tuple[Node, Site]] = []  # whose result was thrown away
         self.attachments: list[Attachment] = []
         self.exits: set[tuple[Source, ast.expr]] = set()  # calls given a tensor that they may refuse
+        self.switches: list[LoggedSwitch] = []
+        self.successors: dict[
+            Leaf, tuple[Leaf, Site]
+        ] = {}  # what takes the place of a frozen leaf, and where
+        self.last_forward = 0
         self.optimizers: list[Instance] = []
         self.evaluations: list[tuple[Site, Node]] = []  # calls of a model in eval mode, with grad on
         self.outputs: list[tuple[Class, Node]] = []  # what the user's modules returned

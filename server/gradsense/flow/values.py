@@ -204,6 +204,7 @@ class Instance(Value):
     given: tuple[Node, ...] = ()  # to methods that we cannot read, which may keep it; only for the map
     dynamic: tuple[Value, ...] = ()  # attributes set under names that we cannot read
     incomplete = False  # it has attributes that we have not seen
+    backwards_before_eval: int | None = None  # how many had run when it first left training mode
     pretrained = False  # loaded, copied or put in eval mode: being left untrained may be the intent
     writes_input: Site | None = None  # what gave a layer inplace=True
     reduces = True

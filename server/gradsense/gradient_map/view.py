@@ -64,7 +64,7 @@ def map_of(trace: Trace) -> GradientMap:
     shown = {row.name for table in tables for row in table.rows}
     unused: dict[str, Unused] = {}
     for name, parameter in zip(names, trace.parameters, strict=True):
-        if name not in shown:
+        if name and name not in shown:
             unused.setdefault(name, Unused(name, parameter.disuse or "unknown", parameter.disuse_site))
     return GradientMap(tables, tuple(unused.values()), _sole_model(trace.parameters))
 

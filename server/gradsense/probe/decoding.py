@@ -37,8 +37,8 @@ class Decoder:
         return cast(T, self._value(kind, data))
 
     def _value(self, kind: Any, data: Any) -> Any:
-        if data is None:
-            return None
+        if data is None or kind is int or kind is bool or kind is str:
+            return data
         if kind is float:
             return float(data)  # NaN and infinity come as text
         if kind is Span:
@@ -47,7 +47,9 @@ class Decoder:
             return self._value(next(option for option in get_args(kind) if option is not NoneType), data)
         if hasattr(kind, "_fields"):
             hints = _hints(kind)
-            return kind(**{name: self._value(hints[name], data[name]) for name in hints if name in data})
+            if unknown := data.keys() - hints.keys():
+                raise TypeError(f"{kind.__name__} has no field {', '.join(sorted(unknown))}")
+            return kind(**{name: self._value(hints[name], value) for name, value in data.items()})
         if get_origin(kind) and isinstance(data, list | tuple):
             return tuple(self._value(get_args(kind)[0], item) for item in data)
         return data

@@ -57,7 +57,7 @@ class ProbeRun:
         status = self._process.status
         self._process.kill()
         self._listen()
-        self._transcript.trust_forecasts()
+        self._transcript.trust_the_dead()
         return self._with_leftovers(self._conclude(interruption, status))
 
     def _wait(self) -> Ending | None:

@@ -1,4 +1,4 @@
-"""Everything that the processes of one probe have said."""
+"""Everything that the processes of one probe have said, and what the verdicts make of their traces."""
 
 from typing import Any
 
@@ -9,8 +9,21 @@ from gradsense.findings import Span
 from gradsense.probe.decoding import Decoder
 from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, TensorFlow
 from gradsense.trace import Trace
+from gradsense.verdicts.precedence import claims_of
 
 Message = dict[str, Any]
+
+_UNREADABLE = (KeyError, TypeError, AttributeError)
+
+
+def _key(observation: Observation) -> tuple[type, Span, str]:
+    fact = observation.fact
+    return type(fact), fact.site, getattr(fact, "owner", "")  # one optimizer can leave out several
+
+
+def _shown(row: Message) -> Message:
+    """Without what a report has no use for."""
+    return {key: value for key, value in row.items() if key not in ("sharded", "ever_nonzero")}
 
 
 class Transcript:
@@ -21,6 +34,8 @@ class Transcript:
         self._records: list[Message] = []
         self._notes: list[str] = []
         self._forecasts: dict[str, list[Message]] = {}
+        self._snapshots: dict[str, Trace] = {}  # the latest of each process
+        self._early: dict[str, list[Observation]] = {}  # the final claims of each of them
         self.revision = 0  # counts changes of the evidence
         self.progress: dict[str, Progress] = {}
         self.ends: dict[str, Message] = {}
@@ -35,11 +50,17 @@ class Transcript:
                 self.add_fact(message["fact"])
             case "forecast":
                 self._forecasts[sender] = message["facts"]
+            case "trace":
+                self._snapshots[sender] = trace = self._trace(message["trace"])
+                early = [seen for claim in claims_of(trace) if claim.is_final for seen in claim.observations]
+                self.revision += early != self._early.get(sender, [])
+                self._early[sender] = early
             case "progress":
                 at = self.line(message["at"])
                 self.progress[sender] = Progress(message["steps"], message["backwards"], at)
             case "end":
                 self.ends[sender] = message
+                self._early.pop(sender, None)
                 if message["record"]:
                     self.add_record(message["record"])
             case "note":
@@ -55,22 +76,44 @@ class Transcript:
 
     def add_fact(self, fact: Message) -> None:
         try:
-            observation = self._decoder.observation(fact)
-            owner = getattr(observation.fact, "owner", "")  # one optimizer can leave out several
-            self._observations[type(observation.fact), observation.fact.site, owner] = observation
-            self.revision += 1
-        except (KeyError, TypeError, AttributeError) as error:  # must not cost the other findings
-            self._notes.append(f"gradsense could not read one of its own observations: {error!r}")
+            self._observe(self._decoder.observation(fact))
+        except _UNREADABLE as error:
+            self._could_not_read(error)
 
-    def trust_forecasts(self) -> None:
-        """Of the processes that died without a report."""
+    def trust_the_dead(self) -> None:
+        """Judge the processes that died without a report by the last that they said."""
         for sender in self._forecasts.keys() - self.ends.keys():
             for fact in self._forecasts[sender]:
                 self.add_fact(fact)
+        for sender in self._snapshots.keys() - self.ends.keys():
+            self._judge(self._snapshots[sender])
 
     def add_record(self, record: Message) -> None:
-        self._records.append(record)
+        """What a process reports at its end."""
+        trace = self._trace(record["trace"])
+        self._records.append({**record, "trace": trace})
         self._notes += record["notes"]
+        self._judge(trace)
+
+    def _trace(self, data: Message) -> Trace:
+        try:
+            return self._decoder.decode(Trace, data)
+        except _UNREADABLE as error:
+            self._could_not_read(error)
+            return Trace()
+
+    def _judge(self, trace: Trace) -> None:
+        for claim in claims_of(trace):
+            for observation in claim.observations:
+                self._observe(observation)
+
+    def _observe(self, observation: Observation) -> None:
+        self._observations[_key(observation)] = observation
+        self.revision += 1
+
+    def _could_not_read(self, error: Exception) -> None:
+        """This must not cost the other findings."""
+        self._notes.append(f"gradsense could not read one of its own observations: {error!r}")
 
     def line(self, at: tuple[str, int] | None) -> Line | None:
         return (self._decoder.path_of(at[0]), at[1]) if at else None
@@ -86,14 +129,17 @@ class Transcript:
 
     def evidence(self) -> Evidence:
         timelines = [self._decoder.decode(Timeline, record["timeline"]) for record in self._trainers()]
-        return Evidence("probe", list(self._observations.values()), timelines)
+        early = {_key(seen): seen for observations in self._early.values() for seen in observations}
+        return Evidence("probe", list((early | self._observations).values()), timelines)
 
     def report(self, ending: Ending) -> Report:
         records = self._trainers()
         first = records[0] if records else {}
         sites = (site for record in records for site in (*record["backward_sites"], *record["step_sites"]))
-        modules = [self._decoder.decode(ModuleFlow, row) for row in joined([r["flow"] for r in records])]
-        tensors = tuple(self._decoder.decode(TensorFlow, row) for row in first.get("tensors", ()))
+        rows = joined([record["flow"] for record in records])
+        rows = [{**row, "parameters": list(map(_shown, row["parameters"]))} for row in rows]
+        modules = [self._decoder.decode(ModuleFlow, row) for row in rows]
+        tensors = tuple(self._decoder.decode(TensorFlow, _shown(row)) for row in first.get("tensors", ()))
         return Report(
             self.evidence(),
             ending,
@@ -102,7 +148,7 @@ class Transcript:
             processes=len(records),
             flow=(*modules, *(tensor.as_module() for tensor in tensors if tensor.optimised)),
             tensors=tensors,
-            trace=self._decoder.decode(Trace, first.get("trace", {})),
+            trace=first.get("trace", Trace()),
             reached=tuple(dict.fromkeys(self._decoder.decode(Span, site) for site in sites if site)),
             kernel_guard=self._kernel_guard,
             notes=tuple(dict.fromkeys(self._notes)),

@@ -22,7 +22,7 @@ class Context:
         self._source_of = source_of
         self._files: dict[str, Code] = {}
         self._facts: dict[type, dict[Span, list[Fact]]] = {}
-        for fact, _ in evidence.observations:
+        for fact, *_ in evidence.observations:
             self._facts.setdefault(type(fact), {}).setdefault(fact.site, []).append(fact)
 
     def code(self, place: Span) -> Code:

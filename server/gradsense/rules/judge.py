@@ -19,7 +19,7 @@ class Verdict(NamedTuple):
 
 def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> Verdict:
     # Facts are tuples, so two of different kinds can be equal.
-    facts = {(type(fact), fact): measured for fact, measured in evidence.observations}
+    facts = {(type(fact), fact): measured for fact, measured, _ in evidence.observations}
     subjects: list[tuple[object, str]] = [(fact, measured) for (_, fact), measured in facts.items()]
     subjects += [(timeline, "") for timeline in evidence.timelines if _has_order(timeline)]
     if not subjects:

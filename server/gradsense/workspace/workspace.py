@@ -93,7 +93,7 @@ class Workspace:
         observing = (
             path
             for path, inspection in seen
-            for fact, _ in inspection.observations.get(own, ())
+            for fact, *_ in inspection.observations.get(own, ())
             if share_a_line(fact.site, finding.span) and finding.rule in rules_for(type(fact))
         )
         return next(telling, None) or next(observing, own)

@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from gradsense.findings import Span
+from gradsense.probe.decoding import Decoder
+from repairing import transcribed
+
 HERE = Path(__file__).parent
 PRELUDE = """\
 import copy, math, numpy as np, torch
@@ -24,11 +28,24 @@ def fit(parameters, loss, steps=6):
 """
 
 
+def as_sent(observation):
+    """In the agent's form, whether the agent or a verdict has found it."""
+
+    def plain(value):
+        return value._asdict() if type(value) is Span else list(value) if type(value) is tuple else value
+
+    fields = {name: plain(value) for name, value in observation.fact._asdict().items()}
+    return {"fact": type(observation.fact).__name__, "fields": fields, "measured": observation.measured}
+
+
 class Recording:
     def __init__(self, reply, text):
         assert reply is not None, "the program's process died"
         vars(self).update(reply)
         self.lines = text.splitlines()
+        self.transcript = transcribed(self.facts, reply, Decoder())
+        self.facts = list(map(as_sent, self.transcript.evidence().observations))
+        self.notes = list(self.transcript.report("finished").notes)
 
     @property
     def found(self):

@@ -4,8 +4,6 @@ from pathlib import Path
 
 from gradsense.cli.map.json import as_json
 from gradsense.gradient_map.view import map_of
-from gradsense.probe.decoding import Decoder
-from gradsense.probe.transcript import Transcript
 from gradsense.rules.judge import judge
 from gradsense.workspace.workspace import Workspace
 
@@ -18,10 +16,7 @@ def sample(name, argument=None):
 class Mapped:
     def __init__(self, recording):
         assert not recording.error and not recording.notes, (recording.error, recording.notes)
-        transcript, source = Transcript(Decoder()), Workspace().source
-        for fact in recording.facts:
-            transcript.add_fact(fact)
-        transcript.add_record(vars(recording))
+        transcript, source = recording.transcript, Workspace().source
         self.recording, self.report = recording, transcript.report("finished")
         assert self.report.notes == ()
         self.findings = judge(self.report.evidence, source).findings

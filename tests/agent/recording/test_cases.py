@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 
 import casebook
-from gradsense.probe.decoding import Decoder
-from gradsense.probe.transcript import Transcript
 from gradsense.rules.judge import judge
 from gradsense.source.text import Source
 
@@ -14,10 +12,7 @@ PROGRAMS = [program for program in casebook.programs() if "reports" not in progr
 
 
 def lines_of_faults(recording):
-    transcript = Transcript(Decoder())
-    for fact in recording.facts:
-        transcript.add_fact(fact)
-    transcript.add_record(vars(recording))
+    transcript = recording.transcript
     findings, failures = judge(transcript.evidence(), lambda path: Source(path, Path(path).read_text()))
     assert (list(failures), transcript.report("finished").notes) == ([], ())
     return {finding.span.line for finding in findings if finding.severity != "info"}

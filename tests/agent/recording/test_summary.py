@@ -221,3 +221,18 @@ def test_a_subclass_steps_only_when_it_passes_the_call_on(record):
             net(X).sum().backward(); opt.step()
     """)
     assert (recording.backwards, recording.steps, recording.notes) == (6, 2, [])
+
+
+def test_snapshots_grow_rare_but_follow_the_end_of_a_warm_up(record):
+    program = """
+        from agent.recording.recorder import Recorder
+        class Listener:
+            fact = backward = step = id
+        recorder = Recorder(lambda path: path == __file__, Listener); recorder.install()
+        enc, head, RESULT = mlp(4, 4), mlp(), []
+        opt = SGD([*enc.parameters(), *head.parameters()], lr=0.01)
+        for step in range(1, 30):
+            opt.zero_grad(); head(enc(X).detach() if step < 9 else enc(X)).sum().backward(); opt.step()
+            RESULT += [step] if recorder.trace_if_due() else []
+    """
+    assert record(program, observed=False).result == [3, 6, 9, 12, 24]

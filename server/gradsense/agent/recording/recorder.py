@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import weakref
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Optional
 
 from .core.listener import Json, Listener
 from .core.recording import Recording
 from .core.sender import FactMessage, span
-from .explanations import errors, stalled, unoptimized
+from .explanations import errors
 from .explanations.backward_errors import BackwardErrors
 from .explanations.dropped import Dropped
 from .explanations.misdirected import Misdirected
@@ -22,7 +21,8 @@ from .explanations.reuse import Reuse
 from .explanations.routes import LostRoutes
 from .explanations.starvation import Starvation
 from .explanations.strays import Strays
-from .export import flow_table, trace
+from .export import flow_table
+from .export.assembly import Snapshots
 from .hooks.backward import BackwardHook, Inspectors
 from .hooks.captures import Captures
 from .hooks.checkpoints import Checkpoints
@@ -111,6 +111,7 @@ class Recorder:
         self._installers = [observer.install for observer in patching]
         self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences
         self._updates, self._losses = updates, losses
+        self._snapshots = Snapshots(run, losses, freezes)
         # In this order: a leaf that one of them has explained is passed over by the others.
         self._verdicts: list[Verdict] = [
             starvation.facts,
@@ -118,9 +119,6 @@ class Recorder:
             misdirected.facts,
             zeros.facts,
             dead_routes.facts,
-            partial(unoptimized.facts, run),
-            freezes.facts,
-            partial(stalled.facts, run),
             dropped.facts,
             absences.facts,
             derivatives.facts,
@@ -167,6 +165,14 @@ class Recorder:
             return [fact.as_json() for fact in self._starvation.forecast()]
         return []
 
+    def trace_if_due(self) -> Json | None:
+        """The trace so far, on a sparse schedule, for the host to judge in case the process dies."""
+        if self._snapshots.is_due():
+            with self._run.pause(), self._run.shield():
+                self._snapshots.sent()
+                return self._snapshots.trace(False, self._starvation.suspected())
+        return None
+
     def finish(self, complete: bool) -> Json:
         """Report what only the end can show. `complete`: the program ran to its own end."""
         run = self._run
@@ -182,7 +188,7 @@ class Recorder:
         """What has been recorded so far. It reports no fact, and any thread may ask."""
         run, stops, exported = self._run, self._losses.stopped_at(), {}
         with run.shield():
-            exported = trace.LiveExport(run, self._losses).as_json()
+            exported = self._snapshots.trace(complete)
         return {
             "timeline": run.timeline.as_json(run.registry, complete),
             "backward_sites": [span(site) for site in list(run.backward_sites)],

@@ -63,7 +63,7 @@ def attach(run: Run, owner: Instance | Data, name: str, value: Value, target: as
         if name == "inplace" and owner.builtin and not owner.cls:
             owner.writes_input = run.here(target) if flag(run, value) and not run.since(owner.born) else None
         value = _check_converted(run, value, target)
-        _check_freeze_survives(run, owner.attributes.get(name), value, target)
+        _note_successor(run, owner.attributes.get(name), value, target)
         if type(value) is Data and type(old := owner.attributes.get(name)) is Data and old.is_buffer:
             value.is_buffer = True
     elif type(value) is Data and value.node.parents:
@@ -86,13 +86,13 @@ def _join_sequence(run: Run, module: Instance, name: str, value: Value) -> None:
         run.add_item(sequence, value)
 
 
-def _check_freeze_survives(run: Run, old: Value | None, new: Value, target: ast.expr) -> None:
+def _note_successor(run: Run, old: Value | None, new: Value, target: ast.expr) -> None:
     """A weight is frozen by name, and the same function then puts a trainable one in its place."""
     frozen = old.leaf.frozen_at if type(old) is Data and old.leaf and not old.node.live else None
     if not frozen or frozen.frame is not run.frame or (frozen.loops, frozen.guard) != (run.loops, run.guard):
         return
-    if type(new) is Data and new.leaf and new.node.sure and type(frozen.node) in (ast.Attribute, ast.Call):
-        new.leaf.replaced_frozen = frozen, run.here(target)
+    if type(old) is Data and old.leaf and type(new) is Data and new.leaf and new.node.sure:
+        run.log.successors[old.leaf] = new.leaf, run.here(target)
 
 
 def _check_converted(run: Run, value: Value, target: ast.expr) -> Value:

@@ -6,6 +6,7 @@ from gradsense.facts.modes import LegacyUse
 from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Leaf, LeafKind, Node, union
 from gradsense.flow.library import cuts, tensors
+from gradsense.flow.log import LoggedSwitch
 from gradsense.flow.run import Run
 from gradsense.flow.values import Call, Data, Handler, Value
 
@@ -47,8 +48,6 @@ def _switch(run: Run, leaf: Leaf, trainable: bool | None, where: ast.expr) -> No
         node.cut = cut
     else:
         node = Node("leaf", parents, leaf.bit | foreign, history, bool(trainable) and leaf.kind != "presumed")
-        if leaf.frozen_at and not old.live:
-            leaf.unfrozen_at = run.here(where)
     node.site = leaf.site
     tensors.set_node(run, leaf.data, node)
 
@@ -56,7 +55,10 @@ def _switch(run: Run, leaf: Leaf, trainable: bool | None, where: ast.expr) -> No
 def set_requires_grad(run: Run, data: Data, trainable: bool | None, where: ast.expr) -> None:
     if data.leaf is not None:
         # A layer's bias shares the leaf of its weight, so says nothing certain about it.
-        _switch(run, data.leaf, trainable if data is data.leaf.data else None, where)
+        leaf, trainable = data.leaf, trainable if data is data.leaf.data else None
+        changes = bool(tensors.node_of(run, leaf.data).live) == (trainable is False)
+        run.log.switches.append(LoggedSwitch(leaf, run.here(where), trainable, changes, run.log.last_forward))
+        _switch(run, leaf, trainable, where)
     elif data.conversion and data.conversion.source.leaf:
         set_requires_grad(run, data.conversion.source, trainable, where)
     elif trainable is False:

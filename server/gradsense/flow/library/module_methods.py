@@ -97,6 +97,8 @@ def _set_training(run: Run, module: Instance | Data, mode: Value) -> None:
     for part in submodules(module):
         if type(part) is Instance:
             part.pretrained |= mode is not TRUE
+            if mode is not TRUE and part.backwards_before_eval is None:
+                part.backwards_before_eval = len(run.log.backwards)
             part.attributes["training"] = overlay(
                 run, part.attributes.get("training", TRUE), run.since(part.born), mode
             )

@@ -76,6 +76,7 @@ def unopened(run: Run, module: Instance, call: Call) -> Instance:
 
 def call_module(run: Run, module: Instance, call: Call) -> Value:
     outermost = not run.frame.in_forward
+    run.log.last_forward = run.clock
     if run.callees is not None:
         run.callees.append((module, run.here(call.node)))
     forward = module.attributes.get("forward") or (module.cls and find_member(run, module.cls, "forward"))

@@ -96,7 +96,9 @@ def method(run: Run, optimizer: Instance, name: str, call: Call) -> Value | None
         run.log.graded &= ~optimizer.held
     elif name == "step":
         return step(run, optimizer, call)
-    elif name not in ("state_dict", "load_state_dict"):
+    elif name == "load_state_dict":
+        optimizer.pretrained = True
+    elif name != "state_dict":
         return None
     return run.plain()
 

@@ -154,7 +154,8 @@ def load_into(run: Run, targets: list[Data], values: list[Data], site: Site) -> 
     arrived = cuts.sever(run, "copy", values, site.node, site)
     for target in targets:
         if target.leaf:
-            target.leaf.written = True
+            target.leaf.written = target.leaf.loaded = True
+            target.leaf.rewritten |= bool(run.log.backwards)
         _mix_in(run, target, arrived)
 
 
@@ -174,6 +175,7 @@ def _land(run: Run, base: Data, inputs: list[Data], how: Loss, site: Site, lost:
         return
     if base.leaf:
         base.leaf.written |= any(data.is_tensor or data.kind == "unknown" for data in inputs)
+        base.leaf.rewritten |= bool(run.log.backwards)
         base = base.leaf.data
     for earlier in run.cuts_in(history):
         if not earlier.lost & ~own:

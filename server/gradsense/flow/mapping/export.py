@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gradsense.facts.basis import EXHAUSTED_BUDGET
 from gradsense.findings import Span
 from gradsense.flow.graph import OPAQUE, Leaf, ancestors, members, union
 from gradsense.flow.log import LoggedBackward as Pass
@@ -136,7 +137,7 @@ class MapExport:
         optimizers = dict.fromkeys(self._optimizer(optimizer, reached) for optimizer in stepping)
         indices = tuple(self._optimizers.setdefault(one, len(self._optimizers)) for one in optimizers)
         terms = tuple(self._term(same, len(passes)) for same in by_term.values())
-        skipped = "" if self._run.log.complete else "part of the program was too long to read"
+        skipped = "" if self._run.log.complete else EXHAUSTED_BUDGET.reason
         basis = _assumed(self._assumption or skipped)
         return Backward(passes[0].site.span, terms, indices, basis)
 

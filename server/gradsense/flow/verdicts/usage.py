@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterator
 
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.log import LoggedBackward
@@ -66,6 +67,11 @@ class Usage:
 
 def expression_for(frame: Frame, wanted: Value) -> str:
     """How code in `frame` can refer to a value, such as `model.encoder`; empty if it cannot."""
+    return next((text for text, value in expressions(frame) if value is wanted), "")
+
+
+def expressions(frame: Frame) -> Iterator[tuple[str, Value]]:
+    """What code in `frame` can refer to, by the shortest expressions first."""
     queue: deque[tuple[str, Value]] = deque()
     scope: Frame | None = frame
     while scope is not None:
@@ -74,13 +80,11 @@ def expression_for(frame: Frame, wanted: Value) -> str:
     seen: set[Value] = set()
     while queue:
         text, value = queue.popleft()
-        if value is wanted:
-            return text
+        yield text, value
         if type(value) in (Instance, Data) and value not in seen and text.count(".") < MOST_ATTRIBUTE_HOPS:
             seen.add(value)
             assert isinstance(value, Instance | Data)
             queue.extend((f"{text}.{n}", v) for n, v in (value.attributes or {}).items() if n.isidentifier())
-    return ""
 
 
 def mentioned_elsewhere(run: Run, site: Site, attribute: str) -> bool:

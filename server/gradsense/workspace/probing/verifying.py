@@ -145,7 +145,7 @@ def _harms(before: Report, after: Report, fixed: Sequence[Finding]) -> Iterator[
 def _starved(before: Report, after: Report, fixed: Sequence[Finding]) -> Iterator[dict[str, bool]]:
     """For each fault, the parameters that it starved, and whether each still is."""
     statuses = {parameter.name: parameter.status for parameter in after.parameters}
-    for fact, _ in before.evidence.observations:
+    for fact, *_ in before.evidence.observations:
         names = [name for name in getattr(fact, "starved", ()) if name in statuses]
         if names and any(share_a_line(fact.site, finding.span) for finding in fixed):
             yield {name: statuses[name] in _STARVED for name in names}

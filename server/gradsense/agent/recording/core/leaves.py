@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 import weakref
+from collections import deque
 from collections.abc import Iterable
+from typing import Optional
 
 from torch import Tensor, nn
 
+from ...counting import SETTLED
 from ..measurements.health import Health
 from . import tensors
 from .notes import Note, TensorNotes
@@ -15,6 +18,9 @@ from .sites import CallSite, Stack, first
 
 _KEPT_DEAD = 1000  # programs that make new leaves every step must not fill the memory
 WRAPPED = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")  # what wrappers add to a path
+Reached = dict[
+    Optional[CallSite], list["LeafRecord"]
+]  # by each of the backward calls that no step came between
 
 
 class ModuleRecord:
@@ -35,6 +41,13 @@ class ModuleRecord:
         self.root = self
         self.stores: dict[str, CallSite] = {}  # where each plain container was assigned
 
+    @property
+    def outer(self) -> ModuleRecord | None:
+        """The module around it. Unlike `parent`, this never leads in a circle."""
+        if self.parent is not None and len(self.parent.path) < len(self.path):
+            return self.parent
+        return self.root if self.path and not self.root.path else None
+
 
 class OptimizerRecord:
     """An optimizer."""
@@ -46,7 +59,6 @@ class OptimizerRecord:
     part_of: OptimizerRecord | None = None  # which has handed it this process's share of the parameters
     has_state = False  # such as momentum
     restored = False  # by load_state_dict
-    crossed = 0  # its first steps for which the backward calls since any step reached none of its leaves
     skipped = 0  # steps that a GradScaler did not take
     scaled = False  # its step is being taken by a GradScaler
     deliveries = 0  # gradients that backward calls had brought its leaves, at its last step
@@ -57,6 +69,7 @@ class OptimizerRecord:
         self.number, self.site, self.born = number, site, born
         self.groups: list[list[LeafRecord]] = []
         self.leaves: frozenset[LeafRecord] = frozenset()
+        self.follows: deque[Reached] = deque(maxlen=SETTLED)  # for each of its latest steps
         self.in_scope: dict[ModuleRecord, str] = {}  # the roots that have a name where it is constructed
 
     @property

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..measurements.values import Values
-from .leaves import LeafRecord, OptimizerRecord, Registry
+from .leaves import LeafRecord, OptimizerRecord, Reached, Registry
 from .listener import Listener
 from .notes import TensorNotes
 from .patches import Patches
@@ -106,6 +106,8 @@ class Recording:
         self.first_backward = self.last_backward = self.last_step = 0  # by the clock
         self.last_frozen_layer = 0  # likewise: a layer ran, and made no graph
         self.recent_steps: deque[int] = deque(maxlen=32)  # likewise
+        self.reached: Reached = {}
+        self.reached_when = 0  # by the clock
         self.backward_sites: Counter[CallSite] = Counter()
         self.previous_at: dict[CallSite | None, int] = {}  # when each backward call last ran
         self.running_at: CallSite | None = None  # the outermost backward call, the latest if none is running

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
 from typing import Any, Union
 
+from ...counting import counted as counted
+from ...counting import listing as listing
 from . import syntax
 from .listener import Json, Listener
 from .sites import CallSite
@@ -56,13 +57,3 @@ def span(place: Place) -> Json | None:
     if place is None:
         return None
     return place.span if isinstance(place, CallSite) else syntax.span(place)
-
-
-def listing(names: Sequence[str], otherwise: str = "the parameters") -> str:
-    if len(names) > 3:
-        return f"{names[0]}, {names[1]} and {len(names) - 2} more"
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else next(iter(names), otherwise)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "s")

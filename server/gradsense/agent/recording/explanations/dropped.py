@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
+from ...counting import SETTLED
 from ..core import graphs, syntax, valueflow
 from ..core.calls import OperationCall
 from ..core.graphs import Stamp
@@ -18,7 +19,6 @@ from ..core.sites import CallSite, outwards
 from ..core.variables import local_variables
 
 _CHANGES = words("add sub mul div clamp clip clamp_min clamp_max addcmul addcdiv lerp masked_fill nan_to_num")
-_SETTLED = 3
 _KEPT = 64  # operations at each place
 
 
@@ -75,7 +75,7 @@ class Dropped:
             idle = [
                 leaf for leaf in found[1] if not (leaf.reached or leaf.fed or leaf.updated or leaf.blamed)
             ]
-            idle = [leaf for leaf in idle if any(record.steps >= _SETTLED for record in leaf.optimizers)]
+            idle = [leaf for leaf in idle if any(record.steps >= SETTLED for record in leaf.optimizers)]
             if idle and site.last_run > run.first_backward:
                 names, store = run.registry.names(idle), site.statement
                 measured = f"{listing(names)} had no gradient in {counted(run.steps, 'step')}"

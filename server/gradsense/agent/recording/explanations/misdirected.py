@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from ...counting import SETTLED
 from ..core import graphs, optable
 from ..core.graphs import Graph, Node
 from ..core.leaves import LeafRecord
@@ -20,7 +21,6 @@ from . import blame
 
 _DETACHING = ("detach", "data-read", "no-grad", "numpy", "constructor", "rewrap")
 _SUMMING = ("add", "sub", "neg", "mean", "sum", "stack", "tocopy")
-_SETTLED = 3
 _MAX_TERMS = 16
 _Use = tuple[CutRecord, "CallSite | None"]  # a cut, in the loss of one backward call
 
@@ -66,7 +66,7 @@ class Misdirected:
         wasted = {
             use[0]: times
             for use, times in self._wasted.items()
-            if times >= _SETTLED and use not in self._useful
+            if times >= SETTLED and use not in self._useful
         }
         cut = blame.likeliest(wasted)
         if cut is not None and not any(leaf.blamed for leaf in cut.leaves):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...counting import SETTLED
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import FactMessage, counted
@@ -12,7 +13,6 @@ from . import blame
 from .starvation import Starvation
 
 _WRAPPING = ("no-grad-write", "data-write", "data-assign", "data-read", "rewrap", "constructor", "numpy")
-_SETTLED = 3  # backward calls
 
 
 class LostRoutes:
@@ -28,7 +28,7 @@ class LostRoutes:
         if worst is not None and not any(map(is_straight_through, dead)):
             worst.deadened += 1
             self._beside[worst] = self._cuts.among(current.taint | current.terms)
-            if worst.deadened == _SETTLED:
+            if worst.deadened == SETTLED:
                 self._run.sender.send(self._term(worst))
 
     def facts(self, _: bool) -> Iterator[FactMessage | None]:
@@ -76,5 +76,5 @@ class LostRoutes:
         # Its value is made a leaf, time and again, and the gradient that arrives there goes nowhere.
         end, is_average = cut.revived, cut.follows & cut.bit
         is_dead_end = end is not None and end.nonzero and not (end.optimizers or end.used)
-        is_repeated = cut.alive >= _SETTLED and cut.site.last_run > self._run.first_backward
+        is_repeated = cut.alive >= SETTLED and cut.site.last_run > self._run.first_backward
         return cut.kind in _WRAPPING and cut.of_activation and is_dead_end and is_repeated and not is_average

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...counting import SETTLED
 from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.passes import Pass
 from ..core.recording import Recording
@@ -14,7 +15,6 @@ from . import blame
 _ON_PURPOSE = ("detach", "data-read", "no-grad", "no-grad-write", "copy", "numpy")
 _MAY_BE_A_WARM_UP = (*_ON_PURPOSE, "discrete", "sample", "number", "dropped")
 _COPYING = ("no-grad-write", "data-write", "data-assign", "data-read", "copy", "rewrap", "detach")
-_SETTLED = 3  # backward calls or steps after which something is taken to be the rule
 
 
 class Starvation:
@@ -38,15 +38,15 @@ class Starvation:
         return bool(self._starved_by(cut, self._hungry(1)))
 
     def facts(self, complete: bool) -> Iterator[FactMessage]:
-        return self._settle(self._hungry(1 if complete else _SETTLED))
+        return self._settle(self._hungry(1 if complete else SETTLED))
 
     def stepped(self, _: object, record: OptimizerRecord) -> None:
         """What cannot be a passing phase need not wait for the end."""
         for cut in self._latest:
             cut.before_step_of = record
-        if record.steps == _SETTLED + 2:
+        if record.steps == SETTLED + 2:
             is_stuck = len(self._run.registry.optimizers) == 1 and not any(leaf.fed for leaf in record.leaves)
-            for fact in self._settle(self._hungry(_SETTLED), () if is_stuck else _MAY_BE_A_WARM_UP):
+            for fact in self._settle(self._hungry(SETTLED), () if is_stuck else _MAY_BE_A_WARM_UP):
                 self._run.sender.send(fact)
 
     def _hungry(self, steps: int) -> set[LeafRecord]:
@@ -64,7 +64,7 @@ class Starvation:
         is_used = cut.alive or cut.dead or (cut.steers and not any(leaf.learns for leaf in cut.own))
         if not is_used or cut.kind not in blame.SUSPICION:
             return set()
-        is_once = cut.site.last_run < self._run.first_backward and self._run.backwards >= _SETTLED
+        is_once = cut.site.last_run < self._run.first_backward and self._run.backwards >= SETTLED
         if is_once and cut.kind in _COPYING and not cut.of_activation:
             return set()  # new weights initialised from old ones
         starved = {
@@ -97,7 +97,11 @@ class Starvation:
                 yield fact
 
     def forecast(self) -> list[FactMessage]:
-        return [fact for _, _, fact in self._blame(self._hungry(_SETTLED))]
+        return [fact for _, _, fact in self._blame(self._hungry(SETTLED))]
+
+    def suspected(self) -> set[LeafRecord]:
+        """The leaves that the forecast is about."""
+        return {leaf for _, starved, _ in self._blame(self._hungry(SETTLED)) for leaf in starved}
 
     def _blame(self, hungry: set[LeafRecord]) -> Iterator[tuple[CutRecord, set[LeafRecord], FactMessage]]:
         """One cut for each starved leaf."""

@@ -13,7 +13,7 @@ from ..core.recording import Recording
 from ..core.sender import FactMessage, Place
 from ..core.sites import Stack
 
-_SETTLED = 2
+_TWICE = 2
 _KEPT = 256
 
 
@@ -47,7 +47,7 @@ class Strays:
             self._forget_cleared()
             for site, fact in {fact.site: fact for fact in map(self._stray, self._pending) if fact}.items():
                 self._times[site] += 1
-                if self._times[site] == _SETTLED:
+                if self._times[site] == _TWICE:
                     self._run.sender.send(fact)
         self._pending = []
 

@@ -1,4 +1,4 @@
-"""The run as a `gradsense.trace.Trace`, in plain data."""
+"""The items of a trace that the gradient map shows, in plain data."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import math
 import re
 from collections import Counter
 
-from ..core import syntax
 from ..core.leaves import WRAPPED, LeafRecord, ModuleRecord, OptimizerRecord
 from ..core.listener import Json
 from ..core.recording import Recording
@@ -17,7 +16,7 @@ from ..measurements import statuses
 from ..measurements.health import SETTLED
 from ..measurements.losses import Loss, Losses, TermRecord
 from ..measurements.terms import Key
-from .flow_table import layers_in_use
+from .numbering import RunNumbering
 
 _HOW = {
     "gradient": "constant-gradient",
@@ -27,18 +26,13 @@ _HOW = {
     "dropped": "none-returned",
 }
 _PARALLEL = ("DistributedDataParallel", "DataParallel")
-_MOST_LOOSE = 200
 
 
 class LiveExport:
-    def __init__(self, run: Recording, losses: Losses) -> None:
+    def __init__(self, run: Recording, losses: Losses, numbering: RunNumbering) -> None:
         self._run, self._losses = run, losses
-        layers = layers_in_use(run)
-        loose = {
-            leaf.key: leaf for leaf in list(run.registry.leaves) if leaf.layer is None and _is_trained(leaf)
-        }
-        leaves = [*(leaf for own in layers.values() for leaf in own), *list(loose.values())[:_MOST_LOOSE]]
-        self._numbers = {leaf: number for number, leaf in enumerate(leaves)}
+        self._numbering, self._numbers = numbering, numbering.shown
+        layers, leaves = numbering.layers, numbering.shown
         # `self` names a model only within its own methods.
         models = {
             layer.root: layer.root.type if layer.root.label == "self" else layer.root.label
@@ -47,7 +41,6 @@ class LiveExport:
         self._names = _short_names({**models, **{leaf: leaf.key for leaf in leaves if leaf.layer is None}})  # type: ignore[dict-item]
         self._term_counts = losses.term_counts()
         self._stops: dict[tuple[Place, str], Json] = {}
-        self._optimizers: dict[object, Json] = {}
 
     def as_json(self) -> Json:
         merged: dict[object, tuple[CallSite, Loss]] = {}  # of callers with the same terms, the busiest
@@ -59,13 +52,13 @@ class LiveExport:
                 merged[key] = site, loss
         backwards = [self._backward(site, loss) for site, loss in merged.values()]
         return {
-            "parameters": list(map(self._parameter, self._numbers)),
-            "optimizers": list(self._optimizers.values()),
             "stops": list(self._stops.values()),
             "backwards": backwards,
         }
 
-    def _parameter(self, leaf: LeafRecord) -> Json:
+    def address(self, leaf: LeafRecord) -> Json:
+        if leaf not in self._numbers:
+            return {}
         reason, site = statuses.disuse(leaf)
         model, module = (self._names[leaf.layer.root], _path(leaf.layer)) if leaf.layer else ("", "")
         return {
@@ -84,10 +77,8 @@ class LiveExport:
         return {"site": span(site), "terms": terms, "optimizers": list(optimizers)}
 
     def _optimizer(self, record: OptimizerRecord) -> int:
-        key = record.site, record.leaves
-        if key not in self._optimizers:
-            self._optimizers[key] = {"name": _name_of(record), "parameters": self._numbered(record.leaves)}
-        return list(self._optimizers).index(key)
+        key = self._numbering.optimizer(record)
+        return list(self._numbering.optimizers).index(key)
 
     def _numbered(self, leaves: frozenset[LeafRecord] | set[LeafRecord]) -> list[int]:
         return sorted(self._numbers[leaf] for leaf in list(leaves) if leaf in self._numbers)
@@ -167,12 +158,6 @@ def _state(leaf: LeafRecord, term: TermRecord, is_zeroed: bool, is_sole: bool) -
     return "negligible" if is_gone and (history[-1].is_faint if history else leaf.blamed) else "reaches"
 
 
-def _name_of(record: OptimizerRecord) -> str:
-    made = record.site.calls(record.type) if record.site else []
-    assigned = syntax.targets(syntax.parent(made[0])) if made else []
-    return syntax.name_of(assigned[0]).removeprefix("self.") if len(assigned) == 1 else record.type
-
-
 def _number(norm: float) -> float | str:
     """JSON has no NaN or infinity."""
     return norm if math.isfinite(norm) else str(norm)
@@ -180,10 +165,6 @@ def _number(norm: float) -> float | str:
 
 def _weight(weight: float | None) -> float | None:
     return float(f"{weight:.7g}") if weight is not None and math.isfinite(weight) else None
-
-
-def _is_trained(leaf: LeafRecord) -> bool:
-    return bool(leaf.key and (leaf.optimizers or leaf.updated or (leaf.is_parameter and leaf.reached)))
 
 
 def _path(layer: ModuleRecord) -> str:

@@ -166,6 +166,10 @@ class BackwardHook:
                 leaf.first_used = current.graph.user_of(variable).clock
             leaf.reached += 1
             leaf.last_backward, leaf.last_reached = site, now
+        if run.last_step > run.reached_when:
+            run.reached = {}
+        run.reached_when = run.tick()
+        run.reached[site] = leaves + self._inner_leaves if self._inner_leaves else leaves
         given = [leaf for leaf, gradient in zip(leaves, gradients) if gradient is not None or leaf.is_sharded]
         if current.nested:
             self._inner_leaves += [leaf for leaf in given if leaf.is_parameter or leaf.optimizers]

@@ -14,11 +14,10 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from ..core import graphs, syntax, valueflow
-from ..core.leaves import OptimizerRecord
+from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
-from ..explanations.unoptimized import unregistered
 from ..measurements.naming import Naming
 
 
@@ -90,7 +89,7 @@ class Optimizers:
         run = self._run
         self._naming.survey(frame)
         for leaf in reversed(run.registry.leaves):
-            fact = unregistered(leaf, "the optimizer got no parameters")
+            fact = _unregistered(leaf, "the optimizer got no parameters")
             if fact is not None:
                 return fact
         frozen = [leaf for leaf in run.registry.leaves if leaf.frozen_at and not leaf.trainable]
@@ -172,6 +171,19 @@ class Optimizers:
             first_use=first_use,
             second_use=use,
         )
+
+
+def _unregistered(leaf: LeafRecord, measured: str) -> FactMessage | None:
+    """Why `parameters()` misses this leaf, if it does."""
+    if leaf.container is not None:
+        site, name, kind, holds = leaf.container
+        return FactMessage(
+            "UnregisteredLayers", site.statement, measured, name=f"self.{name}", container=kind, holds=holds
+        )
+    if leaf.attribute is not None and not leaf.is_parameter:
+        site, name = leaf.attribute
+        return FactMessage("UnregisteredTensor", site.statement, measured, name=f"self.{name}")
+    return None
 
 
 def is_spent(given: object) -> bool:

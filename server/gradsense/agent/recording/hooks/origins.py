@@ -48,7 +48,7 @@ class Origins:
         if call.site not in self._helpers:
             self._helpers[call.site] = _takes_flag_from_caller(call.site)
         decided = call.stack[1] if self._helpers[call.site] and len(call.stack) > 1 else call.site
-        self._freezes.flag_set(decided, tensor, bool(wanted))
+        self._freezes.flag_set(decided, call.stack, tensor, bool(wanted))
         if wanted == tensor.requires_grad:
             return
         leaf = self._run.leaf(tensor)

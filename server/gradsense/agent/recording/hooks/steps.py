@@ -22,8 +22,6 @@ from ..core.sites import outside, outwards
 from ..measurements.updates import Update, Updates
 from .optimizers import Optimizers
 
-_FIRST_STEPS = 4
-
 
 class _Step:
     def __init__(self, frame: FrameType, pause: Pause) -> None:
@@ -175,8 +173,7 @@ class Steps:
         if len(self._steps.running) > 1:  # look out through the user's own `step`
             site = outside(run.locator.stack(frame), "step")
         run.steps += 1
-        earlier, now = run.last_step, run.tick()
-        run.last_step = now
+        now = run.last_step = run.tick()
         run.recent_steps.append(now)
         trainable, dirty = False, run.timeline.dirty
         for group, leaves in zip(optimizer.param_groups, record.groups):
@@ -189,8 +186,7 @@ class Steps:
         record.empty_steps = record.empty_steps + 1 if deliveries == record.deliveries else 0
         record.deliveries = deliveries
         record.idle_steps += not trainable
-        if record.steps <= _FIRST_STEPS and all(leaf.last_reached <= earlier for leaf in record.leaves):
-            record.crossed += run.last_backward > earlier
+        record.follows.append(run.reached)
         run.timeline.add("step", site, record.leaves, record.number, record.scaled)
         if not type(optimizer).__module__.startswith("torch."):
             run.timeline.reconcile(site, record.leaves, by_value=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections import deque
 
+from ...counting import SETTLED as SETTLED
+
 FAINT = 1e-6  # of the largest gradient beside it: about where float32 rounds a sum off
 VANISHED = 1e-12  # whatever lies beside it
-SETTLED = 3  # steps
 _LASTING = 8  # steps without a gradient, before it counts as gone
 _SPIKE = 30  # times the largest of the recent norms
 

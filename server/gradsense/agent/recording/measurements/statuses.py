@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from ..core.leaves import LeafRecord
 from ..core.recording import Recording
 from ..core.sites import CallSite
-from ..explanations.unoptimized import is_neglected
 from .health import SETTLED
 
 _NEGLIGIBLE = ("zero", "dead", "round-off", "vanishing", "moves-without-gradient")
@@ -41,7 +40,7 @@ def status(run: Recording, leaf: LeafRecord) -> str:
     if not leaf.fed:
         # The first: through autograd.grad.
         return "healthy" if leaf.used else "zero" if leaf.measured else "none" if leaf.trainable else "frozen"
-    if run.steps and is_neglected(leaf):
+    if run.steps and leaf.nonzero and not (leaf.optimizers or leaf.updated or leaf.used):
         return "not-optimised"
     if health.steps >= SETTLED and health.norm == 0 and not (health.sound or health.faint or leaf.updated):
         return "zero"  # it arrives, and is wiped before each step

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from ...counting import SETTLED
 from ..core import graphs, optable, tensors
 from ..core.graphs import Graph, Node, Stamp
 from ..core.leaves import LeafRecord
@@ -37,7 +38,7 @@ _BIAS = {"addmm": 0, "convolution": 2}  # it is rightly zero where a loss has on
 _PENALTIES = words("abs pow linalgvectornorm mul dot")
 _NORMALISING = words("softmax log_softmax normalize cosine_similarity layer_norm group_norm batch_norm")
 _BENDS = ("ThresholdBackwardBackward0", "LeakyReluBackwardBackward0", "HardtanhBackwardBackward0")
-_SETTLED, _LONG = 3, 20  # steps
+_LONG = 20  # steps
 
 
 class ZeroSource(NamedTuple):
@@ -196,7 +197,7 @@ class Zeros:
                 yield FactMessage("ZeroGradient", site, measured, **fields)
         for suspect in self._suspects.values():
             # Zero weights pass nothing back at first, by design in LoRA, until a step has moved them.
-            needed = _SETTLED if suspect.why != "factor" else 2 * _SETTLED if complete else _LONG
+            needed = SETTLED if suspect.why != "factor" else 2 * SETTLED if complete else _LONG
             if not (suspect.is_penalty and any(leaf.fed and leaf.optimizers for leaf in run.registry.leaves)):
                 yield self._starving(
                     suspect, [leaf for leaf in suspect.leaves if not leaf.fed], needed, "an all-zero"
@@ -204,7 +205,7 @@ class Zeros:
         for suspect, backward in self._constant.values():
             if run.backward_sites.keys() == {backward}:
                 faint = [leaf for leaf in suspect.leaves if (leaf.norm or 0) < FAINT and not leaf.assigned]
-                yield self._starving(suspect, faint, _SETTLED, "only rounding errors for a")
+                yield self._starving(suspect, faint, SETTLED, "only rounding errors for a")
 
     def _starving(
         self, suspect: ZeroSource, leaves: list[LeafRecord], needed: int, what: str

@@ -1,0 +1,62 @@
+"""Assembles the run as a `gradsense.trace.Trace`, in plain data, and says when the host needs a new one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ...counting import SETTLED
+from ..core.leaves import LeafRecord
+from ..core.listener import Json
+from ..core.recording import Recording
+from ..hooks.freezes import Freezes
+from ..measurements.losses import Losses
+from . import freezes, modules, optimizers, parameters
+from .numbering import RunNumbering
+from .trace import LiveExport
+
+
+class Snapshots:
+    def __init__(self, run: Recording, losses: Losses, seen: Freezes) -> None:
+        self._run, self._losses, self._freezes = run, losses, seen
+        self._next = SETTLED  # by the steps
+        self._awaited: list[LeafRecord] = []  # not yet trained, as of the last snapshot
+
+    def is_due(self) -> bool:
+        """Ever more rarely; but at once if the last would mislead, as it does when a warm-up ends."""
+        return self._run.steps >= self._next or any(map(_is_trained, self._awaited))
+
+    def sent(self) -> None:
+        self._next = max(self._next, 2 * self._run.steps) if self._run.steps >= self._next else self._next
+        leaves = self._run.registry.leaves
+        self._awaited = [
+            leaf for leaf in leaves if (leaf.optimizers or leaf.reached) and not _is_trained(leaf)
+        ]
+
+    def trace(self, complete: bool, suspected: Collection[LeafRecord] = ()) -> Json:
+        """`suspected`: leaves that the recorder would blame on something, if the run ended now."""
+        run = self._run
+        numbering = RunNumbering(run)
+        mapped = LiveExport(run, self._losses, numbering)
+        numbering.of(leaf for leaf in list(run.registry.leaves) if leaf.reached and leaf.is_parameter)
+        trace = {
+            **mapped.as_json(),
+            "optimizers": list(optimizers.export(numbering)),
+            "placements": list(modules.placements(run, numbering)),
+            "freezes": list(freezes.freezes(self._freezes, numbering)),
+            "thaws": list(freezes.thaws(run, self._freezes, numbering)),
+            "backward_calls": run.backwards,
+            "complete": complete,
+        }
+        # These come last, as they describe whatever the other items refer to.
+        described = zip(list(numbering.leaves), parameters.export(run, numbering))
+        explained = [number for leaf, number in numbering.leaves.items() if leaf.blamed or leaf in suspected]
+        return {
+            **trace,
+            "parameters": [{**mapped.address(leaf), **rest} for leaf, rest in described],
+            "modules": list(modules.export(run, numbering)),
+            "explanations": [{"parameters": explained}],
+        }
+
+
+def _is_trained(leaf: LeafRecord) -> bool:
+    return bool(leaf.used or leaf.updated or (leaf.optimizers and leaf.learns))

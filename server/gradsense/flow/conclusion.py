@@ -1,0 +1,73 @@
+"""Has a finished root judged: by flow's own verdicts, and through its trace by those of both witnesses."""
+
+from collections.abc import Callable, Sequence
+
+from gradsense.facts import Fact, Observation
+from gradsense.facts.timeline import Timeline
+from gradsense.flow.export.numbering import RootNumbering, basis_of_root
+from gradsense.flow.export.trace import trace_of
+from gradsense.flow.graph import union
+from gradsense.flow.run import Run
+from gradsense.flow.verdicts import (
+    forgotten,
+    lost,
+    misdirected,
+    overwrites,
+    rebinding,
+    retention,
+    reuse,
+    timeline,
+)
+from gradsense.flow.verdicts.usage import Usage
+from gradsense.verdicts.precedence import claims_of
+
+
+def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
+    """Takes the root's facts out of `run.facts`."""
+    log = run.log
+    if not (log.backwards or log.events or log.data_reads or log.evaluations):
+        return _observed(run, _taken(run)), None
+    usage = Usage(run)
+    found = [(0, _taken(run)), (log.explained, [])]
+    own_verdicts: tuple[Callable[[], None], ...] = (
+        lambda: rebinding.judge(run),
+        lambda: lost.judge(run, usage),
+        lambda: overwrites.judge(run, reuse.judge(run, usage)),
+        lambda: forgotten.judge(run, usage),
+        lambda: misdirected.judge(run, usage),
+    )
+    for judge in own_verdicts:
+        before = log.explained
+        judge()
+        if run.facts or log.explained != before:
+            found.append((log.explained & ~before, _taken(run)))
+    told = (
+        leaf
+        for leaf in run.leaves_in(usage.phantom)
+        if any(cut.explained for cut in run.cuts_in(leaf.rewraps))
+    )
+    found.append((union(leaf.bit for leaf in told), []))
+    observations = _judged(run, usage, found)
+    # These two would only echo what is explained by now.
+    retention.judge(run, usage)
+    return observations + _observed(run, _taken(run)), timeline.export(run, usage)
+
+
+def _judged(run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Fact]]]) -> list[Observation]:
+    numbering = RootNumbering(run)
+    trace = trace_of(run, usage, numbering, found)
+    if trace is None:
+        return _observed(run, [fact for _, facts in found for fact in facts])
+    claims, leaves = claims_of(trace), list(numbering.leaves)
+    run.log.explained |= union(leaves[index].bit for claim in claims for index in claim.explains.parameters)
+    return [observation for claim in claims for observation in claim.observations]
+
+
+def _taken(run: Run) -> list[Fact]:
+    facts, run.facts = run.facts, []
+    return facts
+
+
+def _observed(run: Run, facts: Sequence[Fact]) -> list[Observation]:
+    basis = basis_of_root(run.log)
+    return [Observation(fact, "", basis) for fact in facts]

@@ -1,0 +1,59 @@
+"""What the exports of one root share: the positions of items, their bases, and counts."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from gradsense.facts.basis import DERIVED, EXHAUSTED_BUDGET, INVENTED_CALLER, UNDECIDED_BRANCH, Basis
+from gradsense.flow.graph import OPAQUE, Leaf
+from gradsense.flow.log import Log
+from gradsense.flow.places import Loops, Site
+from gradsense.flow.run import Run
+from gradsense.flow.values import Data, Instance
+from gradsense.trace import SETTLED
+
+
+class RootNumbering:
+    """A leaf or module gets its position when an item first refers to it, so the trace holds no others."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.leaves: dict[Leaf, int] = {}
+        self.modules: dict[Instance, int] = {}
+
+    def of(self, mask: int) -> tuple[int, ...]:
+        leaves = self.leaves
+        return tuple([leaves.setdefault(leaf, len(leaves)) for leaf in self._run.leaves_in(mask & ~OPAQUE)])
+
+    def known(self, mask: int) -> tuple[int, ...]:
+        """Only of those that have a position already."""
+        return tuple([index for leaf, index in self.leaves.items() if leaf.bit & mask])
+
+    def module(self, module: Instance | None) -> int | None:
+        if module is not None and module not in self.modules:
+            self.module(module.parent)
+            self.modules[module] = len(self.modules)
+        return None if module is None else self.modules[module]
+
+    def owner(self, leaf: Leaf) -> int | None:
+        return self.module(leaf.layer or self._holders.get(leaf.data)) if leaf.kind == "parameter" else None
+
+    @cached_property
+    def _holders(self) -> dict[Data, Instance]:
+        attachments = reversed(self._run.log.attachments)
+        return {v: module for module, _, v, _ in attachments if type(module) is Instance and type(v) is Data}
+
+
+def basis_of_root(log: Log) -> Basis:
+    return INVENTED_CALLER if log.kind != "program" else DERIVED if log.complete else EXHAUSTED_BUDGET
+
+
+def basis_at(site: Site) -> Basis:
+    return UNDECIDED_BRANCH if site.guard else DERIVED
+
+
+def count(sites: Iterable[Site], outside: Loops = ()) -> int:
+    """How often something happens. A loop is taken to go on, unless it is one of those `outside`."""
+    loops = [site.loops for site in sites]
+    around = {loop for loop, _ in outside}
+    is_repeated = any(passes and passes[-1][0] not in around for passes in loops)
+    return max(len(loops), SETTLED) if is_repeated else len(loops)

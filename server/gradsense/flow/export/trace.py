@@ -1,0 +1,42 @@
+"""Assembles the trace of one root."""
+
+from collections.abc import Sequence
+
+from gradsense.facts import Fact, Observation
+from gradsense.flow.export import freezes, modules, optimizers, parameters
+from gradsense.flow.export.numbering import RootNumbering, basis_of_root, count
+from gradsense.flow.run import Run
+from gradsense.flow.verdicts.usage import Usage
+from gradsense.trace import Explanation, Trace
+
+
+def trace_of(
+    run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[tuple[int, Sequence[Fact]]]
+) -> Trace | None:
+    """None if there is nothing to judge, as in most roots.
+
+    `found` has flow's own explanations: the leaves that each accounts for, and its facts.
+    """
+    log, basis = run.log, basis_of_root(run.log)
+    placements = tuple(modules.placements(run, usage, numbering))
+    remade = numbering.of(parameters.made_in_forward(usage))
+    if not (log.optimizers or placements or remade or freezes.are_undone(log)):
+        return None
+    trace = Trace(
+        optimizers=tuple(optimizers.export(run, usage, numbering)),
+        placements=placements,
+        freezes=tuple(freezes.freezes(log, numbering)),
+        thaws=tuple(freezes.thaws(log, numbering)),
+        backward_calls=count(backward.site for backward in log.backwards if backward.accumulates),
+        complete=log.complete,
+        basis=basis,
+    )
+    # These come last, as they describe whatever the other items refer to.
+    return trace._replace(
+        parameters=parameters.export(run, usage, numbering),
+        modules=modules.export(numbering),
+        explanations=tuple(
+            Explanation(numbering.known(leaves), tuple(Observation(fact, "", basis) for fact in facts))
+            for leaves, facts in found
+        ),
+    )

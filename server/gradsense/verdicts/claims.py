@@ -1,0 +1,59 @@
+"""What a verdict is given, and what it returns."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
+
+from gradsense.facts import Fact, Observation
+from gradsense.facts.basis import Basis, weakest
+from gradsense.trace import Trace
+
+
+class Explained(NamedTuple):
+    """Parameters whose failure to train has its reason, and stops whose cost has been told."""
+
+    parameters: frozenset[int] = frozenset()
+    stops: frozenset[int] = frozenset()
+
+    def covers(self, other: "Explained") -> bool:
+        """False if the other is empty: a claim that explains nothing competes with none."""
+        return any(other) and other.parameters <= self.parameters and other.stops <= self.stops
+
+    def joined(self, others: Iterable["Explained"]) -> "Explained":
+        parameters, stops = zip(self, *others, strict=True)
+        return Explained(frozenset().union(*parameters), frozenset().union(*stops))
+
+
+class Claim(NamedTuple):
+    observations: tuple[Observation, ...]  # each a fact, with what was measured and its basis
+    explains: Explained = Explained()
+    is_final: bool = False  # nothing that the program does later can take it back, so it may be shown early
+
+
+class Item(Protocol):
+    @property
+    def basis(self) -> Basis: ...
+
+
+def claim(
+    trace: Trace,
+    fact: Fact,
+    measured: str,
+    rests_on: Iterable[Item],
+    *,
+    parameters: Iterable[int] = (),
+    stops: Iterable[int] = (),
+    is_final: bool = False,
+) -> Claim:
+    """A claim that explains `parameters` and `stops`, and has the weakest basis of all that it rests on.
+
+    `measured` is dropped unless the trace was observed, since nothing else has real counts.
+    """
+    basis = weakest(trace.basis, *(item.basis for item in rests_on))
+    observation = Observation(fact, measured if trace.basis.kind == "observed" else "", basis)
+    return Claim((observation,), Explained(frozenset(parameters), frozenset(stops)), is_final)
+
+
+def labels(trace: Trace, parameters: Iterable[int]) -> tuple[str, ...]:
+    """What a message calls these, oldest first."""
+    ordered = sorted((trace.parameters[index] for index in parameters), key=lambda p: p.creation.moment)
+    return tuple(dict.fromkeys(parameter.label for parameter in ordered if parameter.label))

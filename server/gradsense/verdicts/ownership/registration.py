@@ -1,0 +1,53 @@
+"""What a module trains with, but `parameters()` does not list."""
+
+from collections.abc import Iterator
+
+from gradsense.agent.counting import counted
+from gradsense.facts import Fact
+from gradsense.facts.parameters import LayerInForward, UnregisteredLayers, UnregisteredTensor
+from gradsense.findings import Span
+from gradsense.trace import SETTLED, Parameter, Trace
+from gradsense.verdicts.claims import Claim, Explained, claim
+from gradsense.verdicts.ownership import holding
+
+
+def unregistered(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    """Plain tensors and plain containers on a module, with something in them that is to be trained."""
+    neglected = holding.neglected(trace, explained)
+    for placement in trace.placements:
+        site, slot, name = placement.site, placement.slot, placement.name
+        if slot == "member" or slot == "variable" or placement.escapes:
+            continue
+        hidden = [i for i in placement.parameters if i in neglected and _is_to_train(trace, neglected[i])]
+        # One module that cannot be read may be a whole pretrained model, which is kept out on purpose.
+        if hidden or placement.unread_layers > 1:
+            fact: Fact = (
+                UnregisteredTensor(site, name)
+                if slot == "attribute"
+                else UnregisteredLayers(site, name, slot, placement.holds)
+            )
+            yield claim(
+                trace, fact, holding.unstepped(trace, hidden), [placement], parameters=hidden, is_final=True
+            )
+
+
+def _is_to_train(trace: Trace, parameter: Parameter) -> bool:
+    """A teacher or a loss network is loaded, in eval mode, or made to follow another model."""
+    is_set_aside = parameter.creation.origin == "loaded" or holding.is_in_eval_mode(trace, parameter)
+    return holding.is_lasting(trace, parameter) and not (is_set_aside or parameter.is_rewritten)
+
+
+def remade(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    """Random weights that are made anew in step after step, and dropped before they could learn."""
+    is_training = bool(holding.working(trace))
+    by_site: dict[Span, list[int]] = {}
+    for index, parameter in holding.neglected(trace, explained).items():
+        made = parameter.creation
+        is_fleeting = made.repeats > 1 and parameter.gradient.calls < SETTLED
+        is_weight = parameter.kind == "parameter" and made.origin == "random"
+        if made.site and is_fleeting and is_weight and (made.in_forward or is_training):
+            by_site.setdefault(made.site, []).append(index)
+    for site, indices in by_site.items():
+        first = trace.parameters[indices[0]]
+        measured = f"{counted(len(indices), 'new parameter')} got a gradient and no step"
+        yield claim(trace, LayerInForward(site, first.creation.callee), measured, [first], parameters=indices)

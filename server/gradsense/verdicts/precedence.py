@@ -1,0 +1,41 @@
+"""Which explanation wins, where several could say why a parameter does not train."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from gradsense.trace import Trace
+from gradsense.verdicts.claims import Claim, Explained
+from gradsense.verdicts.ownership import freezes, registration, stepping, unoptimized
+
+
+def found_by_witness(trace: Trace, _: Explained) -> Iterator[Claim]:
+    for parameters, observations in trace.explanations:
+        yield Claim(observations, Explained(frozenset(parameters)))
+
+
+# The first wins. Each verdict is told what those above it have explained, and a claim of its own is dropped
+# if it explains only that.
+PRECEDENCE: tuple[Callable[[Trace, Explained], Iterable[Claim]], ...] = (
+    stepping.crossed,  # to each of two such optimizers, a proper `detach` looks like what starves it
+    found_by_witness,
+    registration.unregistered,  # says why no optimizer could have been given them
+    registration.remade,
+    freezes.never_lifted,
+    freezes.all_frozen,
+    unoptimized.unheld,
+    stepping.never_stepped,
+    # These explain no parameter, so their order does not matter.
+    stepping.rebuilt,
+    freezes.undone,
+    freezes.only_in_eval_mode,
+)
+
+
+def claims_of(trace: Trace) -> list[Claim]:
+    """All that the verdicts make of a trace."""
+    claims: list[Claim] = []
+    explained = Explained()
+    for verdict in PRECEDENCE:
+        if new := [claim for claim in verdict(trace, explained) if not explained.covers(claim.explains)]:
+            claims += new
+            explained = explained.joined(claim.explains for claim in new)
+    return claims

@@ -1,0 +1,25 @@
+"""Both witnesses give each program in witnesses/ just the findings that `# <- SEVERITY RULE` marks."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from repairing import findings, observed
+
+PROGRAMS = sorted(Path(__file__).with_name("witnesses").glob("*.txt"))
+
+
+def marked(text):
+    marks = (
+        (number, re.search(r"# <- (\w+) ([\w-]+)$", line)) for number, line in enumerate(text.splitlines(), 1)
+    )
+    return [(number, *mark.groups()) for number, mark in marks if mark]
+
+
+@pytest.mark.parametrize("witness", ["check", "run"])
+@pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
+def test_a_witness_finds_what_is_marked(path, witness, tmp_path):
+    text = path.read_text(encoding="utf-8")
+    found = findings(text) if witness == "check" else observed(text, tmp_path)
+    assert [(f.span.line, f.severity, f.rule) for f in found if f.severity != "info"] == marked(text)
