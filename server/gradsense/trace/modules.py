@@ -30,6 +30,6 @@ class Placement(NamedTuple):
     name: str = ""  # of the attribute, for a message
     holds: Literal["modules", "parameters"] = "parameters"
     predecessors: tuple[int, ...] = ()  # what the variable meant before
-    unread_layers: int = 0  # a count of the modules in it that are called, and whose class cannot be read
+    unread_layers: int = 0  # a count of the modules in it that are in use, and come from another package
     escapes: bool = False  # code that was not followed may fetch them from there
     basis: Basis = OBSERVED

@@ -18,9 +18,11 @@ def unregistered(trace: Trace, explained: Explained) -> Iterator[Claim]:
         site, slot, name = placement.site, placement.slot, placement.name
         if slot == "member" or slot == "variable" or placement.escapes:
             continue
-        hidden = [i for i in placement.parameters if i in neglected and _is_to_train(trace, neglected[i])]
-        # One module that cannot be read may be a whole pretrained model, which is kept out on purpose.
-        if hidden or placement.unread_layers > 1:
+        hidden = [index for index in placement.parameters if index in neglected]
+        # One module of another package may be a whole pretrained model, which is kept out on purpose.
+        has_several = placement.unread_layers > 1 and len(hidden) == len(placement.parameters)
+        hidden = [index for index in hidden if has_several or _is_to_train(trace, neglected[index])]
+        if hidden or has_several:
             fact: Fact = (
                 UnregisteredTensor(site, name)
                 if slot == "attribute"

@@ -55,8 +55,14 @@ def placements(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
             "moment": max(leaf.installed_when or leaf.born for leaf in members),
             "name": name,
             "holds": holds,
+            "unread_layers": len({leaf.root for leaf in members if _is_foreign(leaf)}),
             "predecessors": numbering.of([predecessor] if predecessor else []),
         }
+
+
+def _is_foreign(leaf: LeafRecord) -> bool:
+    """Another package has made it, and nothing shows that it is set aside."""
+    return leaf.by_library and leaf.layer is not None and leaf.layer.training and not leaf.loaded
 
 
 def _depends_on_mode(module: nn.Module, locator: Locator) -> bool:
