@@ -118,7 +118,7 @@ is off unless this rule is selected by name, or with `--preview`.
 
 An optimizer does not look at the flag. It steps every parameter that has a `.grad`, so one that is frozen in
 the middle of training, and whose gradient is zeroed instead of dropped, is still moved by momentum and weight
-decay. Only a probe sees that, or a flag that is set back.
+decay. Only a probe sees that.
 """,
     bad="""
 import torch
