@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .optable import Operation
+from .optable import OperationInfo
 from .recording import Recording
 from .tensors import tensors_in
 
@@ -42,7 +42,7 @@ class OperationCall:
     )
 
     def __init__(
-        self, run: Recording, op: Operation, args: Any, kwargs: dict[str, Any], frame: FrameType
+        self, run: Recording, op: OperationInfo, args: Any, kwargs: dict[str, Any], frame: FrameType
     ) -> None:
         self.op, self.args, self.kwargs, self.frame = op, args, kwargs, frame
         run.clock = self.clock = clock = run.clock + 1

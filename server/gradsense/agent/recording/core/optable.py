@@ -65,7 +65,7 @@ SINGULAR = words(
 )
 
 
-class Operation(NamedTuple):
+class OperationInfo(NamedTuple):
     name: str  # without underscores around it
     role: str
     writes: bool = False  # changes a tensor, or an attribute of one
@@ -77,22 +77,22 @@ def plain_name(name: str) -> str:
     return name.lstrip("ri").replace("true", "") if name.endswith(("div", "pow", "mul", "sub")) else name
 
 
-def classify(function: Any) -> Operation:
+def classify(function: Any) -> OperationInfo:
     full = getattr(function, "__name__", "")
     if full in ("__get__", "__set__", "__delete__"):
         name = getattr(getattr(function, "__self__", None), "__name__", "")
         if full == "__get__" and name in _VIEW_PROPERTIES:
-            return Operation(name, "compute")
+            return OperationInfo(name, "compute")
         access = "get" if full == "__get__" else "set"
         watched = name in _WATCHED_PROPERTIES and (name, access) != ("requires_grad", "get")
-        return Operation(name, f"{access} {name}" if watched else "ignored", writes=access == "set")
+        return OperationInfo(name, f"{access} {name}" if watched else "ignored", writes=access == "set")
     name, special = full.strip("_"), full.startswith("__")
     if full == "requires_grad_":
-        return Operation(name, "set requires_grad", writes=True)
+        return OperationInfo(name, "set requires_grad", writes=True)
     writes = name in _AUGMENTED if special else full.endswith("_") and name not in _KEEPS_VALUES
     role = _ROLE_OF.get(name, "compute")
     if not special:
         role = _METHOD_ROLES.get(name, role)
-    return Operation(
+    return OperationInfo(
         name, "compute" if writes and role != "flat" else role, writes, _OPERANDS.get(name, slice(None))
     )

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from ..core import graphs, optable
 from ..core.calls import OperationCall
-from ..core.optable import Operation
+from ..core.optable import OperationInfo
 from ..core.recording import Recording
 from .gradients import Gradients
 from .origins import Origins
@@ -28,7 +28,7 @@ class Operations(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self._run, self._results, self._writes = run, results, writes
-        self._known: dict[Any, Operation] = {}
+        self._known: dict[Any, OperationInfo] = {}
         self._accessors: dict[str, Callable[[OperationCall, Any], None]] = {
             "get grad": gradients.got,
             "set grad": gradients.assigned,
@@ -63,7 +63,7 @@ class Operations(TorchFunctionMode):
         self._writes.failed(call, error)
         self._results.failed(call, error)
 
-    def _change(self, op: Operation, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _change(self, op: OperationInfo, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """An operation that changes a tensor is looked at first, while its inputs are as they were."""
         run, write = self._run, None
         with run.shield():
