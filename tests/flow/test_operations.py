@@ -1,13 +1,17 @@
 """Holds what flow says of a sample of operations to real torch. `make operations` measures them all."""
 
 import itertools
+import re
 
+import matplotlib
+import numpy
 import pytest
 import torch
 from torch import nn
 
 from flow.sampling import facts_of
 from gradsense.flow.library import operations as table
+from gradsense.flow.library.exits import CONVERTING, NO_ARRAY
 
 SET_UP = """\
 import torch, torch.nn.functional as F
@@ -186,3 +190,17 @@ def test_a_layer_has_parameters_if_it_is_said_to(name):
 @pytest.mark.parametrize("name", sorted(table.REPARAMETERISABLE))
 def test_a_distribution_can_be_sampled_with_a_gradient(name):
     assert getattr(torch.distributions, name).has_rsample
+
+
+OPERANDS = {"scatter": "a, b", "percentile": "a, 50", "quantile": "a, 0.5"}
+
+
+@pytest.mark.parametrize("name", sorted(CONVERTING))
+def test_numpy_and_pyplot_refuse_a_tensor_that_requires_grad(name):
+    package = "np" if hasattr(numpy, name) else "plt"
+    arguments = "[a, b]" if name.endswith(("stack", "concatenate")) else OPERANDS.get(name, "a")
+    program = f"{SET_UP}import numpy as np, matplotlib.pyplot as plt\n{package}.{name}({arguments})\n"
+    matplotlib.use("agg")
+    with pytest.raises(RuntimeError, match=re.escape(NO_ARRAY)):
+        exec(program, {})
+    assert is_reported(program, "AutogradError")

@@ -82,3 +82,35 @@ head(whole).sum().backward()
 opt.step()
 """
     assert project.write({"train.py": script}).found() == [("train.py", 5, "graph-cut")]
+
+
+def test_a_plain_all_reduce_halves_the_gradient_on_two_ranks_and_the_run_says_so(project):
+    script = """\
+import torch, torch.distributed as dist, torch.distributed.nn.functional as differentiable
+dist.init_process_group("gloo")
+torch.manual_seed(0)
+net, rows = torch.nn.Linear(4, 4), torch.randn(2, 8, 4)
+def gradient(loss):
+    net.zero_grad(); loss.backward()
+    return net.weight.grad.clone()
+wanted = gradient(net(rows).mean((0, 1)).square().sum())
+wanted_sum = gradient(net(rows).square().mean())
+model, mine = torch.nn.parallel.DistributedDataParallel(net), rows[dist.get_rank()]
+centre = model(mine).mean(0) / 2
+dist.all_reduce(centre)
+assert torch.allclose(2 * gradient(centre.square().sum()), wanted, atol=1e-6)
+centre = differentiable.all_reduce(model(mine).mean(0) / 2)
+assert torch.allclose(gradient(centre.square().sum()), wanted, atol=1e-6)
+loss = model(mine).square().mean()
+dist.all_reduce(loss)
+assert torch.allclose(gradient(loss), wanted_sum, atol=1e-6)
+def scaled():
+    centre = model(mine).mean(0) / 2
+    dist.all_reduce(centre)
+    return centre.square().sum() * dist.get_world_size()
+assert torch.allclose(gradient(scaled()), wanted, atol=1e-6)
+"""
+    probed = probe(project.write({"train.py": script}), "train.py", "--ranks", "2")
+    [found] = [d for d in probed.document["diagnostics"] if d["severity"] != "info"]
+    assert (found["rule"], found["line"], len(found["evidence"])) == ("unrecorded-all-reduce", 12, 2)
+    assert (probed.run["ending"], probed.run["backwards"]) == ("finished", 6)

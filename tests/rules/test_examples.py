@@ -15,7 +15,10 @@ from repairing import assert_is_cured, findings, fixed, fixed_live, goes_wrong, 
 
 DOCS = Path(__file__).parents[2] / "docs" / "rules"
 STATIC = [name for name, rule in RULES.items() if not rule.probe_only]
+NEED_RANKS = ["unrecorded-all-reduce"]  # tests/probe/test_sharding.py runs it on two
 WITHOUT_FIX = {
+    "aliased-copy",
+    "unrecorded-all-reduce",
     "backward-on-module",
     "forgotten-term",
     "hidden-input",
@@ -52,7 +55,7 @@ def test_a_run_offers_the_right_fix_or_none(name, tmp_path):
     assert repaired == rule.bad or trains_like(repaired, rule.good), repaired
 
 
-@pytest.mark.parametrize("name", [name for name in RULES if name != "syntax-error"])
+@pytest.mark.parametrize("name", [name for name in RULES if name not in ("syntax-error", *NEED_RANKS)])
 def test_examples_do_what_the_page_says(name):
     rule = RULES[name]
     run(rule.good)
@@ -97,3 +100,10 @@ def test_pages_are_current():
     """`make pages` writes them."""
     written = {page.name: page.read_text(encoding="utf-8") for page in DOCS.iterdir()}
     assert written == pages.manual(RULES.values())
+
+
+def test_a_loss_that_is_no_scalar_is_offered_both_reductions(tmp_path):
+    program = "import torch\nloss = torch.nn.Linear(4, 1)(torch.randn(8, 4))\nloss.backward()\n"
+    [found] = observed(program, tmp_path)
+    assert found.rule == "autograd-error"
+    assert [fix.title.split()[2] for fix in found.fixes] == ["mean", "sum"]

@@ -40,6 +40,13 @@ class Cut(NamedTuple):
     listed: bool | None = None  # the value that is cut is a Python list or tuple of tensors
 
 
+class UnrecordedAllReduce(NamedTuple):
+    """A loss is not linear in the result of a plain all_reduce, and no layer lies between them."""
+
+    site: Span  # the call
+    sink: Span | None = None  # the backward or return that the result reaches
+
+
 class DataUse(NamedTuple):
     """`.data` on a tensor. Reported for every use; a Cut or overwrite there outranks it."""
 
@@ -160,12 +167,13 @@ class SingularGradient(NamedTuple):
 
 
 class AutogradError(NamedTuple):
-    """torch raised an autograd error for which no better cause was found. Probe only."""
+    """torch raises an autograd error for which no better cause was found."""
 
-    site: Span  # the user's line that raised
+    site: Span  # the user's line that raises
     message: str  # torch's own
     unused: tuple[str, ...] = ()  # the parameters that DDP waited for in vain; site is then the cause
     why: Literal["cut", "output-unused", "not-called"] | None = None
+    sink: Span | None = None  # a backward that needs the value which the call would have returned
 
 
 class ForgottenTerm(NamedTuple):
@@ -196,3 +204,4 @@ class DiscardedResult(NamedTuple):
     site: Span  # the call
     method: str
     backward: Span | None = None  # for detach: the backward that meets the graph which was not dropped
+    is_computed: bool = False  # the tensor is an activation or a loss, and no weight or gradient

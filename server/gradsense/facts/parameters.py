@@ -140,3 +140,9 @@ class BadClosure(NamedTuple):
 
     site: Span  # the step call; for the last two, the closure's `def`
     why: Literal["missing", "called", "no-return", "no-backward"]
+
+
+class AliasedCopy(NamedTuple):
+    """A trainable parameter is updated from another model's, which is the same parameter."""
+
+    site: Span  # the statement that writes in a loop over both models, or that calls load_state_dict

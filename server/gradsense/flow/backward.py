@@ -10,6 +10,9 @@ def differentiate(run: Run, backward: LoggedBackward, inputs: list[Node] | None)
     log = run.log
     log.backwards.append(backward)
     root = backward.root
+    run.facts += [
+        fact._replace(sink=backward.site.span) for cut, fact in log.refused.items() if cut.bit & root.cuts
+    ]
     if not root.live or not root.parents or backward.inner:
         return
     if not backward.assumed:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Literal, NamedTuple
 
+from gradsense.facts.graph import AutogradError
 from gradsense.facts.timeline import EventKind
 from gradsense.flow.gaps import LoggedGap
 from gradsense.flow.graph import CutPoint, Leaf, Node
@@ -143,6 +144,7 @@ class Log:
             Leaf, tuple[Leaf, Site]
         ] = {}  # what takes the place of a frozen leaf, and where
         self.last_forward = 0
+        self.refused: dict[CutPoint, AutogradError] = {}  # `numpy()` calls that raise
         self.optimizers: list[Instance] = []
         self.evaluations: list[tuple[Site, Node]] = []  # calls of a model in eval mode, with grad on
         self.outputs: list[tuple[Class, Node]] = []  # what the user's modules returned

@@ -7,7 +7,7 @@ from gradsense.rules.rule import Rule
 
 # family -> rule -> the kind of evidence that it judges. Of two rules on one site, the earlier speaks.
 _FAMILIES: dict[str, dict[str, str | None]] = {
-    "cut": {"graph-cut": "Cut", "data-attribute": "DataUse"},
+    "cut": {"graph-cut": "Cut", "unrecorded-all-reduce": "UnrecordedAllReduce", "data-attribute": "DataUse"},
     "leaf": {
         "converted-parameter": "ConvertedParameter",
         "rebound-leaf": "ReboundLeaf",
@@ -24,6 +24,7 @@ _FAMILIES: dict[str, dict[str, str | None]] = {
         "unoptimized-parameters": "Unoptimized",
         "rebuilt-optimizer": "RebuiltOptimizer",
         "repeated-parameters": "RepeatedParameters",
+        "aliased-copy": "AliasedCopy",
     },
     "higher_order": {"missing-create-graph": "ConstantGradient", "not-in-graph": "NotInGraph"},
     "reuse": {"graph-reused": "GraphReused"},

@@ -76,6 +76,7 @@ class Recorder:
         derivatives, misdirected = Derivatives(run, cuts), Misdirected(run, cuts)
         routes, absences = LostRoutes(run, cuts, starvation), MissingDerivatives(run, cuts)
 
+        collectives = Collectives(run, cuts)
         optimizers = Optimizers(run, naming)
         uses, updates, dead_routes = Uses(run), Updates(run), DeadRoutes(run)
         losses = Losses(run, cuts, uses)
@@ -99,12 +100,18 @@ class Recorder:
             naming, modules, steps, checkpoints, starvation, routes, derivatives, absences,
             overwritten, reuse, retention, Numerics(run, zeros, dead_routes), failures, losses,
         )  # fmt: skip
-        on_loss = [absences.starting, misdirected.starting, strays.starting, Penalties(run).starting]
+        on_loss = [
+            absences.starting,
+            misdirected.starting,
+            strays.starting,
+            Penalties(run).starting,
+            collectives.starting,
+        ]
         backward = BackwardHook(run, inspectors, on_loss)
 
         patching = (
             origins, modes, modules, shared, checkpoints, optimizers, steps, derivatives, absences, gradients,
-            functions, returns, backward, Scaling(run, optimizers), Transparency(run), Collectives(run, cuts),
+            functions, returns, backward, Scaling(run, optimizers), Transparency(run), collectives,
             Sharding(run),
             Captures(run),
         )  # fmt: skip

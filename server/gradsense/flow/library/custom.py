@@ -97,7 +97,10 @@ def apply(run: Run, cls: Class, call: Call) -> Value:
 def _run_forward(run: Run, use: Application, forward: Function, call: Call) -> Value:
     # Stand-ins tell the inputs from trainable tensors that arrive any other way.
     for argument in use.arguments:
-        use.stand_ins.append(tensors.alias(run, argument, UNREADABLE) if type(argument) is Data else argument)
+        if type(argument) is Data:
+            is_constant = argument.kind == "tensor" and not argument.node.live
+            argument = tensors.alias(run, argument, saving.CONSTANT_INPUT if is_constant else UNREADABLE)
+        use.stand_ins.append(argument)
     setup = find_member(run, use.cls, "setup_context")
     first: list[Value] = [] if setup else [use.context]
     result = run.call(forward, Call([*first, *use.stand_ins], {}, call.node, call.open))

@@ -2,6 +2,7 @@
 
 import ast
 
+from gradsense.facts.graph import AutogradError
 from gradsense.facts.modes import LegacyUse
 from gradsense.facts.parameters import IneffectiveFlag
 from gradsense.flow.choices import Truth, boolean, flag, resolve, settle
@@ -9,7 +10,7 @@ from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend
 from gradsense.flow.library import cuts, leaves, non_leaves, tensors, writes
 from gradsense.flow.library.operations import ATTRIBUTES, METHOD_OPERATIONS, TENSOR_ONLY_METHODS
 from gradsense.flow.log import DataRead, LoggedBackward
-from gradsense.flow.places import Site
+from gradsense.flow.places import Site, callee_name
 from gradsense.flow.reach import parameters
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Data, Instance, Method, Value
@@ -104,6 +105,10 @@ def _grad(run: Run, data: Data, where: ast.expr) -> Value:
     non_leaves.check_grad(run, data, site)
     mask = _gradient_mask(run, data)
     run.log.asked |= mask
+    if mask and (clear := _last_set_to_none(run, mask)) and _needs_a_tensor(run.frame.statement, where):
+        run.facts.append(
+            AutogradError(site.span, f"`.grad` is None since the `zero_grad()` on line {clear.span.line}")
+        )
     if not _is_asserted_absent(run.frame.statement, where):
         run.event("read", where, mask)
     reaches = mask or data.node.live
@@ -113,6 +118,39 @@ def _grad(run: Run, data: Data, where: ast.expr) -> Value:
         gradient.grad_of, gradient.optional = mask, True
         data.gradient = (backward, gradient)
     return data.gradient[1]
+
+
+def _last_set_to_none(run: Run, mask: int) -> Site | None:
+    """The plain `zero_grad()` that is the last thing to have happened to these gradients, on this branch."""
+    last = next((e for e in reversed(run.log.events) if e.leaves & mask and e.kind != "read"), None)
+    if last is None or last.kind != "clear" or mask & (~last.leaves | run.log.surrendered):
+        return None
+    call, owner = last.site.node, last.optimizer
+    is_plain = (
+        type(call) is ast.Call and callee_name(call) == "zero_grad" and not (call.args or call.keywords)
+    )
+    if (
+        not is_plain
+        or last.site.guard != run.guard
+        or (owner and mask & owner.perhaps_held)
+        or not run.log.complete
+    ):
+        return None
+    if run.log.reseeded > last.site.time:  # unreadable code has been called for its effect
+        return None
+    later = (backward for backward in run.log.backwards if backward.site.time > last.site.time)
+    return None if any(backward.accumulates for backward in later) else last.site
+
+
+def _needs_a_tensor(statement: ast.stmt, gradient: ast.expr) -> bool:
+    """It is added to or has an attribute read, in a statement that makes no test of its own."""
+    if type(statement) not in (ast.Expr, ast.Assign, ast.AugAssign):
+        return False
+    nodes = list(ast.walk(statement))
+    if any(type(node) in (ast.IfExp, ast.BoolOp, ast.comprehension) for node in nodes):
+        return False
+    users = (node for node in nodes if type(node) in (ast.Attribute, ast.BinOp, ast.AugAssign))
+    return any(gradient in ast.iter_child_nodes(user) for user in users)
 
 
 def _is_asserted_absent(statement: ast.stmt, gradient: ast.expr) -> bool:

@@ -2,7 +2,7 @@
 
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import union
-from gradsense.flow.library import autograd, layers, leaves
+from gradsense.flow.library import autograd, collectives, layers, leaves
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Handler, Instance, Native, Value
 
@@ -14,6 +14,8 @@ def _wrapped(run: Run, call: Call) -> Value:
 def module_method(run: Run, module: Instance, name: str, call: Call) -> Value | None:
     if name in ("log", "log_dict", "print", "save_hyperparameters", "lr_schedulers"):
         return run.plain()
+    if name == "all_gather":
+        return collectives.gathered(run, call)
     optimizers = run.log.optimizers
     if name == "optimizers":
         return (

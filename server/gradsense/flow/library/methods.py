@@ -2,10 +2,11 @@
 
 from gradsense.facts.graph import DiscardedResult
 from gradsense.flow.choices import constant, flag, settle
-from gradsense.flow.graph import CONSTANT
+from gradsense.flow.graph import CONSTANT, OPAQUE
 from gradsense.flow.library import (
     autograd,
     cuts,
+    exits,
     factories,
     fields,
     forms,
@@ -28,7 +29,9 @@ from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Conversion, Data, External, Kind, Value
 
 PLAIN_METHODS = frozenset(name for kind in (str, float, list, dict) for name in dir(kind))
-MEANT_IN_PLACE = words("clamp clip clamp_min clamp_max add sub mul div lerp addcmul addcdiv masked_fill")
+MEANT_IN_PLACE = words(
+    "clamp clip clamp_min clamp_max add sub mul div lerp addcmul addcdiv masked_fill nan_to_num"
+)
 CHANGING_SHAPE_ONLY = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "resize_", "share_memory_"})
 
 
@@ -58,6 +61,14 @@ def _note_discarded(run: Run, data: Data, name: str, call: Call) -> None:
         if data.grad_of or is_weight:
             run.facts.append(DiscardedResult(run.here(call.node).span, name))
             run.log.explained |= data.grad_of | leaves.mask_of(data.memory)
+        elif _is_computed_in_a_step(run, data):
+            run.facts.append(DiscardedResult(run.here(call.node).span, name, is_computed=True))
+
+
+def _is_computed_in_a_step(run: Run, data: Data) -> bool:
+    """At the top of a notebook's cell, a statement shows its value."""
+    has_graph = data.kind == "tensor" and data.node.live > OPAQUE and bool(data.node.parents)
+    return has_graph and (run.frame.function is not None or run.frame.loop is not None)
 
 
 def _plain_method(run: Run, data: Data, name: str, call: Call) -> Value:
@@ -80,6 +91,13 @@ def _autograd_method(run: Run, data: Data, name: str, call: Call) -> Value | Non
     if name == "numpy":
         array = cuts.leave_torch(run, call.having(data), "numpy", "array")
         array.owner = data.memory
+        may_detach = call.open or flag(run, call.keywords.get("force")) is not False
+        if (
+            array.node.cut
+            and not may_detach
+            and (fact := exits.refuse(run, [data], call.node, exits.NO_ARRAY))
+        ):
+            run.log.refused[array.node.cut] = fact
         return array
     if name in LIKE_FACTORIES:
         return factories.fresh(name, run, call.after(data))
@@ -103,12 +121,17 @@ def _autograd_method(run: Run, data: Data, name: str, call: Call) -> Value | Non
         return run.plain()
     elif name not in CHANGING_SHAPE_ONLY:
         return None
+    elif data.node.live and data.node.parents and name != "share_memory_":
+        writes.count_as_written(run, data, call.node, "method")
     return data
 
 
 def operate(run: Run, name: str, call: Call, kind: Kind | None, namespace: str) -> Value:
     first = settle(run, call.args[0]) if call.args else settle(run, call.keywords.get("input") or NONE)
     if call.keywords and type(out := settle(run, call.keywords.get("out") or NONE)) is Data:
+        form = forms.of_call(run, name, call, namespace)
+        if form and form.row.effect == "compute":
+            exits.refuse(run, tensors.inputs_of(run, call.everything), call.node, exits.NO_OUT)
         writes.write(run, out, "copy", call.args, call.node)
         return out
     if name == "detach" and type(first) is Data:

@@ -78,12 +78,13 @@ def check_pole(run: Run, result: Data) -> None:
     node = result.node
     if not node.live or node.site is None or not node.operands:
         return
-    operand = node.operands[0] if node.op in ("acos", "asin") else _singular_operand(run, node)
+    at_one = node.op in ("acos", "asin", "atanh")
+    operand = node.operands[0] if at_one else _singular_operand(run, node)
     if type(operand) is not Data or node.op == "div":
         return
     inner = operand.node
     low, high = inner.bounds
-    if (low == -1 or high == 1) if node.op in ("acos", "asin") else low == 0 and node.op == "sqrt":
+    if (low == -1 or high == 1) if at_one else low == 0 and node.op in ("sqrt", "rsqrt", "pow"):
         _warn_on_backward(run, node, SingularGradient(node.site.span, node.op, bound=span_of(inner.site)))
     elif node.op in ("sqrt", "pow") and _is_distance_to_itself(inner):
         _warn_on_backward(run, node, SingularGradient(node.site.span, node.op))

@@ -152,5 +152,5 @@ METHODS = {
 }
 LIGHTNING_METHODS = words(
     "log log_dict print save_hyperparameters optimizers lr_schedulers manual_backward toggle_optimizer "
-    "untoggle_optimizer clip_gradients"
+    "untoggle_optimizer clip_gradients all_gather"
 )

@@ -7,13 +7,16 @@ from typing import Literal
 from gradsense.facts import Fact
 from gradsense.facts.functions import NoDoubleBackward, SavedTensorsMisused
 from gradsense.facts.graph import GraphRetained
-from gradsense.flow.graph import CutPoint
+from gradsense.flow.graph import OPAQUE, CutPoint, Node, ancestors
 from gradsense.flow.language.definitions import decorator_names
 from gradsense.flow.library.application import Application, is_no_tensor
 from gradsense.flow.places import Site, nested
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Data, Function, Instance, Seq, Value
+
+# Stands for an argument of `apply` that does not require grad.
+CONSTANT_INPUT = Node("unknown", (), OPAQUE, 0, False)
 
 
 def check_saving(run: Run, context: Instance, call: Call) -> None:
@@ -87,7 +90,11 @@ def second_order_fault(
             kept += [(saved_at, data) for data in tensors_in(use.context.attributes["saved_tensors"])]
         for site, data in kept:
             has_slope = data.is_tensor and not data.integral and data.node.op != "cut"  # a mask has none
-            if has_slope and data not in outputs and data.node.cuts & hidden.bit:
+            origins = (
+                node for node in ancestors(data.node, lambda *_: True) if node.live and not node.parents
+            )
+            varies = any(node is not CONSTANT_INPUT for node in origins)
+            if has_slope and varies and data not in outputs and data.node.cuts & hidden.bit:
                 return NoDoubleBackward(site.span, "intermediate", name, needed.span)
         return None
 

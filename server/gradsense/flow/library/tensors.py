@@ -7,7 +7,7 @@ from gradsense.facts.modes import InferenceTensorSaved
 from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend, join
 from gradsense.flow.library import forms
-from gradsense.flow.library.operations import LOSSES
+from gradsense.flow.library.operations import LOSSES, OPERATIONS
 from gradsense.flow.places import Site, span_of
 from gradsense.flow.reach import children
 from gradsense.flow.run import Run
@@ -239,13 +239,19 @@ def index(run: Run, source: Data, selector: Value, where: ast.expr) -> Data:
         return view(run, "index", source, where, strided=True)
     data = make(run, source.kind, derive(run, "index", [source.node, *picks], where))
     data.integral = source.integral
-    if (
-        data.node.live
-        and data.kind == "tensor"
-        and (selectors := [d for d in inputs_of(run, [selector]) if d.kind == "tensor"])
-    ):
-        save(run, data.node, selectors)
+    if data.node.live and data.kind == "tensor" and (saved := selectors(run, selector)):
+        save(run, data.node, saved)
     return data
+
+
+def selectors(run: Run, index: Value) -> list[Data]:
+    """The masks and indices in a subscript, which are saved for backward."""
+    return [data for data in inputs_of(run, [index]) if data.kind == "tensor"]
+
+
+def _is_one_tensor(node: Node, data: Data) -> bool:
+    """An operation without a row may return a tuple, and so may a pooling layer."""
+    return (node.sure and node.op in OPERATIONS and "pool" not in node.op) or data.made is not None
 
 
 def element(run: Run, source: Data, where: ast.expr) -> Data:
@@ -253,6 +259,7 @@ def element(run: Run, source: Data, where: ast.expr) -> Data:
     if source.kind == "tensor":
         data = run.tensor(derive(run, "index", (source.node,), where))
         data.integral = source.integral
+        data.sealed = "multi-view" if _is_one_tensor(node_of(run, source), source) else None  # as by `unbind`
         return data
     node = node_of(run, source)
     if node.op == "layer":

@@ -3,6 +3,7 @@
 from gradsense.flow.choices import settle
 from gradsense.flow.library import (
     autograd,
+    collectives,
     factories,
     fields,
     leaves,
@@ -93,6 +94,8 @@ def _framework(run: Run, data: Data, name: str, call: Call) -> Value | None:
         autograd.backward(run, Call([first], call.keywords, call.node, call.open))
     elif name == "scale" and len(call.args) == 1 and type(first) is Data and first.node.live:
         return first
+    elif collectives.is_gather(data, name, call):
+        return collectives.gathered(run, call)
     elif name in ("clip_grad_norm_", "clip_grad_value_"):
         return optimizers.clip(run, call)
     elif name in PREPARING and any(type(v) is Instance for a in call.args for v in flatten(a)):

@@ -4,8 +4,8 @@ import ast
 import copy
 
 from gradsense.flow.choices import flag, settle
-from gradsense.flow.graph import CONSTANT, Leaf, Node, blend
-from gradsense.flow.library import cuts, exits, leaves, tensors, unreadable, writes
+from gradsense.flow.graph import CONSTANT, Leaf, Node, blend, union
+from gradsense.flow.library import aliases, cuts, exits, leaves, tensors, unreadable, writes
 from gradsense.flow.log import Attachment
 from gradsense.flow.reach import parameters, reach, submodules
 from gradsense.flow.run import Run
@@ -27,6 +27,7 @@ def load_state_dict(run: Run, module: Instance | Data, call: Call) -> Value:
         if type(part) is Instance:
             part.pretrained = True
     targets = parameters(module)
+    aliases.check_load(run, union(leaf.data.node.live for leaf in targets), values[0].node.cuts, call)
     writes.load_into(run, [leaf.data for leaf in targets], values, site)
     if flag(run, call.get(2, "assign")):
         for leaf in targets:
@@ -88,6 +89,7 @@ class _Copier:
         if type(value) is Data:
             if not value.leaf and not value.conversion and value.node.parents:  # only a leaf can be copied
                 exits.note(self.run, [value], self.where)
+                exits.refuse(self.run, [value], self.where, exits.NO_COPY)
             self.done[value] = self._data(value)
             return self.done[value]
         if type(value) not in (Instance, Seq, Map):

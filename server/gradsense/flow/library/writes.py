@@ -7,7 +7,7 @@ from typing import Literal
 from gradsense.facts.graph import ForbiddenWrite
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import OPAQUE, Loss, Node, join, union
-from gradsense.flow.library import cuts, forms, leaves, tensors
+from gradsense.flow.library import aliases, cuts, forms, leaves, tensors
 from gradsense.flow.log import DataRead, LoggedWrite, Mode, WriteKind
 from gradsense.flow.places import Site, callee_name, span_of
 from gradsense.flow.run import Run
@@ -64,6 +64,12 @@ def write(
         _write_recorded(run, target, op, form, operands, site, how, blamed or site)
 
 
+def count_as_written(run: Run, target: Data, where: Located, how: WriteKind) -> None:
+    """Its version goes up, now."""
+    site = run.here(where)
+    target.memory.writes += (LoggedWrite(site, how, "", site),)
+
+
 def _is_idempotent(op: str, inputs: list[Data]) -> bool:
     is_mask = op == "mul" and bool(inputs) and all(data.is_buffer for data in inputs)
     return is_mask or op.startswith(("clamp", "clip", "masked_fill"))
@@ -76,7 +82,7 @@ def _check_allowed(run: Run, target: Data, inputs: list[Data], site: Site, blame
         if base is not target and not tensors.node_of(run, target).live:
             return True  # the view was taken with grad mode off
         into, made = "leaf" if base is target else "leaf-view", span_of(base.leaf.site)
-    elif target.sealed and tensors.node_of(run, target).sure:
+    elif target.sealed and any(tensors.node_of(run, data).sure for data in (target, *inputs)):
         into, made = target.sealed, span_of(target.node.site)
     else:
         return True
@@ -116,6 +122,8 @@ def _write_recorded(
         node.sure = node.holds = True  # nobody copies into a weight, with grad mode on, to lose the gradient
     if node.live and form:
         tensors.keep(run, node, form, [target, *inputs], result=target)
+        if any(data.memory is target.memory and data in node.saved for data in inputs):
+            count_as_written(run, target, site.node, how)  # `x[0] /= x[1]` overwrites what it has just saved
     tensors.set_node(run, target, node)
     base = target.base
     if base is not None:
@@ -174,6 +182,7 @@ def _land(run: Run, base: Data, inputs: list[Data], how: Loss, site: Site, lost:
         run.event("update", site.statement, own)
         return
     if base.leaf:
+        aliases.check_write(run, base.leaf, site)
         base.leaf.written |= any(data.is_tensor or data.kind == "unknown" for data in inputs)
         base.leaf.rewritten |= bool(run.log.backwards)
         base = base.leaf.data
@@ -197,7 +206,18 @@ def set_item(
     if target.is_tensor or (target.kind == "array" and target.owner):
         picks = [Data("plain", tensors.aside(d.node), run.guard) for d in tensors.inputs_of(run, [index])]
         how: WriteKind = "setitem" if op == "copy" else "operator"
-        write(run, target, "copy", [value, *picks], statement, how)
+        form = forms.positional(f"{op}_", [target, value])
+        form = form if form and form.row.effect == "compute" else None  # the rest of it keeps its gradient
+        before = target.node
+        write(run, target, "copy", [value, *picks], statement, how, form=form)
+        node = tensors.node_of(run, target)
+        if (
+            target.node is not before
+            and node.in_place
+            and node.live
+            and (selectors := tensors.selectors(run, index))
+        ):
+            tensors.save(run, node, [*node.saved, *selectors])
         return
     # An array, or perhaps a dict.
     inputs = tensors.inputs_of(run, [value])

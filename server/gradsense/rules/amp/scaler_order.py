@@ -57,11 +57,42 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
         if event.kind in ("rescale", "unknown"):
             unscaled.erase(event._replace(leaves=-1))
             stepped.erase(event._replace(leaves=-1))
+    found |= {("early", update.site): (step, update) for step, update in _early_updates(timeline, context)}
     for (fault, _), (earlier, later) in found.items():
         yield _finding(context, fault, earlier, later)
 
 
+def _early_updates(timeline: Timeline, context: Context) -> Iterator[tuple[Event, Event]]:
+    """An update in every iteration, where the scaler is used only in every few."""
+    for update in (event for event in timeline.events if event.kind == "rescale" and event.loops):
+        uses = [e for e in timeline.events if e.kind in ("unscale", "unknown") and e.loops == update.loops]
+        is_rare = all(
+            set(e.guard) > set(update.guard) and modulus(context, e) not in (None, "1") for e in uses
+        )
+        if (
+            uses
+            and is_rare
+            and not modulus(context, update)
+            and _takes_no_scale(context.code(update.site), update)
+        ):
+            yield uses[-1], update
+
+
+@optional
+def _takes_no_scale(code: Code, update: Event) -> bool:
+    call = code.call_at(update.site, "update")
+    return not (call.args or call.keywords)
+
+
 def _finding(context: Context, fault: str, earlier: Event, later: Event) -> Finding:
+    if fault == "early":
+        return RULE.finding(
+            later.site,
+            "this raises in an iteration that only accumulates: `update()` needs a `scaler.step` before it",
+            related=[(earlier.site, "this runs only every few iterations")],
+            fixes=[_update_with_the_step(context.code(later.site), earlier, later)],
+            advice="call `scaler.update()` only in the iteration that steps",
+        )
     if fault == "scaled":
         return RULE.finding(
             later.site,
@@ -130,6 +161,16 @@ def _add_update(code: Code, step: Event) -> Fix:
     statement, scaler = statement_of(code, step), code.text(receiver(code.call_at(step.site, "step")))
     _update_after(patch, statement, scaler)
     return patch.fix(f"Call `{scaler}.update()`")
+
+
+@optional
+def _update_with_the_step(code: Code, step: Event, update: Event) -> Fix:
+    patch = Patch(code)
+    scaler, stepping = receiver(code.call_at(update.site, "update")), statement_of(code, step)
+    need(calls(stepping, "step") and patch.can_use(scaler, stepping))
+    patch.delete(statement_of(code, update))
+    _update_after(patch, stepping, code.text(scaler))
+    return patch.fix("Update only in the iteration that steps")
 
 
 @optional

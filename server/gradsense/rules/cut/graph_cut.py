@@ -5,8 +5,9 @@ from gradsense.facts.graph import Cut
 from gradsense.findings import Finding
 from gradsense.rules.context import Context, listing
 from gradsense.rules.cut.reconnect import repairs
+from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.functional import ADVICE
-from gradsense.rules.editing.syntax import callee
+from gradsense.rules.editing.syntax import callee, keyword
 from gradsense.rules.rule import Rule
 
 _WRITE = (
@@ -68,6 +69,10 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
     ):
         effect = "makes new parameters, whose gradients do not reach the original"
         advice = "run the original, or give the optimizer the parameters of the copy"
+    sure = fact.sure
+    if fact.how == "collective" and _returns_what_it_gathers(context.code(fact.site), fact):
+        effect, sure = "returns numbers without their history, when there are several devices", False
+        advice = "pass `sync_grads=True` to Lightning, or use `torch.distributed.nn.functional.all_gather`"
     siblings = [cut for cut in context.facts(Cut) if cut.sink == fact.sink and cut.site != fact.site]
     yield RULE.finding(
         fact.site,
@@ -83,8 +88,14 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
         ],
         fixes=repairs(context.code(fact.site), fact, siblings),
         advice=advice,
-        severity="error" if fact.sure else "warning",
+        severity="error" if sure else "warning",
     )
+
+
+def _returns_what_it_gathers(code: Code, fact: Cut) -> bool:
+    """A framework's gather has one tensor for an argument, and on one device returns it as it is."""
+    call = code.find(fact.site, ast.Call)
+    return call is not None and not isinstance(code.parent(call), ast.Expr) and not keyword(call, "async_op")
 
 
 RULE = Rule(
@@ -105,6 +116,7 @@ stops at anything that makes a value without the record:
 | `buffer.data[i] = t` | `buffer[i] = t`, on a buffer that does not require grad |
 | `layer.weight.data = t`, `load_state_dict(computed)` | `F.linear(x, t)` or `torch.func.functional_call` |
 | `sample()`, `torch.normal(mean, std)` | `rsample()` |
+| `all_gather`, `accelerator.gather` | a differentiable gather, or `t` put back in its slot |
 | `argmax`, `round`, `sign`, a comparison, an integer cast | a smooth form, or a straight-through estimator |
 
 Calling `requires_grad_()` on the result does not mend the cut. It stops the error, and the model still

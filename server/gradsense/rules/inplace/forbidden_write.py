@@ -20,7 +20,7 @@ _BLANK = """
 _TARGETS = {
     "leaf": "a leaf, a tensor that you created to require grad",
     "leaf-view": "a view that shares memory with a trainable tensor",
-    "multi-view": "one of several views from `chunk`, `split` or `unbind`",
+    "multi-view": "one of several views from `chunk`, `split`, `unbind` or iterating over a tensor",
     "function-view": "a view that a custom Function or a backward hook has returned",
 }
 

@@ -1,3 +1,4 @@
+import ast
 from collections.abc import Iterator
 
 from gradsense.facts.graph import AutogradError
@@ -6,13 +7,18 @@ from gradsense.rules.checkpoint.checkpoint_without_input import non_reentrant
 from gradsense.rules.context import Context, listing
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, as_choice, optional
+from gradsense.rules.editing.syntax import callee, reads, receiver
 from gradsense.rules.editing.tensors import differentiated
 from gradsense.rules.rule import Rule
 
 _ADVICE = {
     "scalar outputs": "reduce the output to one number first, with `mean()` or `sum()`",
     "numpy()": "call `detach()` first if the array is only for the log; if a loss needs it, stay in torch",
+    "deepcopy protocol": "use `clone()`, or `detach().clone()` for a copy that needs no gradient",
+    "out=...": "assign the result, and leave out `out=`",
+    "`.grad` is None": "use `.grad` after the backward, or clear with `zero_grad(set_to_none=False)`",
 }
+_CATCHING = {"BaseException", "Exception", "RuntimeError", "AttributeError", "TypeError"}
 _UNUSED = {
     "cut": ("this cuts the graph", "keep the graph here"),
     "output-unused": ("this result reaches no loss", "use it in the loss"),
@@ -32,12 +38,34 @@ def check(fact: AutogradError, context: Context) -> Iterator[Finding]:
     reductions = ("mean", "sum") if "scalar outputs" in fact.message else ()
     code = context.code(fact.site)
     fixes = [as_choice(_reduce(code, fact.site, reduction)) for reduction in reductions]
+    if not context.live:
+        if _is_caught(code, fact.site):
+            return
+        # Where a loss needs the array, `detach()` would only silence the error.
+        if not any(report.sink for report in context.facts_at(AutogradError, fact.site)):
+            fixes = [_detach(code, fact.site)]
     yield RULE.finding(
         fact.site,
         f"torch raises here: {fact.message}",
         fixes=[non_reentrant(code, fact.site)] if "use_reentrant" in fact.message else fixes,
         advice=next((advice for sign, advice in _ADVICE.items() if sign in fact.message), ""),
     )
+
+
+@optional
+def _is_caught(code: Code, site: Span) -> bool:
+    handlers = [
+        handler for block in code.within(code.statement_at(site), ast.Try) for handler in block.handlers
+    ]
+    return any(not handler.type or reads(handler.type) & _CATCHING for handler in handlers)
+
+
+@optional
+def _detach(code: Code, site: Span) -> Fix:
+    patch = Patch(code)
+    tensor = receiver(code.call_at(site, "numpy"))
+    patch.append(receiver(tensor) if callee(tensor) == "cpu" else tensor, ".detach()")
+    return patch.fix("Call `detach()` first, as no loss needs the array")
 
 
 @optional
@@ -52,23 +80,27 @@ RULE = Rule(
     name="autograd-error",
     family="loop",
     severity="error",
-    summary="The program stopped with an autograd error that no other rule explains.",
+    summary="torch raises an autograd error that no other rule explains.",
     explanation="""
-The finding is on the line that raised, and quotes torch. Two common ones:
+The finding is on the line that raises, and quotes torch. A probe reports any such error. `check` reports all
+of these but the first, where the tensor certainly requires grad:
 
 | torch says | write |
 |---|---|
 | grad can be implicitly created only for scalar outputs | `loss.mean().backward()` |
 | Can't call numpy() on Tensor that requires grad | `x.detach().numpy()`, if the result needs no gradient |
+| Only Tensors created explicitly by the user support the deepcopy protocol | `x.clone()` |
+| functions with out=... arguments don't support automatic differentiation | `y = torch.add(a, b)` |
+| an error about `NoneType`, on `.grad` after `zero_grad()` | `zero_grad(set_to_none=False)` |
+
+`np.array(x)` and `plt.plot(x)` call `numpy()` too.
 """,
     bad="""
 import torch
 
 model = torch.nn.Linear(4, 1)
-loss = model(torch.randn(8, 4)).square()
-loss.backward()
+scores = model(torch.randn(8, 4)).numpy()
 """,
-    corrections={"square()": "square().mean()"},
+    corrections={".numpy()": ".detach().numpy()"},
     check=check,
-    probe_only=True,
 )

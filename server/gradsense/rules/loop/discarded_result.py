@@ -18,6 +18,7 @@ def check(fact: DiscardedResult, context: Context) -> Iterator[Finding]:
         related=[(fact.backward, "this backward then runs into the graph of an earlier step")],
         fixes=[_keep_the_result(context.code(fact.site), fact)],
         advice="assign the result, or use the method that ends in `_`",
+        severity="warning" if fact.is_computed else "error",
     )
 
 
@@ -26,10 +27,11 @@ def _keep_the_result(code: Code, fact: DiscardedResult) -> Fix:
     patch = Patch(code)
     call = code.call_at(fact.site, fact.method)
     statement = shaped(code.parent(call), ast.Expr)
-    if fact.method != "detach":
+    if fact.method != "detach" and not fact.is_computed:
         patch.rename(call.func, f"{fact.method}_")
         return patch.fix(f"Change it in place with `{fact.method}_`")
-    # `detach_` would refuse a view, which the state of a recurrent layer often is.
+    # `detach_` would refuse a view, which the state of a recurrent layer often is. And a write to an
+    # activation may overwrite what backward needs.
     target = need(path(receiver(call)))
     need(not any(target in writes(getattr(loop, "target", [])) for loop in code.loops(statement)))
     patch.put(statement, f"{target} = {code.text(call)}")
@@ -40,11 +42,13 @@ RULE = Rule(
     name="discarded-result",
     family="loop",
     severity="error",
-    summary="A gradient, weight or state is meant to change, but the new tensor is thrown away.",
+    summary="A gradient, weight, state or activation is meant to change, but the new tensor is thrown away.",
     explanation="""
 Methods such as `clamp`, `sub` and `detach` leave their tensor as it is and return another. As a statement
 they do nothing: the gradient is not clipped, the weight is not updated, or the state keeps its history. Only
 the forms that end in `_` work in place.
+
+On an activation or a loss, as in `scores.masked_fill(mask, -inf)` or `loss.add(penalty)`, it is a warning.
 """,
     bad="""
 import torch

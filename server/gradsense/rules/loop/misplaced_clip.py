@@ -8,7 +8,7 @@ from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import later_reads, sources
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import argument, calls, need, receiver
+from gradsense.rules.editing.syntax import argument, calls, need, only, reads, receiver
 from gradsense.rules.editing.tensors import is_infinite
 from gradsense.rules.loop.ledger import Chains, contradicts, names_of, touched
 from gradsense.rules.loop.statements import CLIPS, optimizer_text, statement_of
@@ -17,6 +17,7 @@ from gradsense.rules.rule import Rule
 
 
 def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
+    yield from _averages_partial_sums(timeline, context)
     if not any(event.kind == "clip" for event in timeline.events):
         return
     yield from _on_partial_sums(timeline, context)
@@ -81,6 +82,41 @@ def _on_partial_sums(timeline: Timeline, context: Context) -> Iterator[Finding]:
                     )
 
 
+def _averages_partial_sums(timeline: Timeline, context: Context) -> Iterator[Finding]:
+    """`.grad` is divided by the length of the window in every iteration, and not once at its end."""
+    edits = {
+        event.site: (at, event)
+        for at, event in reversed([*enumerate(timeline.events)])
+        if event.kind == "assign"
+    }
+    for index, edit in edits.values():
+        step = _nearest_step(timeline.events[index:], edit)
+        period = step and modulus(context, step)
+        if step and period not in (None, "1") and _divisor(context, edit, step) == period:
+            yield RULE.finding(
+                edit.site,
+                f"this divides the sum by `{period}` while it is still accumulating, "
+                "so earlier batches shrink again and again and count less than later ones",
+                related=[(step.site, "this uses it")],
+                advice="divide once, just before `step()`, or divide each loss before its backward",
+                severity="warning",
+            )
+
+
+@optional
+def _divisor(context: Context, edit: Event, step: Event) -> str:
+    """What the gradient is divided by, in the step's loop but outside its branch."""
+    code = context.code(edit.site)
+    statement, stepping = code.statement_at(edit.site), code.statement_at(step.site)
+    need(not modulus(context, edit) and code.holds(need(code.loops(stepping))[0], statement))
+    need(not any(code.holds(branch, statement) for branch in code.within(stepping, ast.If)[:1]))
+    need(all(reads(branch.test) & reads(statement) for branch in code.within(statement, ast.If)))
+    if isinstance(statement, ast.AugAssign) and isinstance(statement.op, ast.Div):
+        need(edit.site == code.span(statement))
+        return code.text(statement.value)
+    return code.text(only(code.call_at(edit.site, "div_").args))
+
+
 def _on_other_parameters(timeline: Timeline, context: Context) -> Iterator[Finding]:
     """A clip between a backward and a step that holds none of its parameters, as a copied line leaves it."""
     events = [event for event in timeline.events if event.kind not in ("forward", "read", "unscale")]
@@ -110,7 +146,12 @@ def _on_other_parameters(timeline: Timeline, context: Context) -> Iterator[Findi
 def _is_outside_window(context: Context, backward: Event, clip: Event, step: Event) -> bool:
     code = context.code(clip.site)
     clipping = statement_of(code, clip)
-    need(modulus(context, step) not in (None, "1") and not modulus(context, clip))
+    loop = next(iter(code.loops(code.with_its_loops(clipping))), None)
+    ends_before_step = loop and any(
+        code.holds(item, code.statement_at(step.site)) for item in code.after(loop)
+    )
+    is_inner_loop = ends_before_step and code.holds(need(loop), statement_of(code, backward))
+    need((is_inner_loop or modulus(context, step) not in (None, "1")) and not modulus(context, clip))
     earlier = any(code.holds(item, statement_of(code, backward)) for item in code.preceding(clipping))
     return earlier and not _has_no_limit(code, clip)
 
@@ -196,12 +237,12 @@ RULE = Rule(
     name="misplaced-clip",
     family="loop",
     severity="error",
-    summary="Gradients are clipped at the wrong moment, or are not those that the step uses.",
+    summary="Gradients are clipped or averaged at the wrong moment, or are not those that the step uses.",
     explanation="""
 Clipping changes the `.grad` that is there at that moment. Before the backward there is none, and after the
 step it is too late. With a `GradScaler` the gradients are tens of thousands of times too large until
 `scaler.unscale_(optimizer)`, so clipping them first shrinks the real update to almost nothing. Where
-several batches make one step, clipping after each shrinks the earlier ones repeatedly. With two
+several batches make one step, clipping or dividing after each shrinks the earlier ones repeatedly. With two
 optimizers, a line that is copied from the other phase clips the wrong model.
 """,
     bad="""

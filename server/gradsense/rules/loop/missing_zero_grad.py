@@ -26,10 +26,14 @@ from gradsense.rules.loop.statements import (
     stepped_instead,
     uncalled,
 )
+from gradsense.rules.loop.waste import modulus
 from gradsense.rules.rule import Rule
 
 
 def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
+    if early := list(_steps_before_window_ends(timeline, context)):
+        yield early[0]
+        return
     by_user: dict[Span, list[Chain]] = {}
     for chain in _stale_uses(timeline):
         by_user.setdefault(chain.events[-1].site, []).append(chain)
@@ -65,6 +69,55 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
             advice="call `optimizer.zero_grad()`, or set `.grad = None`, once per step",
             severity="warning" if user.kind == "read" else "error",
         )
+
+
+def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[Finding]:
+    """An optimizer's only clear comes every few iterations, as for accumulation, and its step in each."""
+    places: dict[tuple[int | None, str], dict[Span, Event]] = {}
+    for event in timeline.events:
+        places.setdefault((event.optimizer, event.kind), {}).setdefault(event.site, event)
+    for (optimizer, kind), found in places.items():
+        step, *others = found.values()
+        if kind != "step" or optimizer is None or others:
+            continue
+        erasing = (
+            e
+            for e in timeline.events
+            if e.kind in ("clear", "assign", "unknown") and touched(e) & step.leaves
+        )
+        clears = [
+            e for e in {e.site: e for e in erasing}.values() if _shares_loop(context, e, step) is not False
+        ]
+        backward = next((e for e in timeline.events if e.kind == "backward" and e.leaves & step.leaves), None)
+        if len(clears) == 1 and backward and _is_rare_beside(context, clears[0], step):
+            yield RULE.finding(
+                backward.site,
+                "the gradients are cleared only every few iterations but the optimizer steps in each, "
+                "so it applies those of the earlier batches again",
+                related=[(clears[0].site, "this clears them"), (step.site, "this runs in every iteration")],
+                advice="to accumulate, step only where `zero_grad()` is called; else clear in every step",
+                severity="warning",
+            )
+
+
+@optional
+def _shares_loop(context: Context, event: Event, step: Event) -> bool:
+    """None if they are in different functions, where we cannot tell."""
+    code = context.code(step.site)
+    statement, stepping = code.statement_at(event.site), code.statement_at(step.site)
+    need(code.scope(statement) is code.scope(stepping))
+    return code.holds(need(code.loops(stepping))[0], statement)
+
+
+@optional
+def _is_rare_beside(context: Context, clear: Event, step: Event) -> bool:
+    code = context.code(step.site)
+    stepping = code.statement_at(step.site)
+    need(clear.kind == "clear" and modulus(context, clear) not in (None, "1") and not modulus(context, step))
+    need(not any(walk(code.before(stepping), ast.Continue)))
+    return code.parent(need(code.parent(code.statement_at(clear.site)))) is code.parent(stepping) and bool(
+        _shares_loop(context, clear, step)
+    )
 
 
 def _has_idle_optimizer(timeline: Timeline) -> bool:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from gradsense.facts.timeline import Event, Timeline
 from gradsense.findings import Span
 from gradsense.rules.context import Context
+from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import optional
-from gradsense.rules.editing.syntax import calls, need, walk
+from gradsense.rules.editing.syntax import assignment, calls, need, number, path, walk
 from gradsense.rules.loop.ledger import contradicts, touched
 from gradsense.rules.loop.statements import closure_of
 
@@ -109,7 +110,7 @@ def _loops(event: Event) -> list[int]:
 
 @optional
 def modulus(context: Context, step: Event) -> str:
-    """`n`, for a step that `if i % n == 0` lets through."""
+    """`n`, for a step that `if i % n == 0` lets through, or `if count == n` where the count starts again."""
     code = context.code(step.site)
     statement = code.statement_at(step.site)
     skips = [
@@ -118,7 +119,23 @@ def modulus(context: Context, step: Event) -> str:
         if isinstance(item, ast.If) and isinstance(item.body[-1], ast.Continue)
     ]
     tests = [code.origin(branch.test) for branch in (*code.within(statement, ast.If), *skips)]
-    return code.text(need([node for node in walk(tests, ast.BinOp) if isinstance(node.op, ast.Mod)])[0].right)
+    periods = [node.right for node in walk(tests, ast.BinOp) if isinstance(node.op, ast.Mod)]
+    for branch in code.within(statement, ast.If):
+        periods += [
+            test.comparators[0]
+            for test in walk(branch.test, ast.Compare)
+            if isinstance(test.ops[0], ast.Eq | ast.GtE) and _counts_batches(code, branch, path(test.left))
+        ]
+    return code.text(need(periods)[0])
+
+
+def _counts_batches(code: Code, branch: ast.If, name: str) -> bool:
+    """It goes up by one before the branch, which sets it to zero."""
+    increments = [item for item in code.before(branch) if isinstance(item, ast.AugAssign)]
+    resets = filter(None, map(assignment, branch.body))
+    return any(path(item.target) == name and number(item.value) == 1 for item in increments) and any(
+        path(target) == name and number(value) == 0 for target, value in resets
+    )
 
 
 def _is_schedule(timeline: Timeline, context: Context, backward: Event, step: Event) -> bool:

@@ -37,9 +37,16 @@ class Dropped:
             return
         if isinstance(store, ast.Expr) and syntax.enclosing(store, ast.For, ast.While, ast.FunctionDef):
             is_method = isinstance(getattr(site.node, "func", None), ast.Attribute) and method in _CHANGES
-            if is_method and call.inputs and self._is_state(call.inputs[0]):
+            is_state = is_method and bool(call.inputs) and self._is_state(call.inputs[0])
+            if is_state or (is_method and call.inputs and graphs.node_of(call.inputs[0]) is not None):
                 self._run.sender.send(
-                    FactMessage("DiscardedResult", site, "nothing was changed", method=method)
+                    FactMessage(
+                        "DiscardedResult",
+                        site,
+                        "nothing was changed",
+                        method=method,
+                        is_computed=not is_state,
+                    )
                 )
         elif name := _rebound_loop_variable(store):
             frame = next(frame for frame in outwards(call.frame) if self._run.locator.is_user(frame.f_code))

@@ -16,6 +16,7 @@ from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..core.variables import local_variables
 from ..measurements.naming import is_flag_spelling
+from . import aliases
 from .cuts import Cuts
 from .freezes import Freezes
 
@@ -136,6 +137,7 @@ class ModuleHooks:
         if site is None or not isinstance(state_dict, Mapping):
             return
         if self._loads.due(site):
+            aliases.check_load(run, site, module, state_dict)
             values = tensors.tensors_in(state_dict.values())
             self._cuts.record(
                 site, "copy", [value for value in values if value.requires_grad] or self._owners(values)

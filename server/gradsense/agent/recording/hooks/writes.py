@@ -16,6 +16,7 @@ from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite, first, outwards
 from ..core.variables import is_a, local_variables
+from .aliases import Aliases
 from .cuts import Cuts
 from .gradients import Gradients
 from .results import ResultHooks
@@ -55,7 +56,7 @@ class Writes:
         self, run: Recording, cuts: Cuts, results: ResultHooks, gradients: Gradients, uses: Uses
     ) -> None:
         self._run, self._cuts, self._results, self._gradients = run, cuts, results, gradients
-        self._uses = uses
+        self._uses, self._aliases = uses, Aliases(run)
         self._fingerprints = Schedule(first=64)
         self.log: deque[WriteRecord] = deque(maxlen=8192)
         self.unseen: deque[WriteRecord] = deque(maxlen=1024)  # through `.data`, since the last backward
@@ -77,6 +78,7 @@ class Writes:
                 if tensors.is_ordinary(tensor):
                     entry = tensors.memory(tensor), tuple(tensor.shape), tensors.version(tensor)
                     self.log.append(WriteRecord(*entry, call.clock, site, how))
+        self._aliases.writing(call, call.site)
         target = written[0]
         values = [tensor for tensor in call.inputs if not any(tensor is w for w in written[:8])]
         from_values = self._cuts.entering(call.site)
