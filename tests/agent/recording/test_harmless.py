@@ -51,6 +51,22 @@ PROGRAMS = {
         RESULT = digest(torch.func.vmap(torch.func.grad(f))(X), torch.func.hessian(f)(X[0]))
         RESULT += digest(torch.autograd.functional.jacobian(lambda v: v.sigmoid() / v, X[0], vectorize=True))
     """,
+    "other modes, a subclass, a refused operand and the profiler": """
+        RESULT, net = [], mlp()
+        class Spy(torch.overrides.TorchFunctionMode):
+            def __torch_function__(self, func, types, args=(), kwargs=None):
+                RESULT.append([func.__name__, len(types)])
+                return func(*args, **kwargs or {})
+        class Tagged(torch.Tensor): pass
+        class Other:
+            def __rpow__(self, base): return "asked"
+        with Spy(), torch.profiler.record_function("part"):
+            F.relu(X)
+        RESULT += [type(F.relu(X.as_subclass(Tagged))).__name__, X ** Other()]
+        with torch.autograd.profiler.profile() as profile:
+            RESULT += train(net, lambda: F.mse_loss(net(X), Y))
+        RESULT.append(sum(event.name.startswith("Optimizer.step") for event in profile.function_events))
+    """,
     "a random Function": """
         class Noisy(torch.autograd.Function):
             @staticmethod

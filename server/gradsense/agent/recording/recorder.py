@@ -113,7 +113,7 @@ class Recorder:
             origins, modes, modules, shared, checkpoints, optimizers, steps, derivatives, absences, gradients,
             functions, returns, backward, Scaling(run, optimizers), Transparency(run), collectives,
             Sharding(run),
-            Captures(run),
+            Captures(run), run.mode,
         )  # fmt: skip
         self._installers = [observer.install for observer in patching]
         self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences

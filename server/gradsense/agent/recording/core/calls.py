@@ -31,7 +31,6 @@ class OperationCall:
         "args",
         "clock",
         "direct",
-        "entered",
         "frame",
         "inputs",
         "kwargs",
@@ -44,23 +43,31 @@ class OperationCall:
     def __init__(
         self, run: Recording, op: OperationInfo, args: Any, kwargs: dict[str, Any], frame: FrameType
     ) -> None:
-        self.op, self.args, self.kwargs, self.frame = op, args, kwargs, frame
+        self.op, self.args = op, args
+        self.kwargs, self.frame = kwargs, frame
         run.clock = self.clock = clock = run.clock + 1
-        self.stack, self._entry = stack, entry = run.locator.trace(frame)
-        self.entered = entry.co_name if entry is not None else ""  # the function that the user called
-        self.site = site = stack[0] if stack else None
-        self.direct = site is not None and (entry is None or entry.co_filename in THIN)
+        stack, entry = run.locator.trace(frame)
+        self.stack, self._entry = stack, entry
         self.inputs = inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)[op.operands]
         self.live = list(filter(_requires_grad, inputs))
         for outer in stack:
             outer.last_run = clock
-        if site is not None and self.direct and not site.operation:
-            site.operation = op.name
+        self.site = stack[0] if stack else None
+        self.direct = False  # the user's code called it
+        if stack and (entry is None or entry.co_filename in THIN):
+            self.direct = True
+            if not stack[0].operation:
+                stack[0].operation = op.name
+
+    @property
+    def entered(self) -> str:
+        """The function that the user called."""
+        return self._entry.co_name if self._entry is not None else ""
 
     @property
     def entry(self) -> str:
         """The function of torch, such as `sample`, that the user called and that called this operation."""
-        return self.entered if self._entry is not None and is_torch(self._entry) else ""
+        return self._entry.co_name if self._entry is not None and is_torch(self._entry) else ""
 
     @property
     def written(self) -> list[Tensor]:

@@ -117,7 +117,7 @@ class Graph:
     """Everything beneath some nodes. It keeps them alive, so it must not outlast the observation."""
 
     def __init__(self, roots: Iterable[Node]) -> None:
-        self.consumers: dict[Node, Node] = dict.fromkeys(root for root in roots if root is not None)
+        self.consumers: dict[Node, Node] = dict.fromkeys(filter(None, roots))
         self.stamps: dict[Node, Stamp] = {}  # nearest to the roots first
         self.marks: dict[Node, Mark] = {}
         self.variables: list[Tensor] = []
@@ -125,12 +125,8 @@ class Graph:
         self.singular: list[Node] = []
         queue, oldest, flat = list(consumers), 0, []
         for node in queue:
-            if type(node) is _ACCUMULATE:
-                variable = node.variable
-                if vars(variable).get("_params") and consumers[node] is not None:
-                    flat.append(node)
-                else:
-                    self.variables.append(variable)
+            if type(node) is _ACCUMULATE:  # only a root
+                self.variables.append(node.variable)
                 continue
             metadata = node.metadata
             # The inner nodes of a composite operation belong to its output.
@@ -144,7 +140,12 @@ class Graph:
             for child, _ in node.next_functions:
                 if child is not None and child not in consumers:
                     consumers[child] = node
-                    queue.append(child)
+                    if type(child) is not _ACCUMULATE:
+                        queue.append(child)
+                    elif (variable := child.variable).__dict__.get("_params"):
+                        flat.append(child)
+                    else:
+                        self.variables.append(variable)
         self.oldest = oldest  # when its first node was made; 0 if it has none
         self.flattened = self._unflatten(flat) if flat else []
         self.variables += self.flattened
@@ -164,11 +165,11 @@ class Graph:
     def mark(self, visit: Visit) -> None:
         stamps, marks, consumers = self.stamps, self.marks, self.consumers
         new = tuple.__new__  # a NamedTuple's own is slow
+        # That a backward has freed a node must not be forgotten.
+        kept = {node for node, mark in marks.items() if mark.visit.freed} if visit.retained else ()
         for node, origin in stamps.items():
             origin.differentiated = True
-            if not (
-                visit.retained and node in marks and marks[node].visit.freed
-            ):  # which must not be forgotten
+            if node not in kept:
                 node.metadata[_MARK] = new(Mark, (visit, stamps.get(consumers[node])))
 
     def users(self) -> dict[Node, list[Node]]:

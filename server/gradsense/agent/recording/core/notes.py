@@ -22,18 +22,29 @@ FIRST_FREE_BIT = 8
 
 
 class Note:
-    taint = 0  # the cuts that this value was computed from
-    terms = 0  # the cuts that were added to it as constants, and have only been scaled or summed since
     hollow = False  # requires grad, yet nothing that trains would receive any
-    leaf: LeafRecord | None = None
-    grad_of: LeafRecord | None = None
-    alias_of: Note | None = None  # shares its memory, through `.data`, `detach` or a view
     data_site: CallSite | None = None  # the `.data` that hides writes from autograd
     made: CallSite | None = None
-    sources = 0  # what it was computed from and no graph shows, as bits of `Uses`
     computed_at: Stack = ()  # for a single number without a graph
     sum: Sum | None = None  # likewise
     reference: Any = None
+
+    def __init__(self) -> None:
+        # Every operation reads these, and Python finds an instance's attributes faster than its class's.
+        self.taint = 0  # the cuts that this value was computed from
+        self.terms = (
+            0  # the cuts that were added to it as constants, and have only been scaled or summed since
+        )
+        self.sources = 0  # what it was computed from and no graph shows, as bits of `Uses`
+        self.leaf: LeafRecord | None = None
+        self.grad_of: LeafRecord | None = None
+        self.alias_of: Note | None = None  # shares its memory, through `.data`, `detach` or a view
+
+    def is_plain(self, tensor: Tensor) -> bool:
+        """Whether a graph can take in the tensor with nothing to pass on or to note."""
+        if self.taint or self.terms or self.sources or self.alias_of or self.grad_of:
+            return False
+        return self.leaf is None or (self.leaf.used_at is not None and tensor.requires_grad)
 
     @property
     def tensor(self) -> Tensor | None:

@@ -15,7 +15,7 @@ _ROLES = {
         len hash is_contiguous is_floating_point is_complex is_inference get_device set_grad_enabled
         isnan isinf isfinite backward grad device index dir reduce_ex setstate
         has_names record_function_enter_new record_function_exit has_compatible_shallow_copy_type
-        fix_weakref"""
+        record_function_exit._RecordFunction fix_weakref"""
     ),
     "hook": words("register_hook retain_grad"),
     "detach": words("detach"),

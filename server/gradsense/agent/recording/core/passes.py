@@ -43,12 +43,25 @@ class Pass:
         self.creates_graph = bool(options.get("create_graph"))
         self.inputs: tuple[Any, ...] = tuple(options.get("inputs") or ())
         self.seeds: tuple[Tensor | None, ...] = options.get("grad_tensors") or (None,)
-        self.outputs = [root for root in roots if isinstance(root, Tensor)]
+        self.outputs: list[Tensor] = []
+        self.taint = self.terms = 0
+        nodes, ends = [], []
+        for root in roots:
+            if not isinstance(root, Tensor):
+                nodes.append(root.node)
+                continue
+            self.outputs.append(root)
+            nodes.append(root.grad_fn)
+            if nodes[-1] is None and root.requires_grad:
+                ends.append(root)
+            if note := run.notes.by_id.get(id(root)):
+                self.taint, self.terms = self.taint | note.taint, self.terms | note.terms
+        self.terms &= ~self.taint
         self.visit = Visit(stack, run.tick(), run.steps, bool(options.get("keep_graph")), self.accumulates)
         self.site = self.visit.site
         self.direct = direct  # the user called `backward` or `autograd.grad`, and no library in between
-        self.graph = Graph(root.grad_fn if isinstance(root, Tensor) else root.node for root in roots)
-        self.graph.variables += [out for out in self.outputs if out.requires_grad and out.grad_fn is None]
+        self.graph = Graph(nodes)
+        self.graph.variables += ends
         self.variables = self.graph.variables
         if self.inputs:
             asked = set(map(id, self.inputs))
@@ -56,10 +69,6 @@ class Pass:
             for leaf in run.leaves(self.graph.variables) if self.accumulates else ():
                 leaf.passed_over = True
         self.leaves = run.leaves(self.variables)
-        self.taint = self.terms = 0
-        for note in filter(None, map(run.notes.get, self.outputs)):
-            self.taint, self.terms = self.taint | note.taint, self.terms | note.terms
-        self.terms &= ~self.taint
         self.named_terms: dict[Key, list[GraphSummand]] | None = None  # if it is among those that are sampled
         self._loss_scale = run.loss_scale if self.taint & SCALED else None
 

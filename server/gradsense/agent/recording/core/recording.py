@@ -8,6 +8,7 @@ import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
@@ -91,6 +92,7 @@ class Recording:
         self.values = Values()
         self.patches = Patches()
         self.thread = ThreadState()
+        self.shield, self.pause = partial(Shield, self), partial(Pause, self)
         self.failures: dict[str, None] = {}
         self.active = False
         self.mode: Any = None  # our TorchFunctionMode, one for all threads
@@ -126,17 +128,11 @@ class Recording:
         self.sums_until = self.backwards + _COMING
         self.sums_since = self.clock if self.sums_since is None else self.sums_since
 
-    def shield(self) -> Shield:
-        return Shield(self)
-
     def failed(self, error: Exception) -> None:
         """An observer has a bug. The report will say so."""
         if len(self.failures) < 3:
             where = traceback.extract_tb(error.__traceback__)[-1]
             self.failures[f"{type(error).__name__} in {where.name}, line {where.lineno}: {error}"] = None
-
-    def pause(self) -> Pause:
-        return Pause(self)
 
     def enter_mode(self) -> None:
         _C._push_on_torch_function_stack(self.mode)
@@ -174,8 +170,11 @@ class Recording:
         return self.registry.known(tensor) or self.registry.leaf(tensor, self.tick())
 
     def leaves(self, tensors: Iterable[Tensor]) -> list[LeafRecord]:
-        notes = self.notes.by_id
-        return [(note.leaf if (note := notes.get(id(t))) else None) or self.leaf(t) for t in tensors]
+        notes, leaves = self.notes.by_id, []
+        for tensor in tensors:
+            note = notes.get(id(tensor))
+            leaves.append((note and note.leaf) or self.leaf(tensor))
+        return leaves
 
     def diagnose(self, error: BaseException, fact: FactMessage | None) -> None:
         if fact is not None and fact.site is not None:
@@ -200,14 +199,17 @@ class Recording:
     def after(self, owner: Any, name: str, observer: Callable[..., None]) -> None:
         """Call `observer(calling frame, result, *arguments)`, guarded, after each call of `owner.name`."""
 
-        def observe(original: Callable[..., Any], frame: Any, /, *args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            if not self.thread.paused:
-                with self.shield():
-                    observer(frame, result, *args, **kwargs)
-            return result
+        def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
+            def observed(*args: Any, **kwargs: Any) -> Any:
+                result = original(*args, **kwargs)
+                if not self.thread.paused and self.active and not self.thread.unseen:
+                    with self.shield():
+                        observer(sys._getframe().f_back, result, *args, **kwargs)
+                return result
 
-        self.around(owner, name, observe)
+            return observed
+
+        self.patches.wrap(owner, name, wrap)
 
 
 def _pop_modes() -> list[Any]:

@@ -52,13 +52,17 @@ class Locator:
     def __init__(self, is_user_file: Callable[[str], bool]) -> None:
         self._is_user_file = is_user_file
         self._files: dict[str, bool] = {}
-        self._by_instruction: dict[tuple[int, int], tuple[CallSite, CodeType]] = {}
+        self._libraries: set[str] = set()  # the files that are known not to be the user's
+        self._by_instruction: dict[tuple[int, int], CallSite] = {}
+        self._codes: dict[int, CodeType] = {}  # kept so that their ids stay their own
         self._by_position: dict[tuple[Position, int], CallSite] = {}
 
     def is_user(self, code: CodeType) -> bool:
         path = code.co_filename
         if path not in self._files:
             self._files[path] = not path.startswith(_AGENT) and self._is_user_file(path)
+            if not self._files[path]:
+                self._libraries.add(path)
         return self._files[path]
 
     @property
@@ -67,7 +71,7 @@ class Locator:
 
     def site(self, frame: FrameType) -> CallSite:
         known = self._by_instruction.get((id(frame.f_code), frame.f_lasti))
-        return known[0] if known else self.at(frame.f_code, frame.f_lasti, frame.f_lineno)
+        return known or self.at(frame.f_code, frame.f_lasti, frame.f_lineno)
 
     def at(self, code: CodeType, offset: int, line: int) -> CallSite:
         # The interpreter specialises hot code, after which one call can have two offsets.
@@ -76,7 +80,8 @@ class Locator:
             first, *rest = next(islice(code.co_positions(), max(offset, 0) // 2, None))
             position, tiebreak = Position(code.co_filename, first or line, *rest), 0
         site = self._by_position.setdefault((position, tiebreak), CallSite(position, code.co_name))
-        self._by_instruction[id(code), offset] = site, code  # the code is kept so that its id stays its own
+        self._by_instruction[id(code), offset] = site
+        self._codes[id(code)] = code
         return site
 
     def definition(self, code: CodeType) -> CallSite:
@@ -96,28 +101,36 @@ class Locator:
 
     def trace(self, frame: FrameType | None) -> tuple[Stack, CodeType | None]:
         """The user's stack, and the library function that its innermost frame called, if any."""
-        files, instructions, entry = self._files, self._by_instruction, None
-        sites: list[CallSite] = []
+        libraries, known, entry = self._libraries, self._by_instruction.get, None
+        while frame is not None and frame.f_code.co_filename in libraries:
+            entry, frame = frame, frame.f_back
+        stack: Stack = ()
         while frame is not None:
             code = frame.f_code
-            is_user = files.get(code.co_filename)
-            if is_user or (is_user is None and self.is_user(code)):
-                known = instructions.get((id(code), frame.f_lasti))
-                sites.append(known[0] if known else self.site(frame))
-                if len(sites) == _DEPTH:
+            if code.co_filename not in libraries and (
+                site := known((id(code), frame.f_lasti)) or self.direct(frame)
+            ):
+                stack += (site,)
+                if len(stack) == _DEPTH:
                     break
-            elif not sites:
-                entry = code
+            elif not stack:
+                entry = frame
             frame = frame.f_back
-        return tuple(sites), entry
+        return stack, entry.f_code if entry else None
 
     def stack(self, frame: FrameType | None) -> Stack:
         return self.trace(frame)[0]
 
     def innermost(self, frame: FrameType | None) -> CallSite | None:
-        while frame is not None and not self.is_user(frame.f_code):
+        libraries = self._libraries
+        while frame is not None:
+            code = frame.f_code
+            if code.co_filename not in libraries:
+                site = self._by_instruction.get((id(code), frame.f_lasti)) or self.direct(frame)
+                if site is not None:
+                    return site
             frame = frame.f_back
-        return None if frame is None else self.site(frame)
+        return None
 
 
 def outwards(frame: FrameType | None) -> Iterator[FrameType]:

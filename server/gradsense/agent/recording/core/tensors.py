@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import attrgetter, is_not
 from typing import Any
 
 import torch
@@ -11,7 +13,8 @@ from torch import Tensor, nn
 _C: Any = torch._C
 _PLAIN = (Tensor, nn.Parameter)
 _NUMBERS = (int, float, bool)
-_SIMPLE = frozenset({*_NUMBERS, str, tuple, list, slice, type(None)})
+ATOMS = frozenset({*_NUMBERS, str, slice, type(None), type(...), torch.dtype, torch.device, torch.Size})
+_is_cpu, _is_present = attrgetter("is_cpu"), partial(is_not, None)
 _HALF = (torch.float16, torch.bfloat16)
 _INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
@@ -20,12 +23,16 @@ def tensors_in(values: Iterable[Any], depth: int = 3) -> list[Tensor]:
     found = []
     for value in values:
         kind = type(value)  # `isinstance` is slow to say no for a class with a metaclass
-        if kind in _PLAIN or (kind not in _SIMPLE and isinstance(value, Tensor)):
+        if kind in _PLAIN:
             found.append(value)
-        elif (
-            depth and isinstance(value, (list, tuple)) and (len(value) < 64 or type(value[0]) not in _NUMBERS)
-        ):
-            found += tensors_in(value, depth - 1)
+        elif kind in ATOMS:
+            continue
+        elif isinstance(value, (list, tuple)):
+            is_flat = ATOMS.issuperset(map(type, value)) if len(value) < 64 else type(value[0]) in _NUMBERS
+            if depth and not is_flat:
+                found += tensors_in(value, depth - 1)
+        elif isinstance(value, Tensor):
+            found.append(value)
     return found
 
 
@@ -114,6 +121,8 @@ def queued_norms(tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
 
 def numbers(scalars: Sequence[Tensor | None]) -> list[float | None]:
     """Waits once for each device and type."""
+    if all(map(_is_cpu, filter(_is_present, scalars))):
+        return [None if scalar is None else scalar.item() for scalar in scalars]
     return _by_kind(scalars, lambda group: torch.stack(group).tolist())
 
 

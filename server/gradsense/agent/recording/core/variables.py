@@ -8,7 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from types import FrameType, SimpleNamespace
+from types import FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from torch import Tensor, nn
@@ -16,6 +16,10 @@ from torch import Tensor, nn
 from .sites import Locator
 
 _SEQUENCES = (list, tuple, deque)
+_HELD = (Tensor, nn.Module, dict, *_SEQUENCES)
+_BARREN = frozenset(
+    {int, float, bool, str, type(None), type, FunctionType, ModuleType}
+)  # hold nothing for us
 _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 # What Python binds for itself, and what IPython keeps of each cell.
@@ -50,12 +54,14 @@ def held(frames: Iterable[FrameType], locator: Locator) -> Iterator[tuple[str, A
     seen: set[int] = set()
     while queue and len(seen) < _BUDGET:
         name, value = queue.popleft()
-        if id(value) in seen or _PYTHONS_OWN.fullmatch(name):
+        if id(value) in seen or type(value) in _BARREN or _PYTHONS_OWN.fullmatch(name):
             continue
         seen.add(id(value))
-        if is_a(value, (Tensor, nn.Module, dict, *_SEQUENCES)):
+        if is_a(value, _HELD):
             yield name, value
-        queue.extend((name + suffix, part) for suffix, part in _parts(value, locator))
+        if type(value) is not Tensor and type(value) is not nn.Parameter:
+            parts = _parts(value, locator)
+            queue += [(name + suffix, part) for suffix, part in parts if type(part) not in _BARREN]
 
 
 def _parts(value: Any, locator: Locator) -> list[tuple[str, Any]]:
@@ -106,5 +112,5 @@ def contents(container: Any, kinds: Any, depth: int = 2) -> list[Any]:
 def _is_users(kind: type, locator: Locator) -> bool:
     if kind.__module__ == "builtins":
         return False
-    methods = (member for member in vars(kind).values() if is_a(member, type(_is_users)))
+    methods = (member for member in vars(kind).values() if type(member) is FunctionType)
     return kind.__module__ == "__main__" or any(locator.is_user(method.__code__) for method in methods)

@@ -13,13 +13,12 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..core import graphs, optable, syntax, valueflow, variables
-from ..core.calls import OperationCall
 from ..core.graphs import Graph, Stamp, Visit
 from ..core.leaves import LeafRecord
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import FactMessage
-from ..core.sites import CallSite, outwards
+from ..core.sites import CallSite, Stack, outwards
 from ..core.variables import is_a
 
 _ENOUGH = 4  # graphs in one holder
@@ -38,13 +37,14 @@ class Retention:
             CallSite | None, set[LeafRecord]
         ] = {}  # one for each call with `create_graph`
         self._scans: Counter[object] = Counter()
-        self._runs: Counter[object] = Counter()  # of each operation, since the last backward
+        self._runs: dict[object, int] = {}  # of each operation, since the last backward
+        self._usual: dict[object, int] = {}  # likewise, between the last two
         self._suspects: dict[object, tuple[FactMessage, list[Stamp]]] = {}
         # For a suspect in training mode, the step until which its backward may yet come.
         self._due: dict[object, int] = {}
 
     def finished(self, current: Pass, frame: FrameType) -> None:
-        self._runs.clear()
+        self._usual, self._runs = self._runs, {}
         self._look_beside(frame)
         earlier = self._alive.get(current.site, [])
         self._alive[current.site] = alive = [visit for visit in earlier[-_TRACKED:] if visit() is not None]
@@ -77,14 +77,14 @@ class Retention:
             if len({bisect(run.recent_steps, stamp.clock) for stamp in own}) >= _ENOUGH:  # unlike a rollout
                 self._suspects.setdefault(fact.site, (fact, own))
 
-    def graph_built(self, call: OperationCall) -> None:
+    def graph_built(self, stack: Stack, frame: FrameType) -> None:
         """An operation has made a node. If it keeps doing so with no backward, see what holds the graphs."""
-        runs = self._runs[call.stack] = self._runs.get(call.stack, 0) + 1
-        if runs < _ENOUGH or runs & (runs - 1):
+        runs = self._runs[stack] = self._runs.get(stack, 0) + 1
+        if runs < _ENOUGH or runs & (runs - 1) or runs <= self._usual.get(stack, 0):
             return
-        place = call.stack[-2:]
-        frames = list(outwards(call.frame))
-        inside = [index for index, frame in enumerate(frames) if frame.f_code.co_name == "_call_impl"]
+        place = stack[-2:]
+        frames = list(outwards(frame))
+        inside = [index for index, outer in enumerate(frames) if outer.f_code.co_name == "_call_impl"]
         model = variables.local_variables(frames[inside[-1]]).get("self") if inside else None
         if not is_a(model, nn.Module):
             return
@@ -97,9 +97,7 @@ class Retention:
 
         def repeats(graph: Graph) -> int:  # unlike the features of one call, which repeats its layers
             stamps = graph.stamps.values()
-            return len(
-                {s.clock for s in stamps if s.stack == call.stack and s.clock > self._run.last_backward}
-            )
+            return len({s.clock for s in stamps if s.stack == stack and s.clock > self._run.last_backward})
 
         count = repeats if is_training else _forward_passes
         for fact, graph in self._search(frames[inside[-1] :], count, enough - 1)[:1]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from torch import Tensor
 from ..core import graphs, tensors
 from ..core.graphs import Stamp
 from ..core.leaves import LeafRecord
+from ..core.listener import Json
 from ..core.notes import SCALED
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import FactMessage, span
+from ..core.sites import CallSite
 from ..explanations import undetached
 from ..explanations.backward_errors import BackwardErrors
 from ..explanations.missing_derivatives import MissingDerivatives
@@ -32,6 +35,8 @@ from .derivatives import Derivatives
 from .graph_nodes import NodeHooks
 from .modules import ModuleHooks
 from .steps import Steps
+
+_key_of, _is_sharded, _grad_of = attrgetter("key"), attrgetter("is_sharded"), attrgetter("grad")
 
 
 class Inspectors(NamedTuple):
@@ -62,6 +67,7 @@ class BackwardHook:
         # What the backward calls within this one have met, as in a checkpoint.
         self._inner_leaves: list[LeafRecord] = []
         self._inner_taint = 0
+        self._spans: dict[CallSite | None, Json | None] = {}
 
     def install(self) -> None:
         self._run.around(torch.autograd, "_engine_run_backward", self._engine)
@@ -109,7 +115,7 @@ class BackwardHook:
         run = self._run
         run.running_at = current.site
         leaves = current.leaves
-        if not run.backwards or not all(leaf.key for leaf in leaves):
+        if not run.backwards or not all(map(_key_of, leaves)):
             self._by.naming.ensure(leaves, frame, anyway=not run.backwards)
         self._by.naming.note_modes()
         self._by.modules.check_flags()
@@ -127,7 +133,9 @@ class BackwardHook:
         run = self._run
         leaves = current.leaves
         if current.accumulates:
-            variables, gradients = current.variables, list(map(_gradient, leaves, current.variables))
+            variables = current.variables
+            is_sharded = any(map(_is_sharded, leaves))
+            gradients = list(map(_gradient, leaves, variables) if is_sharded else map(_grad_of, variables))
             self._accumulated(current, leaves, gradients)
         else:
             asked = [(v, g) for v, g in zip(current.inputs, results) if isinstance(v, Tensor)]
@@ -183,17 +191,17 @@ class BackwardHook:
         self._inner_leaves = []
 
     def _announce(self, frame: FrameType, current: Pass | None) -> None:
-        run, where = self._run, None
-        with run.shield():
-            site = current.site if current else run.locator.innermost(frame)
-            run.backwards += 1
-            run.last_backward = run.previous_at[site] = run.tick()
-            run.first_backward = run.first_backward or run.last_backward
-            if site is not None:
-                run.backward_sites[site] += 1
-            where = span(site)
-        with run.pause():
-            run.listener.backward(where)
+        run = self._run
+        site = current.site if current else run.locator.innermost(frame)
+        run.backwards += 1
+        run.last_backward = run.previous_at[site] = run.tick()
+        run.first_backward = run.first_backward or run.last_backward
+        if site is not None:
+            run.backward_sites[site] += 1
+        if site not in self._spans:
+            with run.shield():
+                self._spans[site] = span(site)
+        run.listener.backward(self._spans.get(site))
 
 
 def _gradient(leaf: LeafRecord, variable: Tensor) -> Tensor | None:

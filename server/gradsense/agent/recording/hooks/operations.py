@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ from .origins import Origins
 from .results import ResultHooks
 from .writes import Writes
 
+_C: Any = torch._C
+_LAYERS = os.path.dirname(torch.nn.modules.__file__)
 _Unseen = torch._C.DisableTorchFunction
 _is_tracing = torch._C._is_tracing  # a trace would record even a look at a shape
 
@@ -28,6 +32,7 @@ class Operations(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self._run, self._results, self._writes = run, results, writes
+        self._routine = results.routine
         self._known: dict[Any, OperationInfo] = {}
         self._accessors: dict[str, Callable[[OperationCall, Any], None]] = {
             "get grad": gradients.got,
@@ -36,11 +41,47 @@ class Operations(TorchFunctionMode):
             "hook": _note_hook,
         }
 
+    def install(self) -> None:
+        for module in (torch.nn.functional, torch._tensor):
+            self._run.patches.wrap(module, "handle_torch_function", self._shortcut)
+        for name in ("__enter__", "__exit__"):
+            self._run.patches.wrap(torch.autograd.profiler.record_function, name, self._bypass)
+
+    def _bypass(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """The profiler's marks around each step are slow to pass through a mode, and tell us nothing."""
+
+        def mark(*args: Any) -> Any:
+            if _C._len_torch_function_stack() != 1 or _C._get_function_stack_at(0) is not self:
+                return original(*args)
+            with _Unseen():
+                return original(*args)
+
+        return mark
+
+    def _shortcut(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """torch's own way from its Python functions to a mode costs more than a small operation does."""
+
+        def dispatch(func: Any, relevant: Any, /, *args: Any, **kwargs: Any) -> Any:
+            depth = _C._len_torch_function_stack()
+            if (
+                depth
+                and _C._get_function_stack_at(depth - 1) is self
+                and _C._is_torch_function_mode_enabled()
+            ):
+                _C._pop_torch_function_stack()
+                try:
+                    result = self.__torch_function__(func, (), args, kwargs)
+                finally:
+                    _C._push_on_torch_function_stack(self)
+                if result is not NotImplemented:
+                    return result
+            return original(func, relevant, *args, **kwargs)
+
+        return dispatch
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         run, kwargs = self._run, kwargs or {}
-        op = self._known.get(func)
-        if op is None:
-            op = self._known[func] = optable.classify(func)
+        op = self._known.get(func) or self._known.setdefault(func, optable.classify(func))
         if op.role == "ignored" or run.thread.paused or not run.active or _is_tracing():
             return func(*args, **kwargs)
         if op.writes or (kwargs and (kwargs.get("inplace") is True or kwargs.get("out") is not None)):
@@ -53,8 +94,10 @@ class Operations(TorchFunctionMode):
             raise
         try:  # as `run.shield()` does, but this is the hottest path
             with _Unseen():
-                call = OperationCall(run, op, args, kwargs, sys._getframe(1))
-                self._accessors.get(op.role, self._results.computed)(call, result)
+                frame, arguments = sys._getframe(1), (*args, *kwargs.values()) if kwargs else args
+                if op.role != "compute" or not self._routine.stamped(op.name, arguments, result, frame):
+                    call = OperationCall(run, op, args, kwargs, frame)
+                    self._accessors.get(op.role, self._results.computed)(call, result)
         except Exception as error:
             run.failed(error)
         return result
@@ -66,6 +109,8 @@ class Operations(TorchFunctionMode):
     def _change(self, op: OperationInfo, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """An operation that changes a tensor is looked at first, while its inputs are as they were."""
         run, write = self._run, None
+        if op.name == "add" and _is_counting(args, sys._getframe(2)):
+            return func(*args, **kwargs)
         with run.shield():
             call = OperationCall(run, op, args, kwargs, sys._getframe(2))
             if op.role in self._accessors:
@@ -82,6 +127,11 @@ class Operations(TorchFunctionMode):
             with run.shield():
                 self._writes.after(call, write)
         return result
+
+
+def _is_counting(args: Any, caller: FrameType) -> bool:
+    """One of torch's layers adds a whole number to a tensor, as a norm does to count its batches."""
+    return len(args) == 2 and type(args[1]) is int and caller.f_code.co_filename.startswith(_LAYERS)
 
 
 def _note_hook(call: OperationCall, _: Any) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from ..core import graphs, optable, tensors
 from ..core.calls import OperationCall
@@ -23,6 +24,7 @@ from ..measurements.custom_functions import forward_called
 from .cuts import Cuts
 from .modes import Modes
 from .origins import Origins
+from .routine import MEASURED, Routine, takes_numbers
 from .shared_memory import SharedMemory
 from .sums import Sums
 from .uses import Uses
@@ -55,6 +57,7 @@ class ResultHooks:
         self._run, self._cuts, self._origins = run, cuts, origins
         self._modes, self._retention, self._shared = modes, retention, shared
         self._dropped, self._uses, self._sums = dropped, uses, Sums(run, cuts)
+        self.routine = Routine(run, cuts, uses, retention)
         self._sizes = Schedule(first=16)
         self._bypassing: dict[CallSite, FactMessage | None] = {}
         self._samples = 0  # the bits of the cuts that draw samples
@@ -67,10 +70,14 @@ class ResultHooks:
         if call.site not in self._dropped.seen and call.direct:
             self._dropped.first_seen(call)
         has_graph = bool(call.live) and self.stamp(call, outputs)
+        if has_graph and role == "compute" and self._is_plain(call):
+            if run.sums_since is not None:
+                self._note_sum(call, outputs[0], has_graph)
+            if call.site in run.values.settled or not (call.direct or call.entry):
+                self.routine.admit(call)
+            return
         if outputs:
             self.describe(call, outputs, has_graph)
-        if has_graph and role == "compute" and self._is_plain(call):
-            return
         if outputs and call.inputs:
             self._link_alias(call, outputs[0])
         invocation = run.thread.invocation
@@ -91,10 +98,13 @@ class ResultHooks:
 
     def describe(self, call: OperationCall, outputs: list[Tensor], has_graph: bool) -> None:
         """Note what the gradient map needs to know of a result."""
-        output = outputs[0]
         if call.op.role != "factory":
             self._uses.computed(call, outputs)
-        if self._run.sums_since is None or output.is_nested:
+        if self._run.sums_since is not None:
+            self._note_sum(call, outputs[0], has_graph)
+
+    def _note_sum(self, call: OperationCall, output: Tensor, has_graph: bool) -> None:
+        if output.is_nested:
             return
         if not has_graph and output.dim() == 0:
             self._run.notes.of(output).computed_at = call.stack
@@ -103,14 +113,15 @@ class ResultHooks:
 
     def _is_plain(self, call: OperationCall) -> bool:
         """Most operations extend a graph from values with no history of ours, and need only their stamp."""
-        notes = self._run.notes.by_id
+        run, site = self._run, call.site
         for tensor in call.inputs:
-            note = notes.get(id(tensor))
-            if note is not None and (note.taint or note.terms or note.alias_of or note.grad_of):
+            note = run.notes.by_id.get(id(tensor))
+            # A parameter without a note is older than the recording.
+            if not (note.is_plain(tensor) if note else type(tensor) is not Parameter):
                 return False
-        if self._run.thread.invocation is not None or (self._cuts.escaped and self._cuts.entering(call.site)):
+        if site is None or run.thread.invocation is not None or takes_numbers(site, self._cuts, self._uses):
             return False
-        return len(call.stack) < 2 or call.stack[0].function != "forward" or not self._bypasses_apply(call)
+        return site.function != "forward" or not self._bypasses_apply(call)
 
     def _bypasses_apply(self, call: OperationCall) -> bool:
         stack = call.stack
@@ -133,7 +144,7 @@ class ResultHooks:
         if call.site not in self._run.values.settled and (call.direct or call.entry):
             self._run.values.add(stamp, outputs)
             self._dropped.computed(stamp, outputs[0])
-        self._retention.graph_built(call)
+        self._retention.graph_built(call.stack, call.frame)
         return len(outputs) == 1
 
     def _new_stamp(self, call: OperationCall, output: Tensor, in_place: bool) -> Stamp:
@@ -147,6 +158,8 @@ class ResultHooks:
             for tensor in call.inputs:
                 if not tensor.requires_grad and tensor.numel() > 1:
                     stamp.has_data = True
+        if name not in MEASURED:
+            return stamp
         if name in optable.SCALING:
             stamp.weighted = len(call.live) == 1 and not stamp.has_data
         if name in optable.SINGULAR and _can_be_singular(call) and tensors.may_compute():

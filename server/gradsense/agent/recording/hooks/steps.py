@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
-import itertools
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from itertools import chain, count
+from operator import attrgetter
 from types import FrameType
 from typing import Any
 
@@ -19,8 +20,10 @@ from ..core.leaves import OptimizerRecord
 from ..core.recording import Pause, Recording
 from ..core.sender import span
 from ..core.sites import outside, outwards
-from ..measurements.updates import Update, Updates
+from ..measurements.updates import Update, Updates, parameters_of
 from .optimizers import Optimizers
+
+_requires_grad, _reached = attrgetter("requires_grad"), attrgetter("reached")
 
 
 class _Step:
@@ -65,10 +68,12 @@ class Steps:
 
     def _before_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         frame = sys._getframe(1)
-        self.recover(frame.f_back)
+        running = self._steps.running
+        if running:
+            self.recover(frame.f_back)
         step = _Step(frame, self._run.pause())
         step.pause.__enter__()
-        self._steps.running.append(step)
+        running.append(step)
         if self._wrappers.get(type(optimizer), True):
             with self._run.shield():
                 step.versions = _versions(optimizer) if self._is_wrapper(type(optimizer)) else None
@@ -113,7 +118,7 @@ class Steps:
             running.pop().pause.__exit__()
 
     def _observed(self, closure: Callable[..., Any], optimizer: Any) -> Callable[..., Any]:
-        run, evaluations = self._run, itertools.count()
+        run, evaluations = self._run, count()
 
         def resumed(*args: Any, **kwargs: Any) -> Any:
             if next(evaluations) and isinstance(optimizer, LBFGS):
@@ -140,7 +145,8 @@ class Steps:
 
     def _after_step(self, optimizer: Any, _args: Any, _kwargs: Any) -> None:
         run, running, frame = self._run, self._steps.running, sys._getframe(1)
-        self.recover(frame)
+        if running and running[-1].frame_id != id(frame):
+            self.recover(frame)
         if not running:
             return
         step, site = running[-1], None
@@ -175,14 +181,17 @@ class Steps:
         run.steps += 1
         now = run.last_step = run.tick()
         run.recent_steps.append(now)
-        trainable, dirty = False, run.timeline.dirty
-        for group, leaves in zip(optimizer.param_groups, record.groups):
-            for parameter, leaf in zip(group["params"], leaves):
-                trainable = trainable or parameter.requires_grad
-                if leaf in dirty or (parameter.is_leaf and parameter.grad is not None):
-                    leaf.last_step, leaf.stepped_at = now, site
-                    leaf.assigned = leaf.assigned or not leaf.reached
-        deliveries = sum([leaf.reached for leaf in record.leaves])
+        given = record.leaves & run.timeline.dirty
+        for leaf in given:
+            leaf.last_step, leaf.stepped_at = now, site
+        for leaf, parameter in (
+            zip(chain(*record.groups), parameters_of(optimizer)) if len(given) < len(record.leaves) else ()
+        ):
+            if leaf not in given and parameter.is_leaf and parameter.grad is not None:
+                leaf.last_step, leaf.stepped_at = now, site
+                leaf.assigned = leaf.assigned or not leaf.reached
+        trainable = any(map(_requires_grad, parameters_of(optimizer)))
+        deliveries = sum(map(_reached, record.leaves))
         record.empty_steps = record.empty_steps + 1 if deliveries == record.deliveries else 0
         record.deliveries = deliveries
         record.idle_steps += not trainable

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Sequence
+from typing import Any
 
 from ...counting import SETTLED as SETTLED
 
@@ -35,8 +37,25 @@ class Health:
     def __init__(self) -> None:
         self._recent: deque[float] = deque(maxlen=16)
 
-    def add(self, step: int, norm: float | None, largest: float) -> None:
-        """`largest` is the largest norm of that step, and None stands for no gradient."""
+    def extend(self, steps: Sequence[int], norms: Sequence[Any], largest: Sequence[float]) -> bool:
+        """Take in the norms of some steps, with None for no gradient, beside the largest of each step.
+
+        True if a gradient that was sound has arrived faint for the second time in a row.
+        """
+        if self.sound and not self.silent and all(norms) and math.isfinite(sum(norms)):
+            least, most = min(norms), max(norms)
+            if not is_faint(least, max(largest)) and most <= _SPIKE * min(least, self._recent[-1]):
+                self.steps, self.sound = self.steps + len(norms), self.sound + len(norms)
+                self.norm, self._highest = norms[-1], max(self._highest, most)
+                self._recent.extend(norms)
+                return False
+        has_fallen = False
+        for step, norm, beside in zip(steps, norms, largest):
+            self._add(step, norm, beside)
+            has_fallen = has_fallen or (self.silent == 2 and self.sound > 0 and norm is not None)
+        return has_fallen
+
+    def _add(self, step: int, norm: float | None, largest: float) -> None:
         self.steps += 1
         self.norm = self.norm if norm is None else norm
         self.is_zero = not norm

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, deque
+from operator import attrgetter
 from types import FrameType
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from .tensor_names import name_in
 from .term_norms import Taps
 from .terms import GraphSummand, Key, terms_of
 
+_is_next_due = attrgetter("is_next_due")
 _EVERY = 64  # backward calls at one place, after the first few and the powers of two
 _MOST_MEASURED = 16  # terms, each of which costs a backward
 _MOST_TERMS = 64
@@ -136,7 +138,7 @@ class Losses:
         if is_due and not is_noted:
             run.want_terms()
             loss.is_next_due = loss.is_next_due or size in loss.sizes or not loss.terms
-        elif run.backwards < run.sums_until or any(one.is_next_due for one in self._recent):
+        elif run.backwards < run.sums_until or any(map(_is_next_due, self._recent)):
             run.sums_since = run.clock if run.sums_since is None else run.sums_since
         else:
             run.sums_since = None

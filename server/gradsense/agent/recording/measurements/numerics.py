@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from .dead_routes import DeadRoutes
 from .zeros import Zeros
 
 _MASKS = ("relu", "threshold", "where", "maskedfill")
+_is_nonzero = attrgetter("nonzero")
 _OFTEN = 16  # every node is watched in the first so many backward calls; then one in so many is measured
 _SCALER_PATIENCE = 20  # halvings after which the scale cannot be what overflows, and backward calls
 
@@ -53,9 +55,7 @@ class Numerics:
         if not thorough and not current.accumulates:
             return None
         examines = thorough or self._dead_routes.wants(current, is_due)
-        if not (is_due or examines or current.graph.singular) and all(
-            leaf.nonzero for leaf in current.leaves
-        ):
+        if not (is_due or examines or current.graph.singular) and all(map(_is_nonzero, current.leaves)):
             return None
         if not tensors.may_compute():
             return None
@@ -112,7 +112,7 @@ class Numerics:
                 if leaf.is_parameter and not leaf.optimizers and size is not None:
                     unheld.append(leaf)
         if unheld and watch.is_due and not bad:  # no step will measure these
-            updates.record(run, run.steps or run.backwards, unheld, [leaf.norm for leaf in unheld])
+            updates.record(run, unheld, [(run.steps or run.backwards, [leaf.norm for leaf in unheld])])
 
     def _singular(
         self, current: Pass, watch: NodeHooks, bad: list[Tensor], may_be_scale: bool

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, islice
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +16,7 @@ from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.recording import Recording
 from .health import SETTLED
 
+_grad_of, _params_of = attrgetter("grad"), itemgetter("params")
 _BATCH = 8  # steps that are read back together, so that a GPU seldom has to wait
 
 
@@ -38,7 +39,7 @@ class Updates:
             return None
         scale = vars(optimizer).get("grad_scale")
         scale = scale.clone() if isinstance(scale, Tensor) else None
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        parameters = list(parameters_of(optimizer))
         groups, leaves, have_moved = self._plain.get(record, (None, [], False))
         looks_at_weights = record.steps < SETTLED or record.steps % _BATCH == 0
         if (
@@ -46,9 +47,10 @@ class Updates:
             and len(leaves) == len(parameters)
             and (have_moved or not looks_at_weights)
         ):
-            # The usual case costs one call. A gradient that has become None or sparse makes it raise.
-            with suppress(TypeError, RuntimeError):
-                return Update(leaves, torch._foreach_norm([p.grad for p in parameters]), scale)
+            try:  # the usual case costs one call
+                return Update(leaves, torch._foreach_norm(list(map(_grad_of, parameters))), scale)
+            except (TypeError, RuntimeError):
+                pass  # a gradient has become None or sparse
         pairs = zip((leaf for group in record.groups for leaf in group), parameters)
         trained = {leaf: p for leaf, p in pairs if p.requires_grad and p.is_leaf}
         norms = dict(zip(trained, tensors.queued_norms([p.grad for p in trained.values()])))
@@ -79,10 +81,18 @@ class Updates:
 
     def read(self) -> None:
         queued, self._queued = self._queued, []
-        numbers = iter(tensors.numbers([n for _, update in queued for n in (update.scale, *update.norms)]))
-        for step, update in queued:
-            scale, *norms = islice(numbers, 1 + len(update.norms))
-            record(self._run, step, update.leaves, [n and n / scale for n in norms] if scale else norms)
+        scalars = chain.from_iterable((update.scale, *update.norms) for _, update in queued)
+        numbers = iter(tensors.numbers(list(scalars)))
+        for leaves, alike in groupby(queued, lambda item: item[1].leaves):
+            rows = []
+            for step, _ in alike:
+                scale, *norms = islice(numbers, 1 + len(leaves))
+                rows.append((step, [n and n / scale for n in norms] if scale else norms))
+            record(self._run, leaves, rows)
+
+
+def parameters_of(optimizer: Any) -> Iterator[Tensor]:
+    return chain.from_iterable(map(_params_of, optimizer.param_groups))
 
 
 def _is_plain(gradient: Tensor | None) -> bool:
@@ -91,10 +101,10 @@ def _is_plain(gradient: Tensor | None) -> bool:
     return gradient.dtype in (torch.float32, torch.float64, torch.bfloat16)
 
 
-def record(run: Recording, step: int, leaves: Sequence[LeafRecord], norms: Sequence[float | None]) -> None:
-    largest = max(filter(math.isfinite, filter(None, norms)), default=0.0)
-    for leaf, norm in zip(leaves, norms):
-        health = leaf.health
-        health.add(step, norm, largest)
-        if health.silent == 2 and health.sound and norm is not None:
+def record(run: Recording, leaves: list[LeafRecord], rows: list[tuple[int, list[float | None]]]) -> None:
+    """Each row is a step, with a norm for each leaf."""
+    steps, norms = zip(*rows)
+    largest = [max(filter(math.isfinite, filter(None, row)), default=0.0) for row in norms]
+    for leaf, column in zip(leaves, zip(*norms)):
+        if leaf.health.extend(steps, column, largest):
             run.has_fallen_silent = True
