@@ -84,12 +84,19 @@ def transcribed(facts, record, decoder):
     return transcript
 
 
+def observed_with_notes(text, folder):
+    """What the rules make of a run under the recorder alone, and the notes on what it failed to observe."""
+    report = transcribed(*recorded(text, folder), Decoder(lambda path: PATH)).report("finished")
+    verdict = judge(report.evidence, lambda path: Source(PATH, text))
+    assert not verdict.failures
+    return [found for found in verdict.findings if found.severity != "info"], report.notes
+
+
 def observed(text, folder):
     """What the rules make of a run under the recorder, without any static analysis."""
-    evidence = transcribed(*recorded(text, folder), Decoder(lambda path: PATH)).evidence()
-    verdict = judge(evidence, lambda path: Source(PATH, text))
-    assert not verdict.failures
-    return [found for found in verdict.findings if found.severity != "info"]
+    found, notes = observed_with_notes(text, folder)
+    assert not notes
+    return found
 
 
 def fixed_live(text, folder):

@@ -17,7 +17,7 @@ import torch._dynamo  # optimizers import it, which takes a second
 
 from flow.invariance import changed_findings
 from gradsense.workspace.fixing import fix
-from repairing import observed, with_preview
+from repairing import observed_with_notes, with_preview
 
 # cured: the oracle passes. partial: it fails, and a fault is still reported. hidden: it fails, and none is.
 # broken: a correct program no longer passes.
@@ -28,6 +28,7 @@ class Score(NamedTuple):
     found: bool
     false_alarm: bool
     repair: str = ""  # empty if the text stayed as it was
+    notes: tuple[str, ...] = ()  # on what the recorder failed to observe
 
 
 def scored(programs, jobs):
@@ -44,11 +45,12 @@ def score(program):
         text = program.path.read_text()
         for file, content in {"train.py": text, **program.modules}.items():
             (folder / file).write_text(content)
-        seen = forked(folder, lambda: observed(text, folder)) or []
+        seen, notes = forked(folder, lambda: observed_with_notes(text, folder)) or ([], ())
         workspace = with_preview()
         report = workspace.check([str(folder / file) for file in ("train.py", *program.modules)])
         repair = _repair(program, folder, fix(workspace, report, unsafe=True))
-        scores = {"check": _judged(program, report.findings, repair), "run": _judged(program, seen)}
+        run = _judged(program, seen)._replace(notes=notes)
+        scores = {"check": _judged(program, report.findings, repair), "run": run}
     with tempfile.TemporaryDirectory() as name:
         return scores, list(changed_findings(text, program.modules, Path(name).resolve()))
 

@@ -135,6 +135,8 @@ def _parts(current: Pass, value: GraphSummand) -> list[GraphSummand]:
     total = value.sum
     if total is None or isinstance(value.seed, Tensor):
         return []
+    if not all(operand.size for operand in total.operands):
+        return []  # an empty selection has no elements to share the gradient
     # A sum for each sample that another function returns is a prediction, and no loss.
     if total.size > 1 and not total.joins and total.stack[1:] != value.seen_from[1:]:
         return []
