@@ -36,7 +36,9 @@ outcomes, unstable = {}, 0
 for program, (scores, rewrites) in zip(chosen, scored(chosen, args.jobs), strict=True):
     name = name_of(program)
     told = [outcome(program, *pair) for pair in scores.items()]
-    outcomes[name] = ", ".join(told + [f"changed by {rewrite}" for rewrite in rewrites] + [*scores["run"].notes])
+    outcomes[name] = ", ".join(
+        told + [f"changed by {rewrite}" for rewrite in rewrites] + [*scores["run"].notes]
+    )
     unstable += bool(rewrites)
     for witness, score in scores.items():
         can_find = bool(program.cause) and (program.in_source or witness == "run")

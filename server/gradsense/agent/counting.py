@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 SETTLED = 3  # backward calls or steps after which something is taken to be the rule
+MOST_OPERATIONS = 200  # of one graph, in a trace
+MOST_EVENTS = 64  # after one backward, in a trace
 
 
 def listing(names: Sequence[str], otherwise: str = "the parameters") -> str:

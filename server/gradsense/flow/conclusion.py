@@ -11,8 +11,8 @@ from gradsense.flow.run import Run
 from gradsense.flow.verdicts import (
     forgotten,
     lost,
-    misdirected,
     overwrites,
+    own_draws,
     rebinding,
     retention,
     reuse,
@@ -34,7 +34,7 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
         lambda: lost.judge(run, usage),
         lambda: overwrites.judge(run, reuse.judge(run, usage)),
         lambda: forgotten.judge(run, usage),
-        lambda: misdirected.judge(run, usage),
+        lambda: own_draws.judge(run, usage),
     )
     for judge in own_verdicts:
         before = log.explained

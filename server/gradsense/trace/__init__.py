@@ -17,6 +17,7 @@ from gradsense.facts.basis import DERIVED, OBSERVED, Basis
 from gradsense.trace.backwards import Arrival, Backward, Sample, State, Term
 from gradsense.trace.freezes import Freeze, Thaw
 from gradsense.trace.modules import Module, Placement
+from gradsense.trace.operations import LossGraph
 from gradsense.trace.optimizers import Optimizer
 from gradsense.trace.parameters import Disuse, Parameter
 from gradsense.trace.stops import Stop
@@ -56,6 +57,7 @@ class Trace(NamedTuple):
     placements: tuple[Placement, ...] = ()
     freezes: tuple[Freeze, ...] = ()
     thaws: tuple[Thaw, ...] = ()
+    loss_graphs: tuple[LossGraph, ...] = ()
     explanations: tuple[Explanation, ...] = ()
     backward_calls: int = 0
     complete: bool = False  # the code that it covers was followed to its own end

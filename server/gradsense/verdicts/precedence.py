@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from gradsense.trace import Trace
 from gradsense.verdicts.claims import Claim, Explained
 from gradsense.verdicts.ownership import freezes, registration, stepping, unoptimized
+from gradsense.verdicts.unwanted import input_gradients, targets
 
 
 def found_by_witness(trace: Trace, _: Explained) -> Iterator[Claim]:
@@ -27,6 +28,8 @@ PRECEDENCE: tuple[Callable[[Trace, Explained], Iterable[Claim]], ...] = (
     stepping.rebuilt,
     freezes.undone,
     freezes.only_in_eval_mode,
+    targets.undetached,
+    input_gradients.stepped_too,
 )
 
 

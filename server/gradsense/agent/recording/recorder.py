@@ -20,7 +20,6 @@ from .explanations.retention import Retention
 from .explanations.reuse import Reuse
 from .explanations.routes import LostRoutes
 from .explanations.starvation import Starvation
-from .explanations.strays import Strays
 from .export import flow_table
 from .export.assembly import Snapshots
 from .hooks.backward import BackwardHook, Inspectors
@@ -48,6 +47,7 @@ from .hooks.transparency import Transparency
 from .hooks.uses import Uses
 from .hooks.writes import Writes
 from .measurements.dead_routes import DeadRoutes
+from .measurements.loss_graphs import LossGraphs
 from .measurements.losses import Losses
 from .measurements.naming import Naming
 from .measurements.numerics import Numerics
@@ -66,7 +66,7 @@ class Recorder:
         run = self._run = Recording(is_user_file, listener)
         cuts, naming, freezes, dropped = Cuts(run), Naming(run), Freezes(run), Dropped(run)
         starvation, zeros = Starvation(run, cuts), Zeros(run, cuts)
-        retention, strays = Retention(run), Strays(run)
+        retention, loss_graphs = Retention(run), LossGraphs(run)
         origins, modes, modules = (
             Origins(run, cuts, freezes),
             Modes(run, cuts),
@@ -80,7 +80,7 @@ class Recorder:
         optimizers = Optimizers(run, naming)
         uses, updates, dead_routes = Uses(run), Updates(run), DeadRoutes(run)
         losses = Losses(run, cuts, uses)
-        on_step = [starvation.stepped, freezes.stepped, strays.stepped, losses.stepped]
+        on_step = [starvation.stepped, freezes.stepped, losses.stepped]
         steps = Steps(run, optimizers, updates, on_step)
         gradients = Gradients(run, cuts, optimizers, derivatives, absences)
 
@@ -98,15 +98,9 @@ class Recorder:
         )
         inspectors = Inspectors(
             naming, modules, steps, checkpoints, starvation, routes, derivatives, absences,
-            overwritten, reuse, retention, Numerics(run, zeros, dead_routes), failures, losses,
+            overwritten, reuse, retention, Numerics(run, zeros, dead_routes), failures, losses, loss_graphs,
         )  # fmt: skip
-        on_loss = [
-            absences.starting,
-            misdirected.starting,
-            strays.starting,
-            Penalties(run).starting,
-            collectives.starting,
-        ]
+        on_loss = [absences.starting, misdirected.starting, Penalties(run).starting, collectives.starting]
         backward = BackwardHook(run, inspectors, on_loss)
 
         patching = (
@@ -118,7 +112,7 @@ class Recorder:
         self._installers = [observer.install for observer in patching]
         self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences
         self._updates, self._losses = updates, losses
-        self._snapshots = Snapshots(run, losses, freezes)
+        self._snapshots = Snapshots(run, losses, freezes, loss_graphs)
         # In this order: a leaf that one of them has explained is passed over by the others.
         self._verdicts: list[Verdict] = [
             starvation.facts,

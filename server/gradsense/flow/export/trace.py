@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gradsense.facts import Fact, Observation
-from gradsense.flow.export import freezes, modules, optimizers, parameters
+from gradsense.flow.export import freezes, modules, operations, optimizers, parameters
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root, count
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts.usage import Usage
@@ -20,13 +20,15 @@ def trace_of(
     log, basis = run.log, basis_of_root(run.log)
     placements = tuple(modules.placements(run, usage, numbering))
     remade = numbering.of(parameters.made_in_forward(usage))
-    if not (log.optimizers or placements or remade or freezes.are_undone(log)):
+    loss_graphs = tuple(operations.loss_graphs(run, usage, numbering))
+    if not (log.optimizers or placements or remade or loss_graphs or freezes.are_undone(log)):
         return None
     trace = Trace(
         optimizers=tuple(optimizers.export(run, usage, numbering)),
         placements=placements,
         freezes=tuple(freezes.freezes(log, numbering)),
         thaws=tuple(freezes.thaws(log, numbering)),
+        loss_graphs=loss_graphs,
         backward_calls=count(backward.site for backward in log.backwards if backward.accumulates),
         complete=log.complete,
         basis=basis,

@@ -44,6 +44,9 @@ RULE = Rule(
 saliency map or a surface normal, it fills the gradients of the weights too. If nothing clears them before the
 step, the model is also trained on that output. `backward(inputs=[x])` and `torch.autograd.grad` compute only
 what is asked for.
+
+It is reported where the output is a network's own, or its sum, and where the backward runs several times
+before the step's own loss. A loss that is differentiated once may be meant to count for both.
 """,
     bad="""
 import torch
@@ -61,5 +64,4 @@ for batch in torch.randn(3, 8, 4):
     corrections={"sum().backward()": "sum().backward(inputs=[probe])"},
     check=check,
     preview=True,
-    probe_only=True,
 )

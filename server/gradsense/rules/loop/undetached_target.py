@@ -69,7 +69,8 @@ Detach the advantage there, and leave it attached in the critic's own loss.
 
 Likewise `reward + gamma * q(next_state)` is a target for `q(state)`. Unless it is detached, the loss pulls
 the two towards each other. A teacher's soft targets pull the teacher towards its student in the same way.
-These two forms take a probe.
+
+Nothing is reported where that gradient is cleared before a step, or reaches no optimizer.
 """,
     bad="""
 import torch

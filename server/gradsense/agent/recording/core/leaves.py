@@ -97,7 +97,6 @@ class LeafRecord:
 
     assigned = False  # its gradient was set by hand
     used = False  # its gradient was read, or asked for
-    read_at: CallSite | None = None
     missed = False  # the user read its gradient and found None
     passed_over = False  # a backward could have reached it, but was given other `inputs`
     updated = False  # by hand
@@ -164,7 +163,6 @@ class Registry:
         self.leaves: list[LeafRecord] = []
         self.optimizers: list[OptimizerRecord] = []
         self.several_models = False
-        self.reads_inputs = False  # the program has read the `.grad` of something that is no parameter
 
     def leaf(self, tensor: Tensor, now: int) -> LeafRecord:
         note = self._notes.of(tensor)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from . import tensors
@@ -33,6 +33,12 @@ class TimelineRecord:
         self._size = 0
         self._complete = True
         self.dirty: set[LeafRecord] = set()  # have had a backward since they were last cleared
+
+    def __len__(self) -> int:
+        return len(self._events)
+
+    def since(self, start: int) -> Iterator[tuple[str, CallSite, frozenset[LeafRecord]]]:
+        return ((event.kind, event.site, frozenset(event.leaves)) for event in self._events[start:])
 
     def add(
         self,

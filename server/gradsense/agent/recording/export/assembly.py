@@ -9,15 +9,17 @@ from ..core.leaves import LeafRecord
 from ..core.listener import Json
 from ..core.recording import Recording
 from ..hooks.freezes import Freezes
+from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses
-from . import freezes, modules, optimizers, parameters
+from . import freezes, modules, operations, optimizers, parameters
 from .numbering import RunNumbering
 from .trace import LiveExport
 
 
 class Snapshots:
-    def __init__(self, run: Recording, losses: Losses, seen: Freezes) -> None:
+    def __init__(self, run: Recording, losses: Losses, seen: Freezes, loss_graphs: LossGraphs) -> None:
         self._run, self._losses, self._freezes = run, losses, seen
+        self._loss_graphs = loss_graphs
         self._next = SETTLED  # by the steps
         self._awaited: list[LeafRecord] = []  # not yet trained, as of the last snapshot
 
@@ -44,6 +46,7 @@ class Snapshots:
             "placements": list(modules.placements(run, numbering)),
             "freezes": list(freezes.freezes(self._freezes, numbering)),
             "thaws": list(freezes.thaws(run, self._freezes, numbering)),
+            "loss_graphs": list(operations.loss_graphs(run, self._loss_graphs, numbering)),
             "backward_calls": run.backwards,
             "complete": complete,
         }

@@ -19,7 +19,6 @@ from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import FactMessage, span
 from ..core.sites import CallSite
-from ..explanations import undetached
 from ..explanations.backward_errors import BackwardErrors
 from ..explanations.missing_derivatives import MissingDerivatives
 from ..explanations.overwritten import Overwritten
@@ -27,6 +26,7 @@ from ..explanations.retention import Retention
 from ..explanations.reuse import Reuse
 from ..explanations.routes import LostRoutes
 from ..explanations.starvation import Starvation
+from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses, Sampling
 from ..measurements.naming import Naming
 from ..measurements.numerics import Numerics
@@ -56,6 +56,7 @@ class Inspectors(NamedTuple):
     numerics: Numerics
     failures: BackwardErrors
     losses: Losses
+    loss_graphs: LossGraphs
 
 
 class BackwardHook:
@@ -157,8 +158,7 @@ class BackwardHook:
             self._by.derivatives.returned(current, results)
             self._by.absences.returned(current, results)
         elif watch is not None and watch.thorough:
-            for fact in undetached.facts(run, current.graph):
-                run.sender.send(fact)
+            self._by.loss_graphs.finished(current)
         self._by.starvation.reached(current)
         self._by.routes.reached(current)
         current.graph.mark(current.visit)

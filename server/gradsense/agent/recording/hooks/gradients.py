@@ -60,8 +60,7 @@ class Gradients:
             return
         leaf = note.grad_of = run.leaf(tensor)
         if is_read:
-            leaf.used, leaf.read_at, leaf.note.hollow = True, site, False
-            run.registry.reads_inputs |= not leaf.is_parameter
+            leaf.used, leaf.note.hollow = True, False
             run.timeline.add("read", site, [leaf])
             self._derivatives.attribute_read(site, leaf, gradient)
             self._absences.attribute_read(site, leaf)

@@ -1,0 +1,27 @@
+"""A draw from `rsample` earns a reward outside autograd, and is scored while it is still attached."""
+
+from gradsense.facts.graph import ZeroGradient
+from gradsense.flow.graph import Node, ancestors
+from gradsense.flow.run import Run
+from gradsense.flow.verdicts.usage import Usage
+from gradsense.verdicts.graphs import LINEAR
+
+_THROUGH = LINEAR - {"mul"} | {"join", "target"}
+
+
+def judge(run: Run, usage: Usage) -> None:
+    for backward in usage.consumed:
+        draws = {cut.source for cut in run.cuts_in(backward.root.cuts) if cut.source.op == "rsample"}
+        for node in backward.came_from if draws else ():
+            if node.op == "mul" and len(node.parents) == 2:
+                _judge_product(run, *node.parents)
+                _judge_product(run, *node.parents[::-1])
+
+
+def _judge_product(run: Run, score: Node, reward: Node) -> None:
+    if reward.live or not score.sure:
+        return
+    draws = {cut.source for cut in run.cuts_in(reward.cuts) if cut.source.op == "rsample"}
+    for node in ancestors(score, lambda child, parent: child.op in _THROUGH and parent.live):
+        if node.op == "log_prob" and node.site and not draws.isdisjoint(node.parents):
+            run.facts.append(ZeroGradient(node.site.span, "log_prob", why="cancelled"))
