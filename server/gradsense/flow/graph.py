@@ -135,6 +135,7 @@ def depends_on(root: Node, wanted: Node) -> bool:
 
 class Leaf:
     layer: Instance | None = None  # the torch layer whose weights it stands for
+    module: Instance | None = None  # the first that it was set on
     gap: LoggedGap | None = None  # for presumed weights: why their module is unknown
     written = False  # given values by hand or from another model, as a target network is
     loaded = False  # from a state dict or a vector
@@ -154,6 +155,9 @@ class Leaf:
     def name(self) -> str:
         if self.layer is not None:
             return self.layer.label
+        module, attribute = self.module, self.data.name.rpartition(".")[2]
+        if module and module.parent and module.root.name and module.attributes.get(attribute) is self.data:
+            return f"{module.path}.{attribute}"
         return self.data.name or self.site.text(self.site.node).partition("(")[0] + "(...)"
 
 

@@ -229,11 +229,23 @@ class Instance(Value):
     @property
     def label(self) -> str:
         owner, attribute = self.parent, self.name.rpartition(".")[2]
-        if owner and owner.name and owner.attributes.get(attribute) is self:
-            return f"{owner.label}.{attribute}"  # `self.head` says little outside its class
+        if owner and owner.attributes.get(attribute) is self and (owner.name or owner.root.name):
+            return f"{owner.path}.{attribute}"  # `self.head` says little outside its class
+        if owner and (not self.name or owner.parent) and (key := owner._key_of(self)):
+            return f"{owner.path}.{key}"
         if self.name:
             return self.name
         return self.parent.label if self.parent else self.cls.name if self.cls else self.builtin.strip("<>")
+
+    @property
+    def path(self) -> str:
+        """What its parts' labels start with. `*` stands for its index in a list."""
+        is_item = self.parent is not None and not self.name and not self.parent._key_of(self)
+        return f"{self.parent.path}.*" if self.parent and is_item else self.label
+
+    def _key_of(self, part: Instance) -> str:
+        entries = self.content.entries if type(self.content) is Map else {}
+        return next((key for key, value in entries.items() if value is part and type(key) is str), "")
 
 
 class External(Value):

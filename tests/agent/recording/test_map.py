@@ -84,6 +84,17 @@ LOSSES = {
         {"reg": 1, "edges": 1},
         "",
     ),
+    "added in place to the first term": (
+        TWO + "first = fit_.clone(); loss = fit_\nloss += 2 * reg",
+        {"fit_": 1, "reg": 2},
+        "fit_=first, reg=2 * reg",
+    ),
+    "a helper that scales its own intermediate": (
+        "def spread(q):\n    pairs = q @ q.T\n    return (pairs.sum() - 16) / 240\n"
+        "fit_ = F.mse_loss(p, Y)\nloss = fit_ + 0.1 * spread(q)",
+        {"fit_": 1, "spread(q)": 0.1},
+        "**{'fit_': fit_, 'spread(q)': 0.1 * spread(q)}",
+    ),
     "a single term": ("error = F.mse_loss(p + q, Y)\nloss = error / 8", {"error": 0.125}, ""),
 }
 
@@ -258,7 +269,10 @@ def test_a_no_grad_block_stops_only_what_a_term_takes_from_it(record, passing):
 
 
 def test_summands_with_several_weights_have_none(record):
-    ending = "    sum(w * p[i].exp().sum() for i, w in enumerate([2.0, -3.0])).backward()"
+    ending = (
+        "    parts = []\n    for i, w in enumerate([2.0, -3.0]): parts.append(w * p[i].exp().sum())\n"
+        "    torch.stack(parts).sum().backward()"
+    )
     assert [term["weight"] for term in Mapped(record(MODEL + ending)).map["terms"]] == [None]
 
 

@@ -64,6 +64,8 @@ def attach(run: Run, owner: Instance | Data, name: str, value: Value, target: as
             owner.writes_input = run.here(target) if flag(run, value) and not run.since(owner.born) else None
         value = _check_converted(run, value, target)
         _note_successor(run, owner.attributes.get(name), value, target)
+        if type(value) is Data and value.leaf:
+            value.leaf.module = value.leaf.module or owner
         if type(value) is Data and type(old := owner.attributes.get(name)) is Data and old.is_buffer:
             value.is_buffer = True
     elif type(value) is Data and value.node.parents:

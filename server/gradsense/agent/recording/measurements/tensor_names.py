@@ -47,6 +47,9 @@ def _best_name(variables: dict[str, Any], statement: ast.AST | None, tensor: Ten
     names = [name for name, value in variables.items() if value is tensor]
     mentioned, passing = _variables_of(statement)
     own = [name for name in names if name not in passing and not name.startswith("_")]
+    if isinstance(statement, ast.AugAssign) and len(own) > 1:  # as after `loss = first`, in `loss += second`
+        own = [name for name in own if name != syntax.name_of(statement.target)]
+        return next((name for name in own if name in mentioned), own[0])
     chosen = next((name for name in own if name in mentioned), "")
     for name, value in () if chosen else variables.items():
         if is_a(value, dict) and dict.__len__(value) <= _WIDEST:

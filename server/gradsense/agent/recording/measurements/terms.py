@@ -125,6 +125,8 @@ def _is_better(inner: GraphSummand, outer: GraphSummand, via: Sum) -> bool:
         return False
     if outer.is_running_total:
         return True
+    if not outer.name and inner.seen_from[1:] != outer.seen_from[1:]:  # a helper's intermediate says little
+        return bool(inner.name) and inner.size == 1
     if not outer.name:
         return bool(inner.name) or (inner.size == 1 and bool(inner.stack))
     is_beside = via.is_direct and inner.seen_from[1:] == outer.seen_from[1:]
