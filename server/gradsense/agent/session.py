@@ -56,6 +56,7 @@ class AgentSession:
         self._budget.count_backward(time.monotonic())
         if self._budget.backwards == 1:
             self._send_progress()
+        self._send_trace(stepped=False)
         # Stopping between a backward and its step would hide the step.
         if not self._budget.steps:
             self._stop_if_due()
@@ -65,7 +66,10 @@ class AgentSession:
         self._stop_if_due()
         if self._budget.steps >= self._next_forecast:
             self._send_forecast()
-        if self._recorder and (trace := self._recorder.trace_if_due()):
+        self._send_trace(stepped=True)
+
+    def _send_trace(self, stepped: bool) -> None:
+        if self._recorder and (trace := self._recorder.trace_if_due(stepped)):
             self._scratch.send("trace", trace=trace)
 
     def note(self, text: str) -> None:

@@ -15,7 +15,6 @@ from gradsense.flow.verdicts import (
     own_draws,
     rebinding,
     retention,
-    reuse,
     timeline,
 )
 from gradsense.flow.verdicts.usage import Usage
@@ -32,7 +31,6 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     own_verdicts: tuple[Callable[[], None], ...] = (
         lambda: rebinding.judge(run),
         lambda: lost.judge(run, usage),
-        lambda: overwrites.judge(run, reuse.judge(run, usage)),
         lambda: forgotten.judge(run, usage),
         lambda: own_draws.judge(run, usage),
     )
@@ -48,7 +46,8 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     )
     found.append((union(leaf.bit for leaf in told), []))
     observations = _judged(run, usage, found)
-    # These two would only echo what is explained by now.
+    # These would only echo what is explained by now.
+    overwrites.judge(run, {backward for backward in log.backwards if backward.explained})
     retention.judge(run, usage)
     return observations + _observed(run, _taken(run)), timeline.export(run, usage)
 
@@ -60,6 +59,8 @@ def _judged(run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Fact]]])
         return _observed(run, [fact for _, facts in found for fact in facts])
     claims, leaves = claims_of(trace), list(numbering.leaves)
     run.log.explained |= union(leaves[index].bit for claim in claims for index in claim.explains.parameters)
+    for backward in run.log.backwards:
+        backward.explained |= any(backward.site.time in claim.explains.backwards for claim in claims)
     return [observation for claim in claims for observation in claim.observations]
 
 

@@ -12,11 +12,11 @@ from gradsense.flow.graph import CutPoint, Leaf, Node
 from gradsense.flow.places import Site
 from gradsense.flow.values import Class, Data, Function, FunctionNode, Instance, Value
 from gradsense.source.text import Source
+from gradsense.trace.stores import StoreKind
 
 # program: a file's top level. forward: a module, called as if it were trained.
 # training: a function that calls backward, or a framework's hook. function: any other function.
 RootKind = Literal["program", "forward", "training", "function"]
-StoreKind = Literal["variable", "attribute", "container", "write"]
 WriteKind = Literal["operator", "setitem", "method", "layer", "step"]
 
 

@@ -3,10 +3,11 @@
 import ast
 
 from gradsense.flow.choices import for_each_arm
-from gradsense.flow.log import LoggedStore, StoreKind
+from gradsense.flow.log import LoggedStore
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.values import Choice, Data, Instance, Map, Seq, Value
+from gradsense.trace.stores import StoreKind
 
 NAMEABLE = (Data, Instance, Seq, Map)
 

@@ -13,14 +13,14 @@ class Explained(NamedTuple):
 
     parameters: frozenset[int] = frozenset()
     stops: frozenset[int] = frozenset()
+    backwards: frozenset[int] = frozenset()  # the moments of the calls that fail for a reason that was told
 
     def covers(self, other: "Explained") -> bool:
         """False if the other is empty: a claim that explains nothing competes with none."""
-        return any(other) and other.parameters <= self.parameters and other.stops <= self.stops
+        return any(other) and all(theirs <= ours for theirs, ours in zip(other, self, strict=True))
 
     def joined(self, others: Iterable["Explained"]) -> "Explained":
-        parameters, stops = zip(self, *others, strict=True)
-        return Explained(frozenset().union(*parameters), frozenset().union(*stops))
+        return Explained(*(frozenset().union(*sets) for sets in zip(self, *others, strict=True)))
 
 
 class Claim(NamedTuple):
@@ -42,15 +42,17 @@ def claim(
     *,
     parameters: Iterable[int] = (),
     stops: Iterable[int] = (),
+    backwards: Iterable[int] = (),
     is_final: bool = False,
 ) -> Claim:
-    """A claim that explains `parameters` and `stops`, and has the weakest basis of all that it rests on.
+    """A claim that explains `parameters`, `stops` and `backwards`, on the weakest basis of what it rests on.
 
     `measured` is dropped unless the trace was observed, since nothing else has real counts.
     """
     basis = weakest(trace.basis, *(item.basis for item in rests_on))
     observation = Observation(fact, measured if trace.basis.kind == "observed" else "", basis)
-    return Claim((observation,), Explained(frozenset(parameters), frozenset(stops)), is_final)
+    explains = Explained(frozenset(parameters), frozenset(stops), frozenset(backwards))
+    return Claim((observation,), explains, is_final)
 
 
 def labels(trace: Trace, parameters: Iterable[int]) -> tuple[str, ...]:

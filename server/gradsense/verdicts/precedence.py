@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from gradsense.trace import Trace
+from gradsense.verdicts import reuse
 from gradsense.verdicts.claims import Claim, Explained
 from gradsense.verdicts.ownership import freezes, registration, stepping, unoptimized
 from gradsense.verdicts.unwanted import input_gradients, targets
@@ -18,6 +19,7 @@ def found_by_witness(trace: Trace, _: Explained) -> Iterator[Claim]:
 PRECEDENCE: tuple[Callable[[Trace, Explained], Iterable[Claim]], ...] = (
     stepping.crossed,  # to each of two such optimizers, a proper `detach` looks like what starves it
     found_by_witness,
+    reuse.reused,
     registration.unregistered,  # says why no optimizer could have been given them
     registration.remade,
     freezes.never_lifted,

@@ -17,7 +17,6 @@ from .explanations.misdirected import Misdirected
 from .explanations.missing_derivatives import MissingDerivatives
 from .explanations.overwritten import Overwritten
 from .explanations.retention import Retention
-from .explanations.reuse import Reuse
 from .explanations.routes import LostRoutes
 from .explanations.starvation import Starvation
 from .export import flow_table
@@ -52,6 +51,7 @@ from .measurements.losses import Losses
 from .measurements.naming import Naming
 from .measurements.numerics import Numerics
 from .measurements.penalties import Penalties
+from .measurements.revisits import Revisits
 from .measurements.updates import Updates
 from .measurements.zeros import Zeros
 
@@ -92,13 +92,14 @@ class Recorder:
         functions = Functions(run, cuts, checkpoints, contexts)
         returns = FunctionBackwards(run, cuts, writes, functions, contexts)
 
-        overwritten, reuse = Overwritten(run, writes, shared), Reuse(run, modes)
+        overwritten, revisits = Overwritten(run, writes, shared), Revisits(run, modes)
         failures = BackwardErrors(
-            run, cuts, freezes, absences, derivatives, overwritten, reuse, returns, checkpoints
+            run, cuts, freezes, absences, derivatives, overwritten, revisits, returns, checkpoints
         )
         inspectors = Inspectors(
             naming, modules, steps, checkpoints, starvation, routes, derivatives, absences,
-            overwritten, reuse, retention, Numerics(run, zeros, dead_routes), failures, losses, loss_graphs,
+            overwritten, revisits, retention, Numerics(run, zeros, dead_routes), failures, losses,
+            loss_graphs,
         )  # fmt: skip
         on_loss = [absences.starting, misdirected.starting, Penalties(run).starting, collectives.starting]
         backward = BackwardHook(run, inspectors, on_loss)
@@ -166,9 +167,12 @@ class Recorder:
             return [fact.as_json() for fact in self._starvation.forecast()]
         return []
 
-    def trace_if_due(self) -> Json | None:
-        """The trace so far, on a sparse schedule, for the host to judge in case the process dies."""
-        if self._snapshots.is_due():
+    def trace_if_due(self, stepped: bool = True) -> Json | None:
+        """The trace so far, for the host to judge in case the process dies.
+
+        It is due after a new incident, and on a sparse schedule if a step has just been taken.
+        """
+        if self._snapshots.has_news() or (stepped and self._snapshots.is_due()):
             with self._run.pause(), self._run.shield():
                 self._snapshots.sent()
                 return self._snapshots.trace(False, self._starvation.suspected())

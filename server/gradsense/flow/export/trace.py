@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gradsense.facts import Fact, Observation
-from gradsense.flow.export import freezes, modules, operations, optimizers, parameters
+from gradsense.flow.export import freezes, modules, operations, optimizers, parameters, revisits
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root, count
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts.usage import Usage
@@ -21,7 +21,8 @@ def trace_of(
     placements = tuple(modules.placements(run, usage, numbering))
     remade = numbering.of(parameters.made_in_forward(usage))
     loss_graphs = tuple(operations.loss_graphs(run, usage, numbering))
-    if not (log.optimizers or placements or remade or loss_graphs or freezes.are_undone(log)):
+    revisited = tuple(revisits.export(run, usage, numbering))
+    if not (log.optimizers or revisited or placements or remade or loss_graphs or freezes.are_undone(log)):
         return None
     trace = Trace(
         optimizers=tuple(optimizers.export(run, usage, numbering)),
@@ -29,6 +30,7 @@ def trace_of(
         freezes=tuple(freezes.freezes(log, numbering)),
         thaws=tuple(freezes.thaws(log, numbering)),
         loss_graphs=loss_graphs,
+        revisits=revisited,
         backward_calls=count(backward.site for backward in log.backwards if backward.accumulates),
         complete=log.complete,
         basis=basis,

@@ -59,7 +59,8 @@ _KINDS = {
     ),
     "shared": (
         "this backward and a later one both run through the graph of {name}",
-        "add the losses and call `backward()` once, or run the forward pass again for the second",
+        "add the losses and call `backward()` once, run the forward pass again for the second, "
+        "or detach it where it is only a target",
     ),
 }
 

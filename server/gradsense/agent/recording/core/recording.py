@@ -20,7 +20,7 @@ from .leaves import LeafRecord, OptimizerRecord, Reached, Registry
 from .listener import Listener
 from .notes import TensorNotes
 from .patches import Patches
-from .sender import FactMessage, FactSender
+from .sender import FactSender, Message
 from .sites import CallSite, Locator
 from .timeline import TimelineRecord
 
@@ -116,7 +116,7 @@ class Recording:
         self.last_cleared: OptimizerRecord | None = None
         self.step_sites: Counter[CallSite] = Counter()
         # The latest error that torch raised, and its cause. The exception itself would keep frames alive.
-        self.diagnosis: tuple[str, FactMessage] | None = None
+        self.diagnosis: tuple[str, Message] | None = None
         self.diagnosed_when = 0
 
     def tick(self) -> int:
@@ -176,7 +176,7 @@ class Recording:
             leaves.append((note and note.leaf) or self.leaf(tensor))
         return leaves
 
-    def diagnose(self, error: BaseException, fact: FactMessage | None) -> None:
+    def diagnose(self, error: BaseException, fact: Message | None) -> None:
         if fact is not None and fact.site is not None:
             self.diagnosis, self.diagnosed_when = (str(error), fact), self.tick()
 

@@ -1,4 +1,4 @@
-"""Sends facts to the listener, once each."""
+"""Sends facts to the listener, once each, and keeps incidents for the trace."""
 
 from __future__ import annotations
 
@@ -25,16 +25,30 @@ class FactMessage:
         return {"fact": self.kind, "fields": fields, "measured": self.measured}
 
 
+class Incident:
+    """What one moment adds to fields of `gradsense.trace.Trace`, with sets of leaves for their positions."""
+
+    def __init__(self, site: Place, /, **items: list[Json]) -> None:
+        self.site, self.items = site, items
+
+
+Message = Union[FactMessage, Incident]
+
+
 class FactSender:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
         self._sent: set[tuple[str, ast.AST, object]] = set()
         self.kinds: dict[str, FactMessage] = {}  # the latest of each
+        self.incidents: dict[object, Incident] = {}  # the latest at each place
 
-    def send(self, fact: FactMessage | None) -> bool:
+    def send(self, fact: Message | None) -> bool:
         """False if there is no fact, or none of the user's code to put it on."""
         if fact is None or fact.site is None:
             return False
+        if isinstance(fact, Incident):
+            self.incidents[(fact.site, *fact.items)] = fact
+            return True
         key = (
             fact.kind,
             fact.site.node if isinstance(fact.site, CallSite) else fact.site,

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..core import syntax, valueflow
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage, Place
+from ..core.sender import FactMessage, Incident, Message, Place
 from ..core.sites import CallSite
 from ..core.tracebacks import FREED, MODIFIED, is_about_resources, raised_at
 from ..hooks.checkpoints import Checkpoints
@@ -19,10 +19,10 @@ from ..hooks.derivatives import Derivatives
 from ..hooks.freezes import Freezes
 from ..hooks.function_backwards import FunctionBackwards
 from ..hooks.graph_nodes import NodeHooks
+from ..measurements.revisits import Revisits
 from . import blame
 from .missing_derivatives import MissingDerivatives
 from .overwritten import Overwritten
-from .reuse import Reuse
 
 
 class BackwardErrors:
@@ -34,24 +34,25 @@ class BackwardErrors:
         absences: MissingDerivatives,
         derivatives: Derivatives,
         overwritten: Overwritten,
-        reuse: Reuse,
+        revisits: Revisits,
         functions: FunctionBackwards,
         checkpoints: Checkpoints,
     ) -> None:
         self._run, self._cuts, self._freezes, self._absences = run, cuts, freezes, absences
         self._derivatives, self._overwritten = derivatives, overwritten
-        self._reuse, self._functions, self._checkpoints = reuse, functions, checkpoints
+        self._revisits, self._functions, self._checkpoints = revisits, functions, checkpoints
 
     def explain(self, current: Pass, error: Exception, watch: NodeHooks | None) -> None:
         run, text = self._run, str(error)
         if run.has_diagnosed(error, since=current.visit.clock):
             return  # it began in a Function, or in a backward within this one
+        fact: Message | None
         if "does not require grad and does not have a grad_fn" in text:
             fact = self._functions.grad_off(current) if current.nested else self._no_graph(current)
         elif "differentiated Tensor" in text:
             fact = self._unused(current)
         elif FREED in text:
-            fact = self._derivatives.constant_in(current) or self._reuse.freed(current) or self._captured()
+            fact = self._derivatives.constant_in(current) or self._revisits.freed(current) or self._captured()
         elif MODIFIED in text:
             fact = self._modified(current, text)
         else:
@@ -82,7 +83,7 @@ class BackwardErrors:
         ]
         return self._absences.unused(current, absent[0]) if absent and current.site else None
 
-    def _modified(self, current: Pass, text: str) -> FactMessage | None:
+    def _modified(self, current: Pass, text: str) -> Message | None:
         offender = self._overwritten.offender(current, text)
         if offender is None:
             return None
@@ -90,11 +91,8 @@ class BackwardErrors:
         fact = self._overwritten.explain(current, node, tensor, text)
         if fact.fields["how"] == "backward":
             return self._derivatives.constant_in(current) or fact
-        if fact.fields["how"] == "step" and self._reuse.is_from_earlier_iteration(current, node):
-            return self._reuse.fact(
-                current, node, "the old graph had saved weights that a step has changed since"
-            )
-        return (self._reuse.left_in_a_buffer(current, node) if fact.fields["how"] == "step" else None) or fact
+        revisits = self._revisits.modified(current, node) if fact.fields["how"] == "step" else []
+        return Incident(current.site, revisits=revisits) if revisits else fact
 
     def _no_graph(self, current: Pass) -> FactMessage | None:
         run, measured = self._run, "the output had no graph"

@@ -10,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..core import syntax
 from ..core.recording import Recording
-from ..core.sender import FactMessage
+from ..core.sender import FactMessage, Message
 from ..core.sites import CallSite, first
 from ..core.tracebacks import raised_at
 from ..hooks.cuts import Cuts
@@ -29,9 +29,7 @@ _AUTOGRAD = re.compile(
 _MISTYPED = re.compile(r"' as parameter '|given to the optimizer should be|can only optimize Tensors")
 
 
-def cause(
-    run: Recording, cuts: Cuts, absences: MissingDerivatives, error: BaseException
-) -> FactMessage | None:
+def cause(run: Recording, cuts: Cuts, absences: MissingDerivatives, error: BaseException) -> Message | None:
     for link in _chain(error):
         text, site = str(link), raised_at(run.locator, link)
         if run.diagnosis is not None and run.has_diagnosed(link):

@@ -52,7 +52,7 @@ class Retention:
         if current.creates_graph and len(self._differentiable.get(current.site, ())) < _TRACKED:
             self._differentiable.setdefault(current.site, set()).update(current.leaves[:1])
         scans = self._scans.get(current.site, 0)
-        if len(alive) <= _ENOUGH << scans or scans >= _SCANS or "GraphReused" in self._run.sender.kinds:
+        if len(alive) <= _ENOUGH << scans or scans >= _SCANS or self._run.sender.incidents:
             return
         stepping = bool(self._run.registry.optimizers) and len(alive) < _LONG_WINDOW
 

@@ -11,7 +11,7 @@ from ..core.recording import Recording
 from ..hooks.freezes import Freezes
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses
-from . import freezes, modules, operations, optimizers, parameters
+from . import freezes, incidents, modules, operations, optimizers, parameters
 from .numbering import RunNumbering
 from .trace import LiveExport
 
@@ -22,12 +22,17 @@ class Snapshots:
         self._loss_graphs = loss_graphs
         self._next = SETTLED  # by the steps
         self._awaited: list[LeafRecord] = []  # not yet trained, as of the last snapshot
+        self._incidents = 0  # how many the last snapshot had
+
+    def has_news(self) -> bool:
+        return len(self._run.sender.incidents) > self._incidents
 
     def is_due(self) -> bool:
         """Ever more rarely; but at once if the last would mislead, as it does when a warm-up ends."""
         return self._run.steps >= self._next or any(map(_is_trained, self._awaited))
 
     def sent(self) -> None:
+        self._incidents = len(self._run.sender.incidents)
         self._next = max(self._next, 2 * self._run.steps) if self._run.steps >= self._next else self._next
         leaves = self._run.registry.leaves
         self._awaited = [
@@ -47,6 +52,7 @@ class Snapshots:
             "freezes": list(freezes.freezes(self._freezes, numbering)),
             "thaws": list(freezes.thaws(run, self._freezes, numbering)),
             "loss_graphs": list(operations.loss_graphs(run, self._loss_graphs, numbering)),
+            **incidents.export(list(run.sender.incidents.values()), numbering),
             "backward_calls": run.backwards,
             "complete": complete,
         }

@@ -17,19 +17,19 @@ from ..core.listener import Json
 from ..core.notes import SCALED
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage, span
+from ..core.sender import Message, span
 from ..core.sites import CallSite
 from ..explanations.backward_errors import BackwardErrors
 from ..explanations.missing_derivatives import MissingDerivatives
 from ..explanations.overwritten import Overwritten
 from ..explanations.retention import Retention
-from ..explanations.reuse import Reuse
 from ..explanations.routes import LostRoutes
 from ..explanations.starvation import Starvation
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses, Sampling
 from ..measurements.naming import Naming
 from ..measurements.numerics import Numerics
+from ..measurements.revisits import Revisits
 from .checkpoints import Checkpoints
 from .derivatives import Derivatives
 from .graph_nodes import NodeHooks
@@ -51,7 +51,7 @@ class Inspectors(NamedTuple):
     derivatives: Derivatives
     absences: MissingDerivatives
     overwritten: Overwritten
-    reuse: Reuse
+    revisits: Revisits
     retention: Retention
     numerics: Numerics
     failures: BackwardErrors
@@ -79,7 +79,7 @@ class BackwardHook:
         current: Pass | None = None
         watch: NodeHooks | None = None
         sampling: Sampling | None = None
-        pending: list[FactMessage] = []
+        pending: list[Message] = []
         self._by.steps.recover(frame)
         with run.shield():
             if not tensors.in_transform():
@@ -111,7 +111,7 @@ class BackwardHook:
             self._announce(frame, current)
         return results
 
-    def _before(self, current: Pass, frame: FrameType) -> list[FactMessage]:
+    def _before(self, current: Pass, frame: FrameType) -> list[Message]:
         """Returns what is a fact only if the backward goes on to succeed."""
         run = self._run
         run.running_at = current.site
@@ -126,9 +126,9 @@ class BackwardHook:
             run.timeline.reconcile(current.site, leaves)
         for observer in self._on_loss if current.accumulates else ():
             observer(current)
-        reused = self._by.reuse.silent(current) if current.accumulates else None
+        reused = self._by.revisits.silent(current) if current.accumulates else None
         silent = self._by.overwritten.silent(current)
-        return [reused] if reused else silent
+        return [reused] if reused else [*silent]
 
     def _after(self, current: Pass, watch: NodeHooks | None, results: Any, frame: FrameType) -> None:
         run = self._run

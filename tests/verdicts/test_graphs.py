@@ -1,0 +1,86 @@
+"""The verdicts on old graphs, with traces that are built by hand."""
+
+import pytest
+
+from gradsense.facts.basis import INVENTED_CALLER
+from gradsense.findings import Span
+from gradsense.trace import SETTLED, Explanation, Optimizer, Parameter, Trace
+from gradsense.trace.revisits import BackwardCall, Revisit
+from gradsense.trace.stores import Store
+from gradsense.verdicts.precedence import claims_of
+from repairing import faults
+
+
+def line(number):
+    return Span("/train.py", number, 1, number, 9)
+
+
+def facts(**fields):
+    trace = Trace((Parameter(), Parameter()), **fields)
+    return [seen.fact for claim in claims_of(trace) for seen in claim.observations]
+
+
+STORE = Store(line(1))
+FIRST, LATER = BackwardCall(line(3), 3, use=line(2)), BackwardCall(line(5), 5, use=line(4))
+FREED = Revisit(FIRST, LATER, STORE, (0,), elsewhere=(1,), error="freed")
+CARRIED = FREED._replace(is_next_iteration=True, updated_between=(0,))
+SILENT = CARRIED._replace(error="", calls=SETTLED)
+DERIVATIVE = FIRST._replace(accumulates=False)
+INVENTED = CARRIED._replace(later=LATER._replace(basis=INVENTED_CALLER), precedes_loop=True)
+
+
+@pytest.mark.parametrize(
+    ("revisit", "expected"),
+    [
+        (FREED, [(3, "shared")]),
+        (FREED._replace(updated_between=(1,)), [(2, "undetached")]),
+        (FREED._replace(updated_between=(0,), updated_after=(1,)), [(4, "undetached")]),
+        (FREED._replace(updated_between=(0,), updated_after=(0, 1)), [(3, "shared")]),
+        (FREED._replace(updated_between=(0,), error="modified"), []),
+        (CARRIED, [(1, "carried")]),
+        (CARRIED._replace(precedes_loop=True), [(1, "computed-once")]),
+        (CARRIED._replace(precedes_loop=True, updated_between=(), first=DERIVATIVE), [(3, "shared")]),
+        (CARRIED._replace(store=STORE._replace(is_sum=True)), [(1, "running-loss")]),
+        (CARRIED._replace(store=STORE._replace(how="container")), [(1, "uncleared")]),
+        (CARRIED._replace(store=STORE._replace(how="write")), [(1, "persistent-write")]),
+        (SILENT, []),
+        (SILENT._replace(has_copies=True), [(1, "carried")]),
+        (SILENT._replace(has_copies=True, calls=1), []),
+        (SILENT._replace(old_nodes=(2, 4, 6)), [(1, "carried")]),
+        (SILENT._replace(old_nodes=(2, 2, 2)), []),
+        (INVENTED, [(1, "computed-once")]),
+        (INVENTED._replace(precedes_loop=False), []),
+        (INVENTED._replace(store=STORE._replace(may_be_reset=True)), []),
+    ],
+)
+def test_how_a_graph_is_reused(revisit, expected):
+    assert [(fact.site.line, fact.how) for fact in facts(revisits=(revisit,))] == expected
+
+
+def test_a_tensor_that_another_optimizer_trains_is_to_be_detached_in_a_loop_too():
+    revisits = (CARRIED._replace(updated_between=(1,), precedes_loop=True),)
+    assert [fact.how for fact in facts(revisits=revisits)] == ["computed-once"]
+    assert [fact.how for fact in facts(revisits=revisits, optimizers=(Optimizer("g", (0,)),))] == [
+        "undetached"
+    ]
+
+
+def test_one_tensor_is_reported_once_and_not_if_its_parameters_are_explained():
+    again = CARRIED._replace(later=LATER._replace(moment=9))
+    assert len(facts(revisits=(CARRIED, again))) == 1
+    assert facts(revisits=(CARRIED,), explanations=(Explanation((0,)),)) == []
+
+
+@pytest.mark.parametrize("comment", ["plain", "was: self.scaled = self.w"])
+def test_a_comment_does_not_excuse_a_value_that_a_constructor_computes(comment):
+    text = f"""import torch
+# {comment}
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.w = torch.nn.Parameter(torch.randn(4, 1))
+        self.scaled = self.w.exp()
+    def forward(self, x):
+        return x @ self.scaled
+"""
+    assert faults(text) == [("graph-reused", 7)]
