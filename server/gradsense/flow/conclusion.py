@@ -9,11 +9,9 @@ from gradsense.flow.export.trace import trace_of
 from gradsense.flow.graph import union
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts import (
-    forgotten,
     lost,
     overwrites,
     own_draws,
-    rebinding,
     retention,
     timeline,
 )
@@ -29,9 +27,7 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     usage = Usage(run)
     found = [(0, _taken(run)), (log.explained, [])]
     own_verdicts: tuple[Callable[[], None], ...] = (
-        lambda: rebinding.judge(run),
         lambda: lost.judge(run, usage),
-        lambda: forgotten.judge(run, usage),
         lambda: own_draws.judge(run, usage),
     )
     for judge in own_verdicts:

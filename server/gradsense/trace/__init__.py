@@ -20,6 +20,7 @@ from gradsense.trace.modules import Module, Placement
 from gradsense.trace.operations import LossGraph
 from gradsense.trace.optimizers import Optimizer
 from gradsense.trace.parameters import Disuse, Parameter
+from gradsense.trace.results import Rebinding, UnusedResult
 from gradsense.trace.revisits import Revisit
 from gradsense.trace.stops import Stop
 
@@ -60,6 +61,8 @@ class Trace(NamedTuple):
     thaws: tuple[Thaw, ...] = ()
     loss_graphs: tuple[LossGraph, ...] = ()
     revisits: tuple[Revisit, ...] = ()
+    unused_results: tuple[UnusedResult, ...] = ()
+    rebindings: tuple[Rebinding, ...] = ()
     explanations: tuple[Explanation, ...] = ()
     backward_calls: int = 0
     complete: bool = False  # the code that it covers was followed to its own end

@@ -20,6 +20,8 @@ class GraphOperation(NamedTuple):
     operands: tuple[int, ...] = ()  # the positions in the graph of those that require grad, in any order
     parameters: tuple[int, ...] = ()  # where the graph ends: all that lie behind it
     moment: int = 0
+    is_differentiated: bool = False  # some backward goes through it
+    is_root: bool = False  # the backward of the same step starts from it
     basis: Basis = OBSERVED  # assumed if it may not require grad after all
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from gradsense.trace import Trace
 from gradsense.verdicts import reuse
 from gradsense.verdicts.claims import Claim, Explained
+from gradsense.verdicts.forgotten import terms, updates
 from gradsense.verdicts.ownership import freezes, registration, stepping, unoptimized
 from gradsense.verdicts.unwanted import input_gradients, targets
 
@@ -18,8 +19,10 @@ def found_by_witness(trace: Trace, _: Explained) -> Iterator[Claim]:
 # if it explains only that.
 PRECEDENCE: tuple[Callable[[Trace, Explained], Iterable[Claim]], ...] = (
     stepping.crossed,  # to each of two such optimizers, a proper `detach` looks like what starves it
+    updates.rebound,  # what it leaves behind looks cut off
     found_by_witness,
     reuse.reused,
+    terms.left_out,
     registration.unregistered,  # says why no optimizer could have been given them
     registration.remade,
     freezes.never_lifted,

@@ -12,7 +12,6 @@ from .core.recording import Recording
 from .core.sender import FactMessage, span
 from .explanations import errors
 from .explanations.backward_errors import BackwardErrors
-from .explanations.dropped import Dropped
 from .explanations.misdirected import Misdirected
 from .explanations.missing_derivatives import MissingDerivatives
 from .explanations.overwritten import Overwritten
@@ -41,6 +40,7 @@ from .hooks.results import ResultHooks
 from .hooks.scaling import Scaling
 from .hooks.sharding import Sharding
 from .hooks.shared_memory import SharedMemory
+from .hooks.statements import LeafStatements
 from .hooks.steps import Steps
 from .hooks.transparency import Transparency
 from .hooks.uses import Uses
@@ -52,6 +52,7 @@ from .measurements.naming import Naming
 from .measurements.numerics import Numerics
 from .measurements.penalties import Penalties
 from .measurements.revisits import Revisits
+from .measurements.unused_results import UnusedResults
 from .measurements.updates import Updates
 from .measurements.zeros import Zeros
 
@@ -64,7 +65,8 @@ class Recorder:
 
     def __init__(self, is_user_file: Callable[[str], bool], listener: Listener) -> None:
         run = self._run = Recording(is_user_file, listener)
-        cuts, naming, freezes, dropped = Cuts(run), Naming(run), Freezes(run), Dropped(run)
+        cuts, naming, freezes = Cuts(run), Naming(run), Freezes(run)
+        statements, unused = LeafStatements(run), UnusedResults(run, cuts)
         starvation, zeros = Starvation(run, cuts), Zeros(run, cuts)
         retention, loss_graphs = Retention(run), LossGraphs(run)
         origins, modes, modules = (
@@ -84,7 +86,7 @@ class Recorder:
         steps = Steps(run, optimizers, updates, on_step)
         gradients = Gradients(run, cuts, optimizers, derivatives, absences)
 
-        results = ResultHooks(run, cuts, origins, modes, retention, shared, dropped, uses)
+        results = ResultHooks(run, cuts, origins, modes, retention, shared, statements, unused, uses)
         writes = Writes(run, cuts, results, gradients, uses)
         run.mode = Operations(run, results, writes, gradients, origins)
 
@@ -101,7 +103,13 @@ class Recorder:
             overwritten, revisits, retention, Numerics(run, zeros, dead_routes), failures, losses,
             loss_graphs,
         )  # fmt: skip
-        on_loss = [absences.starting, misdirected.starting, Penalties(run).starting, collectives.starting]
+        on_loss = [
+            absences.starting,
+            misdirected.starting,
+            Penalties(run).starting,
+            collectives.starting,
+            unused.starting,
+        ]
         backward = BackwardHook(run, inspectors, on_loss)
 
         patching = (
@@ -113,7 +121,7 @@ class Recorder:
         self._installers = [observer.install for observer in patching]
         self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences
         self._updates, self._losses = updates, losses
-        self._snapshots = Snapshots(run, losses, freezes, loss_graphs)
+        self._snapshots = Snapshots(run, losses, freezes, loss_graphs, unused, statements)
         # In this order: a leaf that one of them has explained is passed over by the others.
         self._verdicts: list[Verdict] = [
             starvation.facts,
@@ -121,7 +129,6 @@ class Recorder:
             misdirected.facts,
             zeros.facts,
             dead_routes.facts,
-            dropped.facts,
             absences.facts,
             derivatives.facts,
             retention.facts,

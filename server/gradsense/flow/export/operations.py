@@ -37,7 +37,8 @@ def _unmarked(node: Node) -> Node:
     return node.parents[0] if node.op == "target" else node
 
 
-def operations(top: Top, numbering: RootNumbering) -> tuple[GraphOperation, ...]:
+def operations(top: Top, numbering: RootNumbering, root: Node) -> tuple[GraphOperation, ...]:
+    """`root`: that of the step's backward."""
     positions = {node: position for position, node in enumerate(top)}
     return tuple(
         GraphOperation(
@@ -46,6 +47,8 @@ def operations(top: Top, numbering: RootNumbering) -> tuple[GraphOperation, ...]
             tuple(positions[operand] for operand in operands or ()),
             numbering.of(node.live) if operands is None else (),
             node.site.time if node.site else 0,
+            is_differentiated=bool(node.passes),
+            is_root=node is root,
             basis=DERIVED if node.sure else UNKNOWN_OBJECT,
         )
         for node, operands in top.items()
@@ -59,7 +62,7 @@ def _name(node: Node, is_end: bool) -> str:
 
 
 def loss_graphs(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[LossGraph]:
-    """Only those that compare two values with a graph, or that reach an input whose gradient is read."""
+    """Only those that compare two graphs, contain a gradient, or reach an input whose `.grad` is read."""
     events, seen = run.log.events, set()
     for index, event in enumerate(events):
         backward = event.backward
@@ -68,10 +71,11 @@ def loss_graphs(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Lo
         seen.add(place)
         top = top_of(backward.root)
         compares = any(node.op in _COMPARING and len(operands or ()) == 2 for node, operands in top.items())
-        if compares or backward.reached & run.log.asked & ~usage.held:
+        has_gradient = any(node.op == "gradient" for node in top)
+        if compares or has_gradient or backward.reached & run.log.asked & ~usage.held:
             yield LossGraph(
                 backward.site.span,
-                operations(top, numbering),
+                operations(top, numbering, backward.root),
                 numbering.of(backward.reached),
                 tuple(islice(_following(backward, events[index + 1 :], numbering), MOST_EVENTS)),
                 basis_at(backward.site),

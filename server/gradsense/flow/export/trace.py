@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gradsense.facts import Fact, Observation
-from gradsense.flow.export import freezes, modules, operations, optimizers, parameters, revisits
+from gradsense.flow.export import freezes, modules, operations, optimizers, parameters, results, revisits
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root, count
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts.usage import Usage
@@ -22,7 +22,10 @@ def trace_of(
     remade = numbering.of(parameters.made_in_forward(usage))
     loss_graphs = tuple(operations.loss_graphs(run, usage, numbering))
     revisited = tuple(revisits.export(run, usage, numbering))
-    if not (log.optimizers or revisited or placements or remade or loss_graphs or freezes.are_undone(log)):
+    unused = tuple(results.unused_results(run, usage, numbering))
+    rebindings = tuple(results.rebindings(run, numbering))
+    items = (log.optimizers, revisited, placements, remade, loss_graphs, unused, rebindings)
+    if not (any(items) or freezes.are_undone(log)):
         return None
     trace = Trace(
         optimizers=tuple(optimizers.export(run, usage, numbering)),
@@ -31,6 +34,8 @@ def trace_of(
         thaws=tuple(freezes.thaws(log, numbering)),
         loss_graphs=loss_graphs,
         revisits=revisited,
+        unused_results=unused,
+        rebindings=rebindings,
         backward_calls=count(backward.site for backward in log.backwards if backward.accumulates),
         complete=log.complete,
         basis=basis,

@@ -1,5 +1,6 @@
 """Tensor methods, and the functions of `torch` that mirror them."""
 
+from gradsense.agent.in_place import MEANT_IN_PLACE
 from gradsense.facts.graph import DiscardedResult
 from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE
@@ -23,15 +24,11 @@ from gradsense.flow.library.operations import (
     LIKE_FACTORIES,
     TENSOR_ONLY_METHODS,
     Operation,
-    words,
 )
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Conversion, Data, External, Kind, Value
 
 PLAIN_METHODS = frozenset(name for kind in (str, float, list, dict) for name in dir(kind))
-MEANT_IN_PLACE = words(
-    "clamp clip clamp_min clamp_max add sub mul div lerp addcmul addcdiv masked_fill nan_to_num"
-)
 CHANGING_SHAPE_ONLY = frozenset({"squeeze_", "unsqueeze_", "t_", "transpose_", "resize_", "share_memory_"})
 
 

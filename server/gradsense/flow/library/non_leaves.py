@@ -3,7 +3,7 @@
 import ast
 
 from gradsense.facts.parameters import NonLeaf, NothingToTrain, ReboundLeaf
-from gradsense.flow.graph import CONSTANT, ancestors
+from gradsense.flow.graph import CONSTANT, Leaf, ancestors
 from gradsense.flow.library import tensors
 from gradsense.flow.library.operations import OPERATIONS
 from gradsense.flow.places import Site, span_of
@@ -32,7 +32,7 @@ def origin_of(run: Run, data: Data) -> tuple[Site, Site | None] | None:
 def check_grad(run: Run, data: Data, site: Site) -> None:
     if data.replaces and data.leaf is None and not data.retains_grad:
         leaf, rebinding = data.replaces
-        report_rebinding(run, data, rebinding, leaf.site)
+        _report_rebinding(run, data, rebinding, leaf)
         return
     last = run.log.backwards[-1] if run.log.backwards else None
     if last and last.root is CONSTANT and data.made and data.node is CONSTANT:
@@ -66,9 +66,9 @@ def check_flag(run: Run, data: Data, where: ast.expr) -> None:
         data.retains_grad = True  # one finding is enough
 
 
-def report_rebinding(run: Run, data: Data, site: Site, leaf: Site) -> None:
-    run.facts.append(ReboundLeaf(site.statement_span, site.text(site.node), leaf.span))
-    assert data.replaces is not None
-    run.log.explained |= data.replaces[0].bit
+def _report_rebinding(run: Run, data: Data, site: Site, leaf: Leaf) -> None:
+    run.facts.append(ReboundLeaf(site.statement_span, site.text(site.node), leaf.site.span))
+    run.log.explained |= leaf.bit
+    run.log.rebindings = [rebinding for rebinding in run.log.rebindings if rebinding[0] is not leaf]
     for cut in run.cuts_in(data.node.cuts):
         cut.explained = True

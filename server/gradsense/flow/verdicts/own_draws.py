@@ -4,7 +4,7 @@ from gradsense.facts.graph import ZeroGradient
 from gradsense.flow.graph import Node, ancestors
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts.usage import Usage
-from gradsense.verdicts.graphs import LINEAR
+from gradsense.verdicts.operations import LINEAR
 
 _THROUGH = LINEAR - {"mul"} | {"join", "target"}
 

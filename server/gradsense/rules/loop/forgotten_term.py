@@ -31,8 +31,9 @@ RULE = Rule(
 Only what the loss was computed from gets a gradient. A penalty or an auxiliary loss that is printed but never
 added looks alive in the log, and changes nothing.
 
-A term is reported only if it is the one route to parameters that an optimizer holds, or if a gradient was
-computed with `create_graph=True` for it alone. Other values that are only logged are left alone.
+A term is reported only if it is the one route to parameters that an optimizer holds, if a gradient was
+computed with `create_graph=True` for it alone, or if it is added to the loss and that total is not what is
+differentiated. Other values that are only logged are left alone.
 """,
     bad="""
 import torch

@@ -7,7 +7,7 @@ from gradsense.findings import Span
 from gradsense.trace import Trace
 from gradsense.trace.operations import LossGraph
 from gradsense.verdicts.claims import Claim, Explained, claim, labels
-from gradsense.verdicts.graphs import REGROUPING, ends, names
+from gradsense.verdicts.operations import REGROUPING, ends, names
 
 _READING_OUT = REGROUPING | names("sum mean max amax sigmoid softmax tanh relu softplus")
 

@@ -7,7 +7,7 @@ from gradsense.facts.graph import UndetachedTarget
 from gradsense.trace import Trace
 from gradsense.trace.operations import LossGraph
 from gradsense.verdicts.claims import Claim, Explained, claim, labels
-from gradsense.verdicts.graphs import (
+from gradsense.verdicts.operations import (
     LINEAR,
     REGROUPING,
     SCALING,

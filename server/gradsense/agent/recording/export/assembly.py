@@ -9,17 +9,27 @@ from ..core.leaves import LeafRecord
 from ..core.listener import Json
 from ..core.recording import Recording
 from ..hooks.freezes import Freezes
+from ..hooks.statements import LeafStatements
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses
-from . import freezes, incidents, modules, operations, optimizers, parameters
+from ..measurements.unused_results import UnusedResults
+from . import freezes, incidents, modules, operations, optimizers, parameters, results
 from .numbering import RunNumbering
 from .trace import LiveExport
 
 
 class Snapshots:
-    def __init__(self, run: Recording, losses: Losses, seen: Freezes, loss_graphs: LossGraphs) -> None:
+    def __init__(
+        self,
+        run: Recording,
+        losses: Losses,
+        seen: Freezes,
+        loss_graphs: LossGraphs,
+        unused: UnusedResults,
+        statements: LeafStatements,
+    ) -> None:
         self._run, self._losses, self._freezes = run, losses, seen
-        self._loss_graphs = loss_graphs
+        self._loss_graphs, self._unused, self._statements = loss_graphs, unused, statements
         self._next = SETTLED  # by the steps
         self._awaited: list[LeafRecord] = []  # not yet trained, as of the last snapshot
         self._incidents = 0  # how many the last snapshot had
@@ -53,6 +63,8 @@ class Snapshots:
             "thaws": list(freezes.thaws(run, self._freezes, numbering)),
             "loss_graphs": list(operations.loss_graphs(run, self._loss_graphs, numbering)),
             **incidents.export(list(run.sender.incidents.values()), numbering),
+            "unused_results": list(results.unused_results(self._unused, numbering)),
+            "rebindings": list(results.rebindings(self._statements, numbering)),
             "backward_calls": run.backwards,
             "complete": complete,
         }

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ...counting import MOST_EVENTS
+from ..core.graphs import UNKNOWN, Stamp
 from ..core.listener import Json
 from ..core.recording import Recording
 from ..core.sender import span
@@ -13,7 +14,8 @@ from ..measurements.loss_graphs import LossGraphRecord, LossGraphs, OperationRec
 from .numbering import RunNumbering
 
 
-def operations(top: list[OperationRecord], numbering: RunNumbering) -> list[Json]:
+def operations(top: list[OperationRecord], numbering: RunNumbering, root: Stamp | None) -> list[Json]:
+    """`root`: that of the step's backward."""
     return [
         {
             "name": name,
@@ -21,6 +23,8 @@ def operations(top: list[OperationRecord], numbering: RunNumbering) -> list[Json
             "operands": operands,
             "parameters": numbering.of(leaves),
             "moment": stamp.clock,
+            "is_differentiated": stamp.differentiated and stamp is not UNKNOWN,
+            "is_root": stamp is root and stamp is not UNKNOWN,
         }
         for name, stamp, operands, leaves in top
     ]
@@ -30,7 +34,7 @@ def loss_graphs(run: Recording, seen: LossGraphs, numbering: RunNumbering) -> It
     for loss in list(seen.by_caller.values()):
         yield {
             "site": span(loss.site),
-            "operations": operations(loss.operations, numbering),
+            "operations": operations(loss.operations, numbering, loss.operations[0].stamp),
             "parameters": numbering.of(loss.leaves),
             "events": list(islice(_following(run, loss, numbering), MOST_EVENTS)),
         }

@@ -18,14 +18,15 @@ from ..core.sender import FactMessage
 from ..core.sites import CallSite, outwards
 from ..core.variables import local_variables
 from ..explanations import blame
-from ..explanations.dropped import Dropped
 from ..explanations.retention import Retention
 from ..measurements.custom_functions import forward_called
+from ..measurements.unused_results import UnusedResults
 from .cuts import Cuts
 from .modes import Modes
 from .origins import Origins
 from .routine import MEASURED, Routine, takes_numbers
 from .shared_memory import SharedMemory
+from .statements import LeafStatements
 from .sums import Sums
 from .uses import Uses
 
@@ -51,12 +52,14 @@ class ResultHooks:
         modes: Modes,
         retention: Retention,
         shared: SharedMemory,
-        dropped: Dropped,
+        statements: LeafStatements,
+        unused: UnusedResults,
         uses: Uses,
     ) -> None:
         self._run, self._cuts, self._origins = run, cuts, origins
         self._modes, self._retention, self._shared = modes, retention, shared
-        self._dropped, self._uses, self._sums = dropped, uses, Sums(run, cuts)
+        self._statements, self._unused = statements, unused
+        self._uses, self._sums = uses, Sums(run, cuts)
         self.routine = Routine(run, cuts, uses, retention)
         self._sizes = Schedule(first=16)
         self._bypassing: dict[CallSite, FactMessage | None] = {}
@@ -67,8 +70,8 @@ class ResultHooks:
         outputs = [result] if isinstance(result, Tensor) else tensors.tensors_in([result], depth=2)
         if len(outputs) == 1 and call.inputs and outputs[0] is call.inputs[0] and role != "detach":
             return  # a conversion with nothing to do
-        if call.site not in self._dropped.seen and call.direct:
-            self._dropped.first_seen(call)
+        if call.site not in self._statements.seen and call.direct:
+            self._statements.first_seen(call)
         has_graph = bool(call.live) and self.stamp(call, outputs)
         if has_graph and role == "compute" and self._is_plain(call):
             if run.sums_since is not None:
@@ -143,7 +146,7 @@ class ResultHooks:
             return False
         if call.site not in self._run.values.settled and (call.direct or call.entry):
             self._run.values.add(stamp, outputs)
-            self._dropped.computed(stamp, outputs[0])
+            self._unused.computed(stamp, outputs[0])
         self._retention.graph_built(call.stack, call.frame)
         return len(outputs) == 1
 

@@ -1,6 +1,6 @@
 """Walks the graphs of a trace."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from gradsense.trace.operations import GraphOperation
 
@@ -21,11 +21,16 @@ SCALING = names("mul div neg")
 LINEAR = REGROUPING | SCALING | names("add sub sum mean")
 
 
-def below(graph: Operations, top: int, through: Collection[str] | None = None) -> list[int]:
-    """`top` and what it is computed from, down to the first on each route that is not named in `through`."""
+def below(
+    graph: Operations,
+    top: int,
+    through: Collection[str] | None = None,
+    within: Callable[[GraphOperation], bool] = lambda _: True,
+) -> list[int]:
+    """`top` and what it is computed from, down to the first on each route that fails either test."""
     found = [top]
     for position in found:
-        if through is None or graph[position].name in through:
+        if (through is None or graph[position].name in through) and within(graph[position]):
             found += [operand for operand in graph[position].operands if operand not in found]
     return found
 
