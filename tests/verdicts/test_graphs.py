@@ -2,11 +2,12 @@
 
 import pytest
 
-from gradsense.facts.basis import INVENTED_CALLER
+from gradsense.facts.basis import INVENTED_CALLER, UNDECIDED_BRANCH
 from gradsense.findings import Span
 from gradsense.trace import SETTLED, Explanation, Optimizer, Parameter, Trace
 from gradsense.trace.revisits import BackwardCall, Revisit
 from gradsense.trace.stores import Store
+from gradsense.trace.writes import SavedTensor, Write
 from gradsense.verdicts.precedence import claims_of
 from repairing import faults
 
@@ -84,3 +85,30 @@ class Net(torch.nn.Module):
         return x @ self.scaled
 """
     assert faults(text) == [("graph-reused", 7)]
+
+
+HIDDEN = Write(line(6), "data", bumps_version=False)
+ADDED, STEP = Write(line(7), "operator"), Write(line(8), "step")
+
+
+@pytest.mark.parametrize(
+    ("writes", "expected"),
+    [
+        ((ADDED, STEP), [(7, False)]),
+        ((HIDDEN, ADDED), [(7, False)]),
+        ((ADDED._replace(basis=UNDECIDED_BRANCH), STEP), [(8, False)]),
+        ((HIDDEN,), [(6, True)]),
+        ((HIDDEN._replace(changes_values=False),), []),
+        ((HIDDEN, HIDDEN), []),
+        ((HIDDEN._replace(changes_values=True), HIDDEN), [(6, True)]),
+    ],
+)
+def test_which_write_is_to_blame(writes, expected):
+    found = facts(saved_tensors=(SavedTensor(writes, LATER),))
+    assert [(fact.site.line, fact.silent) for fact in found] == expected
+
+
+def test_a_step_is_blamed_once_and_not_for_a_reused_graph():
+    weights = tuple(SavedTensor((STEP,), LATER, storage=storage) for storage in range(2))
+    assert [fact.how for fact in facts(saved_tensors=weights)] == ["step"]
+    assert [fact.how for fact in facts(saved_tensors=weights, revisits=(CARRIED,))] == ["carried"]

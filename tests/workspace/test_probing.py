@@ -32,6 +32,12 @@ def test_one_fault_is_one_finding_with_the_static_fix_first():
     assert [fix.title for fix in merged.fixes] == ["read", "run"]
 
 
+def test_one_site_has_one_finding_even_under_rules_of_two_families():
+    static = finding(3, "static", "missing-create-graph")
+    [merged] = merge([static], [finding(3, rule="saved-tensor-overwritten")])
+    assert merged.evidence == ("static", "probe")
+
+
 def test_a_run_withdraws_no_fault_but_outranks_advice_on_spelling():
     static = [finding(3, "static"), finding(5, "static", "uncalled-method", "info")]
     assert merge(static, [finding(5)]) == [static[0], finding(5)]

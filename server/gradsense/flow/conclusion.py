@@ -10,8 +10,8 @@ from gradsense.flow.graph import union
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts import (
     lost,
-    overwrites,
     own_draws,
+    remarks,
     retention,
     timeline,
 )
@@ -42,9 +42,9 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     )
     found.append((union(leaf.bit for leaf in told), []))
     observations = _judged(run, usage, found)
-    # These would only echo what is explained by now.
-    overwrites.judge(run, {backward for backward in log.backwards if backward.explained})
+    # This would only echo what is explained by now.
     retention.judge(run, usage)
+    remarks.judge(run)
     return observations + _observed(run, _taken(run)), timeline.export(run, usage)
 
 
@@ -55,8 +55,6 @@ def _judged(run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Fact]]])
         return _observed(run, [fact for _, facts in found for fact in facts])
     claims, leaves = claims_of(trace), list(numbering.leaves)
     run.log.explained |= union(leaves[index].bit for claim in claims for index in claim.explains.parameters)
-    for backward in run.log.backwards:
-        backward.explained |= any(backward.site.time in claim.explains.backwards for claim in claims)
     return [observation for claim in claims for observation in claim.observations]
 
 

@@ -23,6 +23,7 @@ from gradsense.trace.parameters import Disuse, Parameter
 from gradsense.trace.results import Rebinding, UnusedResult
 from gradsense.trace.revisits import Revisit
 from gradsense.trace.stops import Stop
+from gradsense.trace.writes import SavedTensor
 
 __all__ = [
     "DERIVED",
@@ -63,6 +64,7 @@ class Trace(NamedTuple):
     revisits: tuple[Revisit, ...] = ()
     unused_results: tuple[UnusedResult, ...] = ()
     rebindings: tuple[Rebinding, ...] = ()
+    saved_tensors: tuple[SavedTensor, ...] = ()
     explanations: tuple[Explanation, ...] = ()
     backward_calls: int = 0
     complete: bool = False  # the code that it covers was followed to its own end

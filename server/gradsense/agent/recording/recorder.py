@@ -14,7 +14,6 @@ from .explanations import errors
 from .explanations.backward_errors import BackwardErrors
 from .explanations.misdirected import Misdirected
 from .explanations.missing_derivatives import MissingDerivatives
-from .explanations.overwritten import Overwritten
 from .explanations.retention import Retention
 from .explanations.routes import LostRoutes
 from .explanations.starvation import Starvation
@@ -52,6 +51,7 @@ from .measurements.naming import Naming
 from .measurements.numerics import Numerics
 from .measurements.penalties import Penalties
 from .measurements.revisits import Revisits
+from .measurements.saved_tensors import SavedTensors
 from .measurements.unused_results import UnusedResults
 from .measurements.updates import Updates
 from .measurements.zeros import Zeros
@@ -94,13 +94,13 @@ class Recorder:
         functions = Functions(run, cuts, checkpoints, contexts)
         returns = FunctionBackwards(run, cuts, writes, functions, contexts)
 
-        overwritten, revisits = Overwritten(run, writes, shared), Revisits(run, modes)
+        saved, revisits = SavedTensors(run, writes, shared), Revisits(run, modes)
         failures = BackwardErrors(
-            run, cuts, freezes, absences, derivatives, overwritten, revisits, returns, checkpoints
+            run, cuts, freezes, absences, derivatives, saved, revisits, returns, checkpoints
         )
         inspectors = Inspectors(
             naming, modules, steps, checkpoints, starvation, routes, derivatives, absences,
-            overwritten, revisits, retention, Numerics(run, zeros, dead_routes), failures, losses,
+            saved, revisits, retention, Numerics(run, zeros, dead_routes), failures, losses,
             loss_graphs,
         )  # fmt: skip
         on_loss = [

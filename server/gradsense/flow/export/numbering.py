@@ -5,11 +5,12 @@ from functools import cached_property
 
 from gradsense.facts.basis import DERIVED, EXHAUSTED_BUDGET, INVENTED_CALLER, UNDECIDED_BRANCH, Basis
 from gradsense.flow.graph import OPAQUE, Leaf
-from gradsense.flow.log import Log
+from gradsense.flow.log import Log, LoggedBackward
 from gradsense.flow.places import Loops, Site
 from gradsense.flow.run import Run
 from gradsense.flow.values import Data, Instance
 from gradsense.trace import SETTLED
+from gradsense.trace.revisits import BackwardCall
 
 
 class RootNumbering:
@@ -49,6 +50,11 @@ def basis_of_root(log: Log) -> Basis:
 
 def basis_at(site: Site) -> Basis:
     return UNDECIDED_BRANCH if site.guard else DERIVED
+
+
+def backward_call(backward: LoggedBackward) -> BackwardCall:
+    site, basis = backward.site, INVENTED_CALLER if backward.assumed else DERIVED
+    return BackwardCall(site.span, site.time, bool(backward.retains), backward.accumulates, basis=basis)
 
 
 def count(sites: Iterable[Site], outside: Loops = ()) -> int:

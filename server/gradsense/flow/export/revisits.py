@@ -4,10 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from gradsense.facts.basis import DERIVED, INVENTED_CALLER
 from gradsense.findings import Span
 from gradsense.flow.export.holders import before_handing_on, holder_expression, holding_store, use_in
-from gradsense.flow.export.numbering import RootNumbering
+from gradsense.flow.export.numbering import RootNumbering, backward_call
 from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reaches, union
 from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import Site, compatible, nested, repeating_loop
@@ -140,8 +139,7 @@ _NAMED = ("variable", "attribute")
 
 def _call(backward: LoggedBackward, tensor: Node, names: list[str]) -> BackwardCall:
     use, name = use_in(backward, tensor, names) or (None, "")
-    site, basis = backward.site, INVENTED_CALLER if backward.assumed else DERIVED
-    return BackwardCall(site.span, site.time, bool(backward.retains), backward.accumulates, use, name, basis)
+    return backward_call(backward)._replace(use=use, use_name=name)
 
 
 def _store(store: LoggedStore, site: Span, may_be_reset: bool) -> Store:

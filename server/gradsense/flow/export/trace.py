@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from gradsense.facts import Fact, Observation
-from gradsense.flow.export import freezes, modules, operations, optimizers, parameters, results, revisits
+from gradsense.flow.export import (
+    freezes,
+    modules,
+    operations,
+    optimizers,
+    parameters,
+    results,
+    revisits,
+    writes,
+)
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root, count
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts.usage import Usage
@@ -24,7 +33,9 @@ def trace_of(
     revisited = tuple(revisits.export(run, usage, numbering))
     unused = tuple(results.unused_results(run, usage, numbering))
     rebindings = tuple(results.rebindings(run, numbering))
-    items = (log.optimizers, revisited, placements, remade, loss_graphs, unused, rebindings)
+    saved_tensors = tuple(writes.saved_tensors(run))
+    old_graphs = revisited or saved_tensors
+    items = (log.optimizers, old_graphs, placements, remade, loss_graphs, unused, rebindings)
     if not (any(items) or freezes.are_undone(log)):
         return None
     trace = Trace(
@@ -36,6 +47,7 @@ def trace_of(
         revisits=revisited,
         unused_results=unused,
         rebindings=rebindings,
+        saved_tensors=saved_tensors,
         backward_calls=count(backward.site for backward in log.backwards if backward.accumulates),
         complete=log.complete,
         basis=basis,

@@ -43,8 +43,10 @@ def _is_on_same_lines(one: Finding, other: Finding) -> bool:
 
 
 def _is_described_otherwise(one: Finding, other: Finding) -> bool:
-    is_akin = RULES[one.rule].family == RULES[other.rule].family and one.preview == other.preview
-    return is_akin and touch(one.span, other.span) and "info" not in (one.severity, other.severity)
+    """As within one witness, one site gets one diagnostic; so do neighbouring sites of one family."""
+    is_akin = RULES[one.rule].family == RULES[other.rule].family and touch(one.span, other.span)
+    is_same = is_akin or one.span == other.span
+    return is_same and one.preview == other.preview and "info" not in (one.severity, other.severity)
 
 
 def _combined(static: Finding, live: Finding) -> Finding:

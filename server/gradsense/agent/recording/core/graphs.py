@@ -62,6 +62,15 @@ class Visit:
         self.retained, self.accumulates = retained, accumulates
         self.freed = accumulates and not retained  # all of its graph, which `autograd.grad` need not
 
+    def as_json(self) -> dict[str, Any]:
+        """As a `BackwardCall` of the trace."""
+        return {
+            "site": self.site,
+            "moment": self.clock,
+            "retains": self.retained,
+            "accumulates": self.accumulates,
+        }
+
 
 class Mark(NamedTuple):
     visit: Visit

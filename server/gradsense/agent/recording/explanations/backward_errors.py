@@ -20,9 +20,9 @@ from ..hooks.freezes import Freezes
 from ..hooks.function_backwards import FunctionBackwards
 from ..hooks.graph_nodes import NodeHooks
 from ..measurements.revisits import Revisits
+from ..measurements.saved_tensors import SavedTensors
 from . import blame
 from .missing_derivatives import MissingDerivatives
-from .overwritten import Overwritten
 
 
 class BackwardErrors:
@@ -33,13 +33,13 @@ class BackwardErrors:
         freezes: Freezes,
         absences: MissingDerivatives,
         derivatives: Derivatives,
-        overwritten: Overwritten,
+        saved: SavedTensors,
         revisits: Revisits,
         functions: FunctionBackwards,
         checkpoints: Checkpoints,
     ) -> None:
         self._run, self._cuts, self._freezes, self._absences = run, cuts, freezes, absences
-        self._derivatives, self._overwritten = derivatives, overwritten
+        self._derivatives, self._saved = derivatives, saved
         self._revisits, self._functions, self._checkpoints = revisits, functions, checkpoints
 
     def explain(self, current: Pass, error: Exception, watch: NodeHooks | None) -> None:
@@ -84,15 +84,15 @@ class BackwardErrors:
         return self._absences.unused(current, absent[0]) if absent and current.site else None
 
     def _modified(self, current: Pass, text: str) -> Message | None:
-        offender = self._overwritten.offender(current, text)
+        offender = self._saved.offender(current, text)
         if offender is None:
             return None
         node, tensor = offender
-        fact = self._overwritten.explain(current, node, tensor, text)
-        if fact.fields["how"] == "backward":
-            return self._derivatives.constant_in(current) or fact
-        revisits = self._revisits.modified(current, node) if fact.fields["how"] == "step" else []
-        return Incident(current.site, revisits=revisits) if revisits else fact
+        if tensor is not None and (constant := self._derivatives.constant_saved(current, tensor)):
+            return constant
+        saved = self._saved.modified(current, node, tensor, text)
+        site = next((write["site"] for write in saved["writes"]), None)
+        return Incident(site, saved_tensors=[saved], revisits=self._revisits.modified(current, node))
 
     def _no_graph(self, current: Pass) -> FactMessage | None:
         run, measured = self._run, "the output had no graph"

@@ -13,6 +13,8 @@ def export(incidents: Iterable[Incident], numbering: RunNumbering) -> dict[str, 
     def converted(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: converted(field) for name, field in value.items()}
+        if isinstance(value, list):
+            return list(map(converted, value))
         return numbering.of(value) if isinstance(value, set) else plain(value)
 
     fields: dict[str, list[Any]] = {}

@@ -17,11 +17,10 @@ from ..core.listener import Json
 from ..core.notes import SCALED
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import Message, span
+from ..core.sender import FactMessage, Message, span
 from ..core.sites import CallSite
 from ..explanations.backward_errors import BackwardErrors
 from ..explanations.missing_derivatives import MissingDerivatives
-from ..explanations.overwritten import Overwritten
 from ..explanations.retention import Retention
 from ..explanations.routes import LostRoutes
 from ..explanations.starvation import Starvation
@@ -30,6 +29,7 @@ from ..measurements.losses import Losses, Sampling
 from ..measurements.naming import Naming
 from ..measurements.numerics import Numerics
 from ..measurements.revisits import Revisits
+from ..measurements.saved_tensors import SavedTensors
 from .checkpoints import Checkpoints
 from .derivatives import Derivatives
 from .graph_nodes import NodeHooks
@@ -50,7 +50,7 @@ class Inspectors(NamedTuple):
     routes: LostRoutes
     derivatives: Derivatives
     absences: MissingDerivatives
-    overwritten: Overwritten
+    saved: SavedTensors
     revisits: Revisits
     retention: Retention
     numerics: Numerics
@@ -127,8 +127,8 @@ class BackwardHook:
         for observer in self._on_loss if current.accumulates else ():
             observer(current)
         reused = self._by.revisits.silent(current) if current.accumulates else None
-        silent = self._by.overwritten.silent(current)
-        return [reused] if reused else [*silent]
+        silent = self._by.saved.silent(current)
+        return [reused] if isinstance(reused, FactMessage) else [*filter(None, [reused]), *silent]
 
     def _after(self, current: Pass, watch: NodeHooks | None, results: Any, frame: FrameType) -> None:
         run = self._run

@@ -112,10 +112,21 @@ class Derivatives:
                     blame.fact(self._run, cut, "path", (), "it entered the loss without a graph")
                 )
 
-    def constant_in(self, current: Pass) -> FactMessage | None:
-        """A gradient without a graph, in a backward that has failed."""
+    def constant_saved(self, current: Pass, saved: Tensor) -> FactMessage | None:
+        """For a saved tensor that was overwritten: it is a `.grad`, and the loss should lead through it."""
+        memory = tensors.memory(saved)
+        for leaf in self._run.registry.leaves:
+            owner = leaf.note.tensor
+            gradient = owner.grad if owner is not None and graphs.is_leaf(owner) else None
+            if gradient is not None and memory and tensors.memory(gradient) == memory:
+                is_marked = gradient.requires_grad and gradient.grad_fn is None
+                return self.constant_in(current, leaf.last_backward if is_marked else None)
+        return None
+
+    def constant_in(self, current: Pass, source: CallSite | None = None) -> FactMessage | None:
+        """A gradient without a graph, in a backward that has failed: from `source`, or of this very graph."""
         for cut in self._cuts.among((current.taint | current.terms) & self._cuts.unprocessed):
-            if cut.site is not current.site and cut.site in current.visit.earlier:
+            if cut.site is not current.site and cut.site in (source, *current.visit.earlier):
                 cut.sink = current.site
                 return blame.fact(self._run, cut, "loss", (), "it entered the loss without a graph")
         return None

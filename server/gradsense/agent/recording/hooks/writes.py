@@ -31,6 +31,7 @@ class WriteRecord(NamedTuple):
     site: CallSite
     how: str
     fingerprint: Tensor | None = None  # before a write that autograd cannot see
+    is_hidden: bool = False  # through `.data`, so its version is not that of the tensor itself
 
     @property
     def node(self) -> ast.AST:
@@ -77,7 +78,8 @@ class Writes:
             for tensor in written:
                 if tensors.is_ordinary(tensor):
                     entry = tensors.memory(tensor), tuple(tensor.shape), tensors.version(tensor)
-                    self.log.append(WriteRecord(*entry, call.clock, site, how))
+                    is_hidden = self._hidden_at(call, tensor) is not None
+                    self.log.append(WriteRecord(*entry, call.clock, site, how, None, is_hidden))
         self._aliases.writing(call, call.site)
         target = written[0]
         values = [tensor for tensor in call.inputs if not any(tensor is w for w in written[:8])]

@@ -52,7 +52,7 @@ class Revisits:
         for entry in graph.above(node):
             stamp = graph.stamps[entry]
             if stamp.in_place and stamp.site and 0 < stamp.clock < since:
-                item = {"first": {}, "later": _call(current.visit), "store": _write(stamp.site)}
+                item = {"first": {}, "later": current.visit.as_json(), "store": _write(stamp.site)}
                 leaves = self._leaves(current, entry, graph.stamps[node].clock)
                 return [{**item, **leaves, "is_next_iteration": True, "error": "modified"}]
         return []
@@ -177,16 +177,9 @@ def _entry(current: Pass, node: Node) -> Node:
     return old[-1]
 
 
-def _call(visit: Visit, user: Stamp | None = None, name: str = "") -> Json:
+def _call(visit: Visit, user: Stamp | None, name: str) -> Json:
     """A `BackwardCall`. `user` is the operation by which its loss takes in the tensor called `name`."""
-    return {
-        "site": visit.site,
-        "moment": visit.clock,
-        "retains": visit.retained,
-        "accumulates": visit.accumulates,
-        "use": _use_of(user, name) if user and user.stack else None,
-        "use_name": name,
-    }
+    return {**visit.as_json(), "use": _use_of(user, name) if user and user.stack else None, "use_name": name}
 
 
 def _write(site: CallSite) -> Json:

@@ -1,4 +1,4 @@
-"""Finds the write that spoiled a saved tensor, whether torch noticed it or not."""
+"""Finds the writes that a saved tensor has met, whether torch noticed them or not."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from torch import Tensor
 from ..core import graphs, tensors
 from ..core.graphs import Graph, Node, Stamp
 from ..core.leaves import LeafRecord
+from ..core.listener import Json
 from ..core.passes import Pass
 from ..core.recording import Recording, Schedule
-from ..core.sender import FactMessage, Place
+from ..core.sender import Incident, Place
 from ..core.sites import CallSite
 from ..core.tracebacks import MODIFIED
 from ..hooks.shared_memory import SharedMemory, writing_statement
@@ -22,7 +23,7 @@ from ..hooks.writes import WriteRecord, Writes
 _VERSIONS = re.compile(r"\[\S+ \[([\d, ]*)\]\].*expected version (\d+)", re.DOTALL)
 
 
-class Overwritten:
+class SavedTensors:
     def __init__(self, run: Recording, writes: Writes, shared: SharedMemory) -> None:
         self._run, self._writes, self._shared = run, writes, shared
         self._schedule = Schedule(first=8)
@@ -46,7 +47,8 @@ class Overwritten:
 
         return min(spoiled, key=unlikeliness)[:2] if spoiled else None
 
-    def explain(self, current: Pass, node: Node, tensor: Tensor | None, text: str) -> FactMessage:
+    def modified(self, current: Pass, node: Node, tensor: Tensor | None, text: str) -> Json:
+        """The `SavedTensor` for what `offender` has found."""
         shape, expected = _described(text)
         memory = tensors.memory(tensor) if tensor is not None else 0
         saved = current.graph.stamps[node]
@@ -55,19 +57,18 @@ class Overwritten:
             return other == memory if memory else sorted(size) == sorted(shape)
 
         later = (w for w in self._writes.log if w.clock >= saved.clock and w.version >= expected)
-        write = next((w for w in later if is_it(w.memory, w.shape)), None)
-        measured = f"it was saved at version {expected}, and changed before the backward"
-        if write is not None and write.version == expected:
-            return self._fact(current, node, write.node, write.how, write.name, measured)
+        logged = next((w for w in later if is_it(w.memory, w.shape) and not w.is_hidden), None)
+        writes = []
         for leaf, variable in self._alive():
-            name = self._run.registry.name(leaf)
             if leaf.last_step > saved.clock and is_it(tensors.memory(variable), tuple(variable.shape)):
-                return self._fact(current, node, leaf.stepped_at, "step", name, measured)
+                writes.append(_write(leaf.stepped_at, "step", self._run.registry.name(leaf)))
             if variable.grad is not None and memory and tensors.memory(variable.grad) == memory:
-                return self._fact(current, node, leaf.last_backward, "backward", f"{name}.grad", measured)
-        if write is not None:
-            return self._fact(current, node, write.node, write.how, write.name, measured)
-        return self._fact(current, node, _unseen_writer(current.graph, saved), "method", "", measured)
+                writes.append(_write(leaf.last_backward, "backward", f"{self._run.registry.name(leaf)}.grad"))
+        if logged is not None:  # if it found the version as it was saved, nothing came before it
+            position = 0 if logged.version == expected else len(writes)
+            writes.insert(position, _write(logged.node, logged.how, logged.name))
+        writes = writes or [_write(_unseen_writer(current.graph, saved), "method", "")]
+        return {**_saved_tensor(current, node, memory, writes), "version": expected}
 
     def _alive(self) -> Iterator[tuple[LeafRecord, Tensor]]:
         for leaf in self._run.registry.leaves:
@@ -75,7 +76,7 @@ class Overwritten:
             if tensor is not None and tensor.is_leaf and tensors.is_ordinary(tensor):
                 yield leaf, tensor
 
-    def silent(self, current: Pass) -> list[FactMessage]:
+    def silent(self, current: Pass) -> list[Incident]:
         """Before a backward: writes that bumped no version. They count only if it goes on to succeed."""
         oldest = current.graph.oldest or self._run.clock
         if not (self._writes.unseen or self._shared.watching or self._run.last_step > oldest):
@@ -89,23 +90,23 @@ class Overwritten:
         if not (unseen or readings or stepped) or not self._schedule.due(current.site):
             return []
         savers = self._savers(current)
-        facts = []
+        found: list[tuple[int, int, Json]] = []  # the memory, the time, and the write
         for write in unseen:
-            node = self._saver(current, savers.get(write.memory), write.clock)
-            if node is not None and _changed_values(write):
-                facts.append(self._silent(current, node, write.site, "data", write.name))
+            if write.memory in savers and _changed_values(write):
+                found.append((write.memory, write.clock, _unnoticed(write.site, "data", write.name)))
         for reading in readings:
-            node = self._saver(current, savers.get(reading.memory), reading.clock + 1)
-            if node is not None and not any(w.memory == reading.memory for w in unseen):
+            if reading.memory in savers and not any(w.memory == reading.memory for w in unseen):
                 site, name = writing_statement(reading.site)
-                facts.append(self._silent(current, node, site, "numpy", name))
+                found.append((reading.memory, reading.clock + 1, _unnoticed(site, "numpy", name)))
         for leaf, variable in self._alive() if stepped else ():
-            node = self._saver(current, savers.get(tensors.memory(variable)), leaf.last_step)
+            step = _unnoticed(leaf.stepped_at, "step", self._run.registry.name(leaf))
+            found.append((tensors.memory(variable), leaf.last_step, step))
+        items: dict[Place, Json] = {}
+        for memory, clock, written in found:
+            node = self._saver(current, savers.get(memory), clock)
             if node is not None:
-                facts.append(
-                    self._silent(current, node, leaf.stepped_at, "step", self._run.registry.name(leaf))
-                )
-        return facts
+                items.setdefault(written["site"], _saved_tensor(current, node, memory, [written]))
+        return [Incident(site, saved_tensors=[item]) for site, item in items.items()]
 
     def _savers(self, current: Pass) -> dict[int, list[Node]]:
         savers: dict[int, list[Node]] = {}
@@ -119,26 +120,24 @@ class Overwritten:
     def _saver(current: Pass, nodes: list[Node] | None, before: int) -> Node:
         return next((node for node in nodes or () if 0 < current.graph.stamps[node].clock < before), None)
 
-    def _silent(self, current: Pass, node: Node, site: Place, how: str, name: str) -> FactMessage:
-        fact = self._fact(
-            current, node, site, how, name, "the backward used the changed values, and raised nothing"
-        )
-        fact.fields["silent"] = True
-        return fact
 
-    @staticmethod
-    def _fact(current: Pass, node: Node, site: Place, how: str, name: str, measured: str) -> FactMessage:
-        saved = current.graph.stamps[node]
-        return FactMessage(
-            "SavedOverwritten",
-            site,
-            measured,
-            how=how,
-            name=name,
-            saved_at=saved.site,
-            saved_by=saved.operation or graphs.kind(node),
-            backward=current.site,
-        )
+def _write(site: Place, how: str, name: str) -> Json:
+    return {"site": site, "how": how, "name": name}
+
+
+def _unnoticed(site: Place, how: str, name: str) -> Json:
+    return {**_write(site, how, name), "bumps_version": False, "changes_values": True}
+
+
+def _saved_tensor(current: Pass, node: Node, memory: int, writes: list[Json]) -> Json:
+    saved = current.graph.stamps[node]
+    return {
+        "writes": [write for write in writes if write["site"] is not None],
+        "backward": current.visit.as_json(),
+        "site": saved.site,
+        "operation": saved.operation or graphs.kind(node),
+        "storage": memory,
+    }
 
 
 def _described(text: str) -> tuple[tuple[int, ...], int]:

@@ -1,0 +1,62 @@
+"""The writes of a root that come between a forward and its backward."""
+
+from collections.abc import Iterator
+
+from gradsense.facts.basis import DERIVED, UNDECIDED_BRANCH
+from gradsense.flow.export.numbering import backward_call
+from gradsense.flow.graph import Node, certainly_reaches
+from gradsense.flow.library.writes import name_at
+from gradsense.flow.log import LoggedBackward, LoggedWrite
+from gradsense.flow.places import Site, repeating_loop
+from gradsense.flow.run import Run
+from gradsense.flow.values import Data
+from gradsense.trace.writes import SavedTensor, Write
+
+
+def saved_tensors(run: Run) -> Iterator[SavedTensor]:
+    met: dict[tuple[LoggedBackward, Node, Data], dict[LoggedWrite, bool]] = {}
+    for backward, saver, data, write, certain in run.log.overwrites:
+        # What `.data` returns has a version counter of its own.
+        if not data.through_data and not _is_marked_gradient(run, data):
+            met.setdefault((backward, saver, data), {})[write] = certain
+    storages: dict[Data, int] = {}
+    for (backward, saver, data), writes in met.items():
+        if saver.site and any(writes.values()):
+            yield SavedTensor(
+                tuple(
+                    _write(write, data, saver.site, certain and _is_on_the_way(backward, saver, write.site))
+                    for write, certain in writes.items()
+                ),
+                backward_call(backward),
+                saver.site.span,
+                saver.op,
+                storages.setdefault(data.memory, len(storages)),
+            )
+
+
+def _is_marked_gradient(run: Run, data: Data) -> bool:
+    """A `.grad` that was made to require grad. Its fault is the missing `create_graph`."""
+    cuts = run.cuts_in(data.leaf.rewraps if data.leaf else 0)
+    return any(cut.how == "constant-gradient" and cut.read for cut in cuts)
+
+
+def _write(write: LoggedWrite, data: Data, saved_at: Site, is_met: bool) -> Write:
+    masks_again = write.idempotent and any(
+        other.site.node is write.site.node and other.site.time < saved_at.time for other in data.memory.writes
+    )
+    return Write(
+        write.blamed.span,
+        write.unseen or write.how,
+        data.leaf.name if write.how == "step" and data.leaf else name_at(write.site, data),
+        bumps_version=not write.unseen,
+        changes_values=False if masks_again else None,
+        basis=DERIVED if is_met else UNDECIDED_BRANCH,
+    )
+
+
+def _is_on_the_way(backward: LoggedBackward, saver: Node, write: Site) -> bool:
+    assert saver.site is not None
+    guard = (*backward.site.guard, *write.guard, *saver.site.guard)
+    # Unreadable code between two iterations is likely to be what detaches.
+    same_step = repeating_loop(saver.site.loops, backward.site.loops) is None
+    return certainly_reaches(backward.root.under(guard), guard, lambda node: node is saver, same_step)
