@@ -57,6 +57,7 @@ CUTS = """
 a // 2; a.floor_divide(2); torch.div(a, 2, rounding_mode="floor"); a.sgn(); a.fix(); a.heaviside(fixed)
 a.greater(0.5); a.signbit(); torch.isin(a, fixed); a.argwhere(); a.unique(); a.histc(); a.clone().round_()
 a.type("torch.LongTensor"); a.to(index); a.to(torch.arange(4)); a.view(torch.int32); a.long(); a.bernoulli()
+a.clone().floor_divide_(2)
 """
 NO_CUTS = """
 torch.div(a, 2, rounding_mode=None); a.type("torch.DoubleTensor"); a.to(fixed); a.frac(); a.fmod(0.3)

@@ -52,6 +52,8 @@ OPTIONS = {
 }
 # A GPU has other kernels for these, which save other tensors.
 DEPEND_ON_THE_KERNEL = words("scaled_dot_product_attention ctc_loss")
+# Steps whose backward raises, or that make no graph. Any other operation without a derivative gets no row.
+STEPS_WITHOUT_DERIVATIVE = words("floor_divide heaviside histc bincount unique unique_consecutive")
 # Signatures that torch does not publish.
 PARAMETERS = {"Tensor.where": ["input", "condition", "other"], "torch.einsum": ["equation"]}
 # flow has handlers for these, or they compute nothing from a tensor.

@@ -237,7 +237,7 @@ def _effect(callee, samples, in_place):
     return "compute" if any(isinstance(result, torch.Tensor) for result in results) else "several"
 
 
-def measure(callee, samples, parameters, in_place=False):
+def measure(name, callee, samples, parameters, in_place=False):
     """A row without its traits. Empty tensors take short cuts, and no gradient is at stake with them."""
     samples = [sample for sample in samples if all(tensor.numel() for tensor in tensors_in(sample))]
     if not samples:
@@ -247,8 +247,8 @@ def measure(callee, samples, parameters, in_place=False):
         return Operation(effect)
     trials = list(_trials(callee, samples, parameters, in_place))
     if all(trial.is_zero for trial in trials):
-        # That an in-place form has no derivative says nothing about its values.
-        return UNKNOWN if effect == "several" or (in_place and not trials) else Operation("step")
+        is_step = bool(trials) or name in declared.STEPS_WITHOUT_DERIVATIVE
+        return Operation("step") if is_step and effect != "several" else UNKNOWN
     return Operation(effect, *_claims(trials, parameters))
 
 

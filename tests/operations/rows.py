@@ -105,9 +105,7 @@ def _measured(callee, name, samples, parameters, traits, in_place=False):
         groups.setdefault("", groups.get(_variant(_default(name, option))) or samples)
         # Padding that the text does not show is taken for a number.
         groups["=?"] = groups[""] if option == "padding" else samples
-    rows = {variant: measure(callee, group, parameters, in_place) for variant, group in groups.items()}
-    if option == "reduce":  # some reductions have no derivative, and are no steps for that
-        rows = {variant: UNKNOWN if row.effect == "step" else row for variant, row in rows.items()}
+    rows = {variant: measure(short, callee, group, parameters, in_place) for variant, group in groups.items()}
     if len({row.effect for row in rows.values()}) > 1:
         rows["=?"] = rows.get("=number", UNKNOWN)
     if short in declared.DEPEND_ON_THE_KERNEL:

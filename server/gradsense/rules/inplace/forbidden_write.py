@@ -9,8 +9,8 @@ from gradsense.rules.editing.dataflow import callers
 from gradsense.rules.editing.functional import use_directly
 from gradsense.rules.editing.passes import trains
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import calls, need, path, walk
-from gradsense.rules.editing.tensors import DIFFERENTIATING, is_trained, unmark
+from gradsense.rules.editing.syntax import assignment, calls, mentions, need, path, reads, walk, writes
+from gradsense.rules.editing.tensors import DIFFERENTIATING, is_trained, subject, unmark
 from gradsense.rules.editing.writes import drop_inplace_flag, find_write, out_of_place, read_write
 from gradsense.rules.rule import Rule
 
@@ -29,7 +29,9 @@ def check(fact: ForbiddenWrite, context: Context) -> Iterator[Finding]:
     code = context.code(fact.site)
     write = code.find(fact.site, ast.stmt)
     fixes = [_new_tensor(code, fact.site)]
-    if write and not fixes[0] and (flag := drop_inplace_flag(code, fact.site)):
+    if write and fact.into == "multi-view" and _whole_is_used_later(code, write):
+        fixes = []  # it would no longer get the new values
+    elif write and not fixes[0] and (flag := drop_inplace_flag(code, fact.site)):
         fixes = [flag]
     elif fact.into in ("leaf", "leaf-view") and write:
         unrecorded = _without_grad(code, write)
@@ -47,6 +49,19 @@ def check(fact: ForbiddenWrite, context: Context) -> Iterator[Finding]:
         fixes=fixes,
         advice="compute a new tensor; or, to initialise or update a weight, write under `torch.no_grad()`",
     )
+
+
+@optional
+def _whole_is_used_later(code: Code, write: ast.stmt) -> bool:
+    """Whether the tensor that was taken apart is read after a write to one of its pieces."""
+    piece = read_write(write).target
+    loops = [loop for loop in code.within(write, ast.For) if path(piece) in writes(loop.target)]
+    whole = loops[0].iter if loops else need(assignment(code.binding(piece)))[1]
+    while isinstance(whole, ast.Call):
+        whole = need(whole.args)[0] if isinstance(whole.func, ast.Name) else subject(code, whole)
+    name = need(path(whole) != path(piece) and path(whole))
+    uses = (item for item in code.following(write) if name in reads(item) | writes(item))
+    return bool(mentions(need(next(uses, None)), name))
 
 
 def _is_an_update(code: Code, write: ast.stmt) -> bool:

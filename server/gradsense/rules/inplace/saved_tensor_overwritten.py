@@ -25,6 +25,7 @@ from gradsense.rules.rule import Rule
 
 def check(fact: SavedOverwritten, context: Context) -> Iterator[Finding]:
     unnamed = {"": "a later backward", "function": "the backward of a custom Function"}
+    unnamed["copy"] = unnamed["setitem"] = "the backward of an indexed assignment"
     needed_by = unnamed.get(fact.saved_by, f"the backward of `{fact.saved_by}`")
     outcome = "the gradient is silently wrong" if fact.silent else "`backward()` raises"
     writer = {"step": "this step", "backward": "this backward", "layer": "`inplace=True`"}.get(
