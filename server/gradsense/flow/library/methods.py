@@ -265,6 +265,7 @@ def _copies(run: Run, op: str, source: Data, wanted: list[Value]) -> bool | None
     if (
         source.made is None
         or source.placed
+        or run.mode.enabled is False  # then a copy is a leaf too
         or op in ("cpu", "float")
         or any(constant(run, v) == "cpu" for v in wanted)
     ):
