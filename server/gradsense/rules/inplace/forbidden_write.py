@@ -59,7 +59,8 @@ def _whole_is_used_later(code: Code, write: ast.stmt) -> bool:
     whole = loops[0].iter if loops else need(assignment(code.binding(piece)))[1]
     while isinstance(whole, ast.Call):
         whole = need(whole.args)[0] if isinstance(whole.func, ast.Name) else subject(code, whole)
-    name = need(path(whole) != path(piece) and path(whole))
+    name = need(path(whole))
+    need(name != path(piece))
     uses = (item for item in code.following(write) if name in reads(item) | writes(item))
     return bool(mentions(need(next(uses, None)), name))
 

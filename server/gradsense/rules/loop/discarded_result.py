@@ -49,8 +49,8 @@ Methods such as `clamp`, `sub` and `detach` leave their tensor as it is and retu
 they do nothing: the gradient is not clipped, the weight is not updated, or the state keeps its history. Only
 the forms that end in `_` work in place.
 
-On an activation or a loss, as in `scores.masked_fill(mask, -inf)` or `loss.add(penalty)`, it is a warning, and
-is reported only with `--preview`.
+On an activation or a loss, as in `scores.masked_fill(mask, -inf)` or `loss.add(penalty)`, it is a warning,
+and is reported only with `--preview`.
 """,
     bad="""
 import torch
