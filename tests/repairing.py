@@ -89,14 +89,14 @@ def observed_with_notes(text, folder):
     report = transcribed(*recorded(text, folder), Decoder(lambda path: PATH)).report("finished")
     verdict = judge(report.evidence, lambda path: Source(PATH, text))
     assert not verdict.failures
-    return [found for found in verdict.findings if found.severity != "info"], report.notes
+    return verdict.findings, report.notes
 
 
 def observed(text, folder):
     """What the rules make of a run under the recorder, without any static analysis."""
     found, notes = observed_with_notes(text, folder)
     assert not notes
-    return found
+    return [finding for finding in found if finding.severity != "info"]
 
 
 def fixed_live(text, folder):

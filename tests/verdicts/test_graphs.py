@@ -5,10 +5,12 @@ import pytest
 from gradsense.facts.basis import INVENTED_CALLER, UNDECIDED_BRANCH
 from gradsense.findings import Span
 from gradsense.trace import SETTLED, Explanation, Optimizer, Parameter, Trace
+from gradsense.trace.kept import KeptGraphs
 from gradsense.trace.revisits import BackwardCall, Revisit
 from gradsense.trace.stores import Store
 from gradsense.trace.writes import SavedTensor, Write
 from gradsense.verdicts.precedence import claims_of
+from gradsense.verdicts.retention import DATA_LOOP, LONG
 from repairing import faults
 
 
@@ -112,3 +114,40 @@ def test_a_step_is_blamed_once_and_not_for_a_reused_graph():
     weights = tuple(SavedTensor((STEP,), LATER, storage=storage) for storage in range(2))
     assert [fact.how for fact in facts(saved_tensors=weights)] == ["step"]
     assert [fact.how for fact in facts(saved_tensors=weights, revisits=(CARRIED,))] == ["carried"]
+
+
+TOTAL = KeptGraphs(STORE._replace(is_sum=True), (0,), SETTLED, is_differentiated=True)
+LIST = TOTAL._replace(store=STORE._replace(how="container"))
+UNUSED = LIST._replace(is_differentiated=False)
+
+
+@pytest.mark.parametrize(
+    ("kept", "complete", "bounded"),
+    [
+        (TOTAL, True, [False]),
+        (TOTAL, False, [True]),
+        (TOTAL._replace(is_restarted=True), True, [True]),
+        (TOTAL._replace(is_restarted=True, keeps_activations=True), True, [False]),
+        (TOTAL._replace(is_restarted=True, iterations=LONG), True, [False]),
+        (TOTAL._replace(outlasts_loop=True), False, [False]),
+        (TOTAL._replace(iterations=2), True, []),
+        (LIST, False, [False]),
+        (UNUSED, True, []),
+        (UNUSED._replace(steps=SETTLED), False, [False]),
+        (UNUSED._replace(model_mode="eval"), False, [False]),
+        (UNUSED._replace(model_mode="eval", is_rollout=True), True, []),
+        (UNUSED._replace(model_mode="training"), True, []),
+        (UNUSED._replace(model_mode="training", iterations=DATA_LOOP), True, [False]),
+        (UNUSED._replace(model_mode="training", iterations=DATA_LOOP), False, []),
+        (UNUSED._replace(model_mode="training", iterations=DATA_LOOP, steps_since=9), False, [False]),
+    ],
+)
+def test_what_kept_graphs_cost(kept, complete, bounded):
+    assert [fact.bounded for fact in facts(kept_graphs=(kept,), complete=complete)] == bounded
+
+
+def test_graphs_that_pile_up_from_another_fault_are_not_reported():
+    assert [fact.how for fact in facts(kept_graphs=(LIST,), revisits=(CARRIED,))] == ["carried"]
+    starved = (Explanation((0,)),)
+    assert facts(kept_graphs=(UNUSED._replace(model_mode="eval"),), explanations=starved) == []
+    assert len(facts(kept_graphs=(LIST,), explanations=starved)) == 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from repairing import findings, observed
+from repairing import findings, observed_with_notes
 
 PROGRAMS = sorted(Path(__file__).with_name("witnesses").glob("*.txt"))
 
@@ -21,5 +21,7 @@ def marked(text):
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)
 def test_a_witness_finds_what_is_marked(path, witness, tmp_path):
     text = path.read_text(encoding="utf-8")
-    found = findings(text) if witness == "check" else observed(text, tmp_path)
-    assert [(f.span.line, f.severity, f.rule) for f in found if f.severity != "info"] == marked(text)
+    found, notes = (findings(text), ()) if witness == "check" else observed_with_notes(text, tmp_path)
+    assert not notes
+    shown = [f for f in found if f.severity != "info" or f.rule == "graph-retained"]
+    assert [(f.span.line, f.severity, f.rule) for f in shown] == marked(text)

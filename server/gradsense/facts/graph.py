@@ -127,10 +127,11 @@ class GraphRetained(NamedTuple):
     value: Span | None = None  # the expression that brings the graph
     evaluation: bool = False  # no backward ever runs through these graphs
     scalar: bool = False
+    bounded: bool = False  # only the nodes of a few freed graphs are kept
 
 
 class EvaluationWithGraph(NamedTuple):
-    """A model in eval mode is run in a loop with autograd on, and nothing is kept."""
+    """A model in eval mode is run in a loop with autograd on, and no backward follows."""
 
     site: Span  # the call of the model
 

@@ -12,7 +12,6 @@ from gradsense.flow.verdicts import (
     lost,
     own_draws,
     remarks,
-    retention,
     timeline,
 )
 from gradsense.flow.verdicts.usage import Usage
@@ -42,8 +41,6 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     )
     found.append((union(leaf.bit for leaf in told), []))
     observations = _judged(run, usage, found)
-    # This would only echo what is explained by now.
-    retention.judge(run, usage)
     remarks.judge(run)
     return observations + _observed(run, _taken(run)), timeline.export(run, usage)
 

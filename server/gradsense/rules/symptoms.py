@@ -3,7 +3,8 @@
 import ast
 
 from gradsense.facts.functions import ForwardCalled
-from gradsense.facts.graph import Cut, ForbiddenWrite, GraphReused
+from gradsense.facts.graph import Cut, EvaluationWithGraph, ForbiddenWrite, GraphRetained, GraphReused
+from gradsense.facts.modes import IneffectiveMode
 from gradsense.facts.parameters import ConvertedParameter, NonLeaf, Unoptimized
 from gradsense.rules.context import Context
 from gradsense.rules.editing.syntax import reads, writes
@@ -12,6 +13,10 @@ from gradsense.rules.editing.syntax import reads, writes
 def is_symptom(fact: object, context: Context) -> bool:
     if isinstance(fact, Cut):
         return _write_raises(fact, context) or _belongs_to_bypassed_function(fact, context)
+    if isinstance(fact, EvaluationWithGraph):
+        return any(kept.evaluation for kept in context.facts(GraphRetained))
+    if isinstance(fact, GraphRetained):  # the `no_grad` that was meant to prevent it has no effect
+        return fact.evaluation and any(site.path == fact.site.path for site in context.sites(IneffectiveMode))
     if isinstance(fact, Unoptimized):  # a computed weight needs no optimizer, and a refused one has its error
         refused = [weight.used_at for weight in context.facts(NonLeaf) if weight.used_at]
         buffers = [write.name for write in context.facts(ForbiddenWrite) if write.value_has_graph]

@@ -16,6 +16,7 @@ from gradsense.facts import Observation
 from gradsense.facts.basis import DERIVED, OBSERVED, Basis
 from gradsense.trace.backwards import Arrival, Backward, Sample, State, Term
 from gradsense.trace.freezes import Freeze, Thaw
+from gradsense.trace.kept import KeptGraphs
 from gradsense.trace.modules import Module, Placement
 from gradsense.trace.operations import LossGraph
 from gradsense.trace.optimizers import Optimizer
@@ -65,6 +66,7 @@ class Trace(NamedTuple):
     unused_results: tuple[UnusedResult, ...] = ()
     rebindings: tuple[Rebinding, ...] = ()
     saved_tensors: tuple[SavedTensor, ...] = ()
+    kept_graphs: tuple[KeptGraphs, ...] = ()
     explanations: tuple[Explanation, ...] = ()
     backward_calls: int = 0
     complete: bool = False  # the code that it covers was followed to its own end

@@ -26,7 +26,7 @@ class Revisit(NamedTuple):
     later: BackwardCall
     store: Store  # from which the later one has the tensor
     parameters: tuple[int, ...] = ()  # those behind the tensor
-    elsewhere: tuple[int, ...] = ()  # those that the later one reaches by another route
+    elsewhere: tuple[int, ...] = ()  # of those and the trained ones, what the later one reaches otherwise
     updated_between: tuple[int, ...] = ()  # by a step or by hand
     updated_after: tuple[int, ...] | None = None  # likewise, in the rest of that iteration; None if not seen
     is_next_iteration: bool = False  # a loop went round in between, or the same call runs again

@@ -15,3 +15,5 @@ class Store(NamedTuple):
     is_tuple: bool = False  # it is stored in a tuple, as an LSTM's state is
     is_sum: bool = False  # it is a total, to which more is added
     may_be_reset: bool = False  # code that was not followed may put something else there
+    value: Span | None = None  # the expression that brings the graph
+    is_number: bool = False

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from gradsense.trace import Trace
-from gradsense.verdicts import overwrites, reuse
+from gradsense.verdicts import overwrites, retention, reuse
 from gradsense.verdicts.claims import Claim, Explained
 from gradsense.verdicts.forgotten import terms, updates
 from gradsense.verdicts.ownership import freezes, registration, stepping, unoptimized
@@ -31,6 +31,7 @@ PRECEDENCE: tuple[Callable[[Trace, Explained], Iterable[Claim]], ...] = (
     stepping.never_stepped,
     # These explain no parameter, so their order does not matter.
     overwrites.overwritten,  # the steps that a reused graph has outlived are not at fault
+    retention.retained,
     stepping.rebuilt,
     freezes.undone,
     freezes.only_in_eval_mode,

@@ -15,7 +15,11 @@ def lines_of_faults(recording):
     transcript = recording.transcript
     findings, failures = judge(transcript.evidence(), lambda path: Source(path, Path(path).read_text()))
     assert (list(failures), transcript.report("finished").notes) == ([], ())
-    return {finding.span.line for finding in findings if finding.severity != "info"}
+    return {
+        finding.span.line
+        for finding in findings
+        if finding.severity != "info" or finding.rule == "graph-retained"
+    }
 
 
 @pytest.mark.parametrize("program", [p for p in PROGRAMS if p.cause], ids=lambda p: p.name)

@@ -236,3 +236,21 @@ def test_snapshots_grow_rare_but_follow_the_end_of_a_warm_up(record):
             RESULT += [step] if recorder.trace_if_due() else []
     """
     assert record(program, observed=False).result == [3, 6, 9, 12, 24]
+
+
+def test_a_snapshot_follows_an_incident_even_with_no_step(record):
+    program = """
+        from agent.recording.recorder import Recorder
+        class Listener:
+            fact = backward = step = id
+        recorder = Recorder(lambda path: path == __file__, Listener); recorder.install()
+        net, RESULT = mlp(), []
+        for call in range(4):
+            p = net(X).exp()
+            if call >= 2:
+                p.data.clamp_(max=0.1)
+            p.sum().backward()
+            if trace := recorder.trace_if_due(stepped=False):
+                RESULT += [call, len(trace["saved_tensors"])]
+    """
+    assert record(program, observed=False).result == [2, 1]

@@ -14,7 +14,6 @@ from .explanations import errors
 from .explanations.backward_errors import BackwardErrors
 from .explanations.misdirected import Misdirected
 from .explanations.missing_derivatives import MissingDerivatives
-from .explanations.retention import Retention
 from .explanations.routes import LostRoutes
 from .explanations.starvation import Starvation
 from .export import flow_table
@@ -50,6 +49,7 @@ from .measurements.losses import Losses
 from .measurements.naming import Naming
 from .measurements.numerics import Numerics
 from .measurements.penalties import Penalties
+from .measurements.retention import Retention
 from .measurements.revisits import Revisits
 from .measurements.saved_tensors import SavedTensors
 from .measurements.unused_results import UnusedResults
@@ -121,7 +121,7 @@ class Recorder:
         self._installers = [observer.install for observer in patching]
         self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences
         self._updates, self._losses = updates, losses
-        self._snapshots = Snapshots(run, losses, freezes, loss_graphs, unused, statements)
+        self._snapshots = Snapshots(run, losses, freezes, loss_graphs, unused, statements, retention)
         # In this order: a leaf that one of them has explained is passed over by the others.
         self._verdicts: list[Verdict] = [
             starvation.facts,
@@ -131,7 +131,6 @@ class Recorder:
             dead_routes.facts,
             absences.facts,
             derivatives.facts,
-            retention.facts,
             functions.facts,
         ]
 

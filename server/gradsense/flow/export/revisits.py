@@ -112,14 +112,16 @@ class _Meeting:
         if names and not self.is_next_iteration:
             kept = kept._replace(name=names[-1])
         fresh = ancestors(later.root, lambda _, n: n.live and n is not tensor and first not in n.passes)
+        stepped = self._stepped_after()
+        trained = tensor.live | stepped
         return Revisit(
             _call(first, tensor, names),
             _call(later, tensor, names),
             kept,
             numbered(tensor.live),
-            elsewhere=numbered(union(node.live for node in fresh if node.op == "leaf")),
+            elsewhere=numbered(union(node.live for node in fresh if node.op == "leaf") & trained),
             updated_between=numbered(self._updated),
-            updated_after=numbered(self._stepped_after()),
+            updated_after=numbered(stepped),
             is_next_iteration=self.is_next_iteration,
             precedes_loop=precedes_loop,
             error="" if first.retains else "freed",

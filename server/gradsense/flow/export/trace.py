@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gradsense.facts import Fact, Observation
 from gradsense.flow.export import (
     freezes,
+    kept,
     modules,
     operations,
     optimizers,
@@ -34,7 +35,8 @@ def trace_of(
     unused = tuple(results.unused_results(run, usage, numbering))
     rebindings = tuple(results.rebindings(run, numbering))
     saved_tensors = tuple(writes.saved_tensors(run))
-    old_graphs = revisited or saved_tensors
+    kept_graphs = tuple(kept.export(run, usage, numbering))
+    old_graphs = revisited or kept_graphs or saved_tensors
     items = (log.optimizers, old_graphs, placements, remade, loss_graphs, unused, rebindings)
     if not (any(items) or freezes.are_undone(log)):
         return None
@@ -48,6 +50,7 @@ def trace_of(
         unused_results=unused,
         rebindings=rebindings,
         saved_tensors=saved_tensors,
+        kept_graphs=kept_graphs,
         backward_calls=count(backward.site for backward in log.backwards if backward.accumulates),
         complete=log.complete,
         basis=basis,

@@ -1,10 +1,14 @@
 """What is harmless, and only the text shows."""
 
-from gradsense.facts.graph import DataUse
+from gradsense.facts.graph import DataUse, EvaluationWithGraph
 from gradsense.flow.run import Run
 
 
 def judge(run: Run) -> None:
-    for read in run.log.data_reads:
+    log = run.log
+    for site, node in log.evaluations if log.kind == "program" and log.complete else ():
+        if site.loops and not node.passes and not node.live & (log.escaped | log.asked):
+            run.facts.append(EvaluationWithGraph(site.span))
+    for read in log.data_reads:
         if read.is_tensor or read.tensor.is_tensor:
             run.facts.append(DataUse(read.site.span, read.tensor.scalar))

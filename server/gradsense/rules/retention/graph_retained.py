@@ -36,10 +36,10 @@ def check(fact: GraphRetained, context: Context) -> Iterator[Finding]:
         yield _on_gradients(code, fact, call)
         return
     kept = ", with all its activations" if fact.evaluation else ""
+    cost = "which costs a little memory for each" if fact.bounded else "so memory grows as the loop runs"
     yield RULE.finding(
         fact.site,
-        f"{named(fact.name, 'this')} holds on to the graph of every iteration{kept}, "
-        "so memory grows as the loop runs",
+        f"{named(fact.name, 'this')} holds on to the graph of every iteration{kept}, {cost}",
         related=[(fact.value, "this value has a graph")]
         if fact.value and fact.value.line != fact.site.line
         else [],
@@ -51,6 +51,7 @@ def check(fact: GraphRetained, context: Context) -> Iterator[Finding]:
         advice="keep a Function's output with `ctx.save_for_backward`, not as an attribute of the context"
         if _is_in_a_function(code, fact)
         else "store `value.detach()`, or `value.item()` for a single number",
+        severity="info" if fact.bounded else "warning",
     )
 
 
@@ -200,6 +201,10 @@ RULE = Rule(
 A computed tensor holds on to the graph that made it. Adding it to a total, appending it to a list or
 folding it into a moving average keeps that graph for as long as the holder lives. In evaluation, where no
 backward frees the activations, a few batches can fill the device.
+
+It is a warning where the holder grows without bound, or keeps activations that no backward frees. A sum of
+losses that starts anew each epoch keeps only the nodes of freed graphs, and is shown as information; so is
+one whose end is out of sight, until a probe sees it hold 100 graphs.
 
 Store `value.item()` or `value.detach()`, and evaluate under `torch.no_grad()`. Values that are collected for
 one later `backward()` are not reported.

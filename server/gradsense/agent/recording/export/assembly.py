@@ -12,6 +12,7 @@ from ..hooks.freezes import Freezes
 from ..hooks.statements import LeafStatements
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses
+from ..measurements.retention import Retention
 from ..measurements.unused_results import UnusedResults
 from . import freezes, incidents, modules, operations, optimizers, parameters, results
 from .numbering import RunNumbering
@@ -27,7 +28,9 @@ class Snapshots:
         loss_graphs: LossGraphs,
         unused: UnusedResults,
         statements: LeafStatements,
+        retention: Retention,
     ) -> None:
+        self._retention = retention
         self._run, self._losses, self._freezes = run, losses, seen
         self._loss_graphs, self._unused, self._statements = loss_graphs, unused, statements
         self._next = SETTLED  # by the steps
@@ -62,7 +65,7 @@ class Snapshots:
             "freezes": list(freezes.freezes(self._freezes, numbering)),
             "thaws": list(freezes.thaws(run, self._freezes, numbering)),
             "loss_graphs": list(operations.loss_graphs(run, self._loss_graphs, numbering)),
-            **incidents.export(list(run.sender.incidents.values()), numbering),
+            **incidents.export([*run.sender.incidents.values(), self._retention.so_far()], numbering),
             "unused_results": list(results.unused_results(self._unused, numbering)),
             "rebindings": list(results.rebindings(self._statements, numbering)),
             "backward_calls": run.backwards,

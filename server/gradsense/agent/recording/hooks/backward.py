@@ -21,13 +21,13 @@ from ..core.sender import FactMessage, Message, span
 from ..core.sites import CallSite
 from ..explanations.backward_errors import BackwardErrors
 from ..explanations.missing_derivatives import MissingDerivatives
-from ..explanations.retention import Retention
 from ..explanations.routes import LostRoutes
 from ..explanations.starvation import Starvation
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses, Sampling
 from ..measurements.naming import Naming
 from ..measurements.numerics import Numerics
+from ..measurements.retention import Retention
 from ..measurements.revisits import Revisits
 from ..measurements.saved_tensors import SavedTensors
 from .checkpoints import Checkpoints

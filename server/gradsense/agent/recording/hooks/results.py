@@ -18,8 +18,8 @@ from ..core.sender import FactMessage
 from ..core.sites import CallSite, outwards
 from ..core.variables import local_variables
 from ..explanations import blame
-from ..explanations.retention import Retention
 from ..measurements.custom_functions import forward_called
+from ..measurements.retention import Retention
 from ..measurements.unused_results import UnusedResults
 from .cuts import Cuts
 from .modes import Modes
@@ -294,7 +294,7 @@ class ResultHooks:
         if "nference tensor" in text:
             self._run.diagnose(error, self._modes.inference_tensor(call))
         elif "support the deepcopy protocol" in text and call.live:
-            self._run.diagnose(error, self._retention.stored(call.live[0]))
+            self._run.diagnose(error, self._retention.uncopyable(call.live[0]))
 
 
 def _is_in_forward(call: OperationCall) -> bool:

@@ -13,7 +13,7 @@ from ..core.calls import OperationCall
 from ..core.graphs import Stamp
 from ..core.recording import Recording
 from ..core.sites import CallSite, Stack
-from ..explanations.retention import Retention
+from ..measurements.retention import Retention
 from .cuts import Cuts
 from .sums import Sums
 from .uses import Uses

@@ -143,9 +143,11 @@ class Revisits:
         fresh = (node for node in graph.stamps if node not in graph.marks and node is not entry)
         ends = (getattr(child, "variable", None) for node in fresh for child in graphs.children(node))
         by_hand = {leaf for leaf in run.leaves(graph.variables) if leaf.written_after}
+        behind = set(run.leaves(Graph([entry]).variables))
+        reached = run.leaves(end for end in ends if isinstance(end, Tensor))
         return {
-            "parameters": set(run.leaves(Graph([entry]).variables)),
-            "elsewhere": set(run.leaves(end for end in ends if isinstance(end, Tensor))),
+            "parameters": behind,
+            "elsewhere": {leaf for leaf in reached if leaf.optimizers or leaf in behind},
             "updated_between": by_hand | {leaf for leaf in run.registry.leaves if leaf.last_step > since},
         }
 

@@ -6,18 +6,19 @@ import ast
 import weakref
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from ..core import graphs, optable, syntax, valueflow, variables
+from ..core import graphs, optable, syntax, tensors, valueflow, variables
 from ..core.graphs import Graph, Stamp, Visit
 from ..core.leaves import LeafRecord
+from ..core.listener import Json
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage
+from ..core.sender import FactMessage, Incident
 from ..core.sites import CallSite, Stack, outwards
 from ..core.variables import is_a
 
@@ -27,6 +28,21 @@ _TRACKED = _ENOUGH << _SCANS
 _LONG_WINDOW = 16
 _LOOKS = (6, 24)  # steps
 _CANDIDATES = 200
+
+
+class _Suspect(NamedTuple):
+    """Graphs that no backward had been through when they were found."""
+
+    item: Json  # a `KeptGraphs` of the trace
+    stamps: list[Stamp]
+    steps: int  # how many had been taken by then
+
+
+class _Pile(NamedTuple):
+    """Graphs that have had their backward."""
+
+    item: Json
+    oldest: weakref.ref[Visit]
 
 
 class Retention:
@@ -39,20 +55,21 @@ class Retention:
         self._scans: Counter[object] = Counter()
         self._runs: dict[object, int] = {}  # of each operation, since the last backward
         self._usual: dict[object, int] = {}  # likewise, between the last two
-        self._suspects: dict[object, tuple[FactMessage, list[Stamp]]] = {}
-        # For a suspect in training mode, the step until which its backward may yet come.
-        self._due: dict[object, int] = {}
+        self._suspects: dict[object, _Suspect] = {}
+        self._piles: dict[object, _Pile] = {}  # by the statement that stores
 
     def finished(self, current: Pass, frame: FrameType) -> None:
         self._usual, self._runs = self._runs, {}
-        self._look_beside(frame)
+        self._look_at_side_graphs(frame)
+        for pile in self._piles.values():
+            pile.item["is_restarted"] |= pile.oldest() is None
         earlier = self._alive.get(current.site, [])
         self._alive[current.site] = alive = [visit for visit in earlier[-_TRACKED:] if visit() is not None]
         alive.append(weakref.ref(current.visit))
         if current.creates_graph and len(self._differentiable.get(current.site, ())) < _TRACKED:
             self._differentiable.setdefault(current.site, set()).update(current.leaves[:1])
         scans = self._scans.get(current.site, 0)
-        if len(alive) <= _ENOUGH << scans or scans >= _SCANS or self._run.sender.incidents:
+        if len(alive) <= _ENOUGH << scans or scans >= _SCANS:
             return
         stepping = bool(self._run.registry.optimizers) and len(alive) < _LONG_WINDOW
 
@@ -62,20 +79,40 @@ class Retention:
         visits = filter(None, (reference() for reference in alive))
         if len({visit.steps if stepping else visit.clock for visit in visits}) > _ENOUGH:
             self._scans[current.site] += 1
-            for fact, _ in self._search(outwards(frame), count, _ENOUGH):
-                self._run.sender.send(fact)
+            for item, graph in self._search(outwards(frame), count, _ENOUGH):
+                self._note_pile(item, graph)
 
-    def _look_beside(self, frame: FrameType) -> None:
+    def _note_pile(self, item: Json, graph: Graph) -> None:
+        site = item["store"]["site"]
+        oldest = min((mark.visit for mark in graph.marks.values()), key=lambda visit: visit.clock)
+        known = self._piles.get(site)
+        item.update(
+            is_differentiated=True,
+            keeps_activations=bool(known and known.item["keeps_activations"]) or self._has_activations(graph),
+            is_restarted=bool(known and (known.item["is_restarted"] or known.oldest() is not oldest)),
+            iterations=max(item["iterations"], known.item["iterations"] if known else 0),
+        )
+        self._piles[site] = _Pile(item, weakref.ref(oldest))
+        self._run.sender.send(Incident(site, kept_graphs=[item]))
+
+    def _has_activations(self, graph: Graph) -> bool:
+        unfreed = (n for n in graph.stamps if n not in graph.marks or graph.marks[n].visit.retained)
+        saved = (tensor for n in unfreed for tensor, _ in graphs.saved(n, self._run.saved_tensor_hooks))
+        leaves = set(map(tensors.memory, graph.variables))
+        return any(t is not None and t.numel() > 1 and tensors.memory(t) not in leaves for t in saved)
+
+    def _look_at_side_graphs(self, frame: FrameType) -> None:
         """Twice, early on: statistics and logs whose growing graphs the backward calls never touch."""
         run = self._run
-        if run.steps not in _LOOKS or self._scans["beside", run.steps]:
+        if run.steps not in _LOOKS or self._scans["side", run.steps]:
             return
-        self._scans["beside", run.steps] = 1
-        for fact, graph in self._search(outwards(frame), _forward_passes, _ENOUGH):
+        self._scans["side", run.steps] = 1
+        for item, graph in self._search(outwards(frame), _forward_passes, _ENOUGH):
             tops = [stamp for node, stamp in graph.stamps.items() if graph.consumers[node] is None]
             own = [stamp for stamp in graph.stamps.values() if stamp.stack == tops[-1].stack]
-            if len({bisect(run.recent_steps, stamp.clock) for stamp in own}) >= _ENOUGH:  # unlike a rollout
-                self._suspects.setdefault(fact.site, (fact, own))
+            item["steps"] = len({bisect(run.recent_steps, stamp.clock) for stamp in own}) - 1
+            suspect = self._suspects.setdefault(item["store"]["site"], _Suspect(item, own, run.steps))
+            suspect.item["steps"] = max(suspect.item["steps"], item["steps"])
 
     def graph_built(self, stack: Stack, frame: FrameType) -> None:
         """An operation has made a node. If it keeps doing so with no backward, see what holds the graphs."""
@@ -100,30 +137,32 @@ class Retention:
             return len({s.clock for s in stamps if s.stack == stack and s.clock > self._run.last_backward})
 
         count = repeats if is_training else _forward_passes
-        for fact, graph in self._search(frames[inside[-1] :], count, enough - 1)[:1]:
-            fact.fields["evaluation"] = True
-            self._suspects[key] = fact, list(set(graph.stamps.values()))
-            if is_training:
-                self._due[key] = self._run.steps + _ENOUGH
+        for item, graph in self._search(frames[inside[-1] :], count, enough - 1)[:1]:
+            item["model_mode"] = "training" if is_training else "eval"
+            self._suspects[key] = _Suspect(item, list(set(graph.stamps.values())), self._run.steps)
 
-    def facts(self, complete: bool) -> Iterator[FactMessage]:
-        """These graphs were retained for nothing if no backward ever came."""
-        for key, (fact, stamps) in self._suspects.items():
-            if not complete and self._run.steps < self._due.get(key, 0):
-                continue
-            if not any(s.differentiated for s in stamps) and "IneffectiveMode" not in self._run.sender.kinds:
-                yield fact
-        for site, leaves in self._differentiable.items():
-            gradients = [getattr(leaf.note.tensor, "grad", None) for leaf in leaves]
+    def so_far(self) -> Incident:
+        """The graphs that no backward has used so far, and those that gradients hold."""
+        items = [
+            {**suspect.item, "steps_since": self._run.steps - suspect.steps}
+            for suspect in list(self._suspects.values())
+            if not any(stamp.differentiated for stamp in suspect.stamps)
+        ]
+        for site, leaves in list(self._differentiable.items()):
+            gradients = [getattr(leaf.note.tensor, "grad", None) for leaf in list(leaves)]
             held = sum(gradient is not None and gradient.grad_fn is not None for gradient in gradients)
-            if held >= _ENOUGH - 1:
-                measured = f"the graphs of {held} calls were still alive, each on a gradient that it made"
-                yield FactMessage("GraphRetained", site, measured, how="state", name=".grad")
+            if held and site is not None:
+                store = {"site": site, "how": "attribute", "name": ".grad"}
+                items.append(
+                    {"store": store, "iterations": held, "is_differentiated": True, "keeps_activations": True}
+                )
+        return Incident(None, kept_graphs=items)
 
     def _search(
         self, frames: Iterable[FrameType], count: Callable[[Graph], int], enough: int
-    ) -> list[tuple[FactMessage, Graph]]:
-        found: dict[object, tuple[FactMessage, Graph]] = {}
+    ) -> list[tuple[Json, Graph]]:
+        """A `KeptGraphs` for each variable that holds enough graphs, as `count` counts them."""
+        found = []
         candidates = [
             (name, value, _with_graphs(value)) for name, value in variables.held(frames, self._run.locator)
         ]
@@ -138,17 +177,28 @@ class Retention:
                 continue
             graph = Graph(member.grad_fn for member in members if member.grad_fn not in claimed)
             graphs_held = count(graph)
-            if graphs_held >= enough:
-                fact = self.stored(members[-1], None if is_a(value, Tensor) else name)
-                fact.measured = f"`{name}` held the graphs of {graphs_held} iterations"
-                found.setdefault(fact.site, (fact, graph))
+            container = None if is_a(value, Tensor) else name
+            if graphs_held >= enough and (store := self._store(members[-1], container)):
+                leaves = map(self._run.registry.known, graph.variables)
+                trained = {leaf for leaf in leaves if leaf and (leaf.is_parameter or leaf.optimizers)}
+                found.append(({"store": store, "parameters": trained, "iterations": graphs_held}, graph))
                 claimed.update(graph.stamps)
-        return list(found.values())
+        return found
 
-    def stored(self, tensor: Tensor, container: str | None = None) -> FactMessage:
+    def uncopyable(self, tensor: Tensor) -> FactMessage | None:
+        """`deepcopy` has refused a tensor, since it was stored with its graph."""
+        store = self._store(tensor, None)
+        if store is None:
+            return None
+        fields = {"name": store["name"], "value": store["value"], "scalar": store["is_number"]}
+        return FactMessage(
+            "GraphRetained", store["site"], how="sum" if store["is_sum"] else "state", **fields
+        )
+
+    def _store(self, tensor: Tensor, container: str | None) -> Json | None:
         stamp = graphs.stamp_of(tensor.grad_fn)
         if not stamp.stack:
-            return FactMessage("GraphRetained", None)
+            return None
         store, name = valueflow.storing_statement(stamp.stack)
         if container is not None:
             how = "container"
@@ -161,10 +211,14 @@ class Retention:
             if _feeds_a_meter(caller, inner):
                 # A meter is for numbers: the mistake is in what it was fed.
                 store, name, how = caller.statement, syntax.name_of(syntax.receiver(caller.node)), "sum"
-        value = _stored_value(store, name)
-        return FactMessage(
-            "GraphRetained", store, how=how, name=name, value=value, scalar=tensor.numel() == 1
-        )
+        return {
+            "site": store,
+            "how": "container" if how == "container" else "variable",
+            "name": name,
+            "is_sum": how == "sum",
+            "value": _stored_value(store, name),
+            "is_number": tensor.numel() == 1,
+        }
 
     def _filling(self, container: str, store: ast.AST, name: str) -> tuple[ast.AST, str]:
         """The statement that fills `container`, where following the value did not lead to it."""

@@ -1,0 +1,62 @@
+"""Graphs that are kept for nothing, and how much that costs."""
+
+from collections.abc import Iterator
+
+from gradsense.facts.graph import GraphRetained
+from gradsense.findings import Span
+from gradsense.trace import SETTLED, Trace
+from gradsense.trace.kept import KeptGraphs
+from gradsense.verdicts.claims import Claim, Explained, claim
+
+DATA_LOOP = 7  # iterations; a shorter loop in training mode may be gathering the parts of one loss
+LONG = 100  # iterations whose nodes take up memory that matters, even with no tensor in them
+
+
+def retained(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    """At most one claim for each store."""
+    reused = {i for r in trace.revisits if r.later.moment in explained.backwards for i in r.parameters}
+    told: set[Span] = set()
+    for kept in trace.kept_graphs:
+        store = kept.store
+        # Graphs also pile up where they are reused, and where a fault keeps their backward from them.
+        is_symptom = not (reused if kept.is_differentiated else explained.parameters).isdisjoint(
+            kept.parameters
+        )
+        if store.site in told or is_symptom or kept.iterations < SETTLED:
+            continue
+        if kept.is_differentiated or _is_never_used(trace, kept):
+            told.add(store.site)
+            fact = GraphRetained(
+                store.site,
+                "container" if store.how == "container" else "sum" if store.is_sum else "state",
+                store.name,
+                store.value,
+                evaluation=bool(kept.model_mode) and not kept.is_differentiated,
+                scalar=store.is_number,
+                bounded=_is_small(trace, kept),
+            )
+            measured = f"it held the graphs of {kept.iterations} iterations"
+            yield claim(trace, fact, measured, [kept], is_final=kept.is_differentiated)
+
+
+def _is_never_used(trace: Trace, kept: KeptGraphs) -> bool:
+    """No backward has been through these graphs, and none is to come."""
+    if kept.is_rollout:
+        return False
+    if kept.steps >= SETTLED or kept.model_mode == "eval":
+        return True
+    if not kept.model_mode or not (trace.is_whole or kept.steps_since > SETTLED):
+        return False
+    gathers = kept.store.is_sum or kept.store.how == "container"  # unlike the state of a recurrent model
+    is_trained = any(trace.parameters[index].gradient.calls for index in kept.parameters)
+    return (gathers and is_trained) or kept.iterations >= DATA_LOOP
+
+
+def _is_small(trace: Trace, kept: KeptGraphs) -> bool:
+    """It keeps only the nodes of freed graphs, and not for long.
+
+    A sum whose end is out of sight is not known to grow without bound: most are those of one epoch.
+    """
+    if not kept.is_differentiated or kept.keeps_activations or kept.outlasts_loop or kept.iterations >= LONG:
+        return False
+    return kept.is_restarted or (kept.store.is_sum and not trace.is_whole)
