@@ -13,7 +13,8 @@ IMPORTS = (ast.Import, ast.ImportFrom)
 PROTOCOL = {"forward", "backward", "weight", "bias", "training", "grad", "data", "requires_grad", "step"}
 # What a verdict might be tempted to read in a name or a comment.
 WORDS = ("eps", "rng", "seed", "grad", "loss", "model", "target", "frozen", "surrogate", "approx")
-BEGINNINGS = ("eval", "valid", "grad", "d", "_n", "N")
+WORDS += ("complex", "dispatch", "zero_grad", "Trainer", "backward")
+BEGINNINGS = ("eval", "valid", "grad", "d", "_n", "N", "add", "log", "_rebuild")
 CALLS = "opt.zero_grad(); x.backward(g); nn.Linear(1, 1); torch.set_rng_state(s); x.data; m.training"
 
 

@@ -27,11 +27,11 @@ def are_reached(run: Run) -> bool:
 
 
 def proofs(run: Run, leading: set[int], *, is_program: bool) -> Iterator[Proof]:
-    source, text = run.source, run.source.text
+    source, text = run.source, run.source.bare_text
     legacy = [fact.site for fact in run.facts if type(fact) is LegacyUse]
     leading = leading | {site.line for site in legacy if site.path == source.path}
     # A program may reach an old form in a way that only the proof follows.
-    may_reach = (is_program or "__main__" in text) and any(OLD_FORM.search(f.text) for f in _imported(run))
+    may_reach = (is_program or "__main__" in text) and any(map(_has_old_form, _imported(run)))
     if leading or may_reach:
         from gradsense.flow.proof.claims import prove
 
@@ -40,6 +40,10 @@ def proofs(run: Run, leading: set[int], *, is_program: bool) -> Iterator[Proof]:
     if "Variable" in text or "import *" in text:
         for file in _imported(run):
             yield from (Proof(file.span(statement), frozenset()) for statement in imports_of_variable(file))
+
+
+def _has_old_form(source: Source) -> bool:
+    return bool(OLD_FORM.search(source.text) and OLD_FORM.search(source.bare_text))
 
 
 def imports_of_variable(source: Source) -> Iterator[ast.ImportFrom]:

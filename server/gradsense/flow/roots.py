@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gradsense.flow import harness, hidden_loops, module_backward
+from gradsense.flow.language.definitions import lineage
 from gradsense.flow.library import custom, modules
 from gradsense.flow.log import RootKind
 from gradsense.flow.run import Run
@@ -121,13 +122,19 @@ def _is_method_out_of_class(function: Function) -> bool:
     return function.owner is None and bool(arguments) and arguments[0].arg == "self"
 
 
+def _extends_a_trainer(run: Run, cls: Class) -> bool:
+    """One of another package."""
+    lineage(run, cls)
+    return any("Trainer" in base for base in cls.foreign)
+
+
 def _class_roots(run: Run, cls: Class) -> Iterator[Root]:
     members, bases = cls.members, cls.node.bases
     if not bases:
         return
     if "training_step" in members:
         yield Root("training", cls, partial(hidden_loops.run_training_step, run, cls))
-    elif "compute_loss" in members and any("Trainer" in ast.unparse(base) for base in bases):
+    elif "compute_loss" in members and _extends_a_trainer(run, cls):
         yield Root("training", cls, partial(hidden_loops.run_compute_loss, run, cls))
     elif "backward" in members and custom.is_function(run, cls):
         if cls not in run.applied:

@@ -53,11 +53,11 @@ def _decorated(run: Run, function: Function) -> Value:
     result: Value = bare
     function.decorated = bare
     for expression, name in reversed(list(zip(node.decorator_list, decorator_names(function), strict=True))):
-        if "dispatch" in name:  # another function may run in its place
-            return run.unknown(why="computed-name")
         if name in UNCHANGING_DECORATORS or run.fuel <= 0:
             continue
         decorator = evaluate_in(run, function.scope, expression)
+        if "dispatch" in name and type(decorator) is not Function:
+            return run.unknown(why="computed-name")  # another package may run another function in its place
         call = Call([result], {}, expression)
         frame, run.frame = run.frame, function.scope
         if type(decorator) is External and decorator.dotted.startswith("torch."):

@@ -12,7 +12,9 @@ from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Data, Value
 
 EINSUM = re.compile(r"([a-zA-Z]+),([a-zA-Z]+)->([a-zA-Z]*)")
-COMPLEX_NUMBERS = re.compile(r"complex|cfloat|cdouble|chalf|fft|stft|polar|eig|\dj\b")
+# Python's and torch's words, where they are attributes, calls or imports, and so no variable of the user's.
+_COMPLEX = r"(?:(?:view_as_)?complex\d*|cfloat|cdouble|chalf|\w?\w?fft[2n]?|stft|polar|eig|eigvals)\b"
+COMPLEX_NUMBERS = re.compile(rf"(?<!self)\.{_COMPLEX}|\b{_COMPLEX}\(|import\b.*\b{_COMPLEX}|\b\d[\d.e]*j\b")
 
 
 class Form(NamedTuple):

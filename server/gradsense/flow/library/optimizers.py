@@ -1,6 +1,7 @@
 """Optimizers, gradient clipping and GradScaler."""
 
 import ast
+import re
 from typing import Literal
 
 from gradsense.facts.parameters import BadClosure, ExhaustedParameters, NonLeaf
@@ -11,6 +12,8 @@ from gradsense.flow.log import GRAD_ON, LoggedWrite
 from gradsense.flow.places import nested, span_of
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Class, Data, Function, Handler, Instance, Map, Seq, Value
+
+CLEARING = re.compile(r"\b(?:zero|clear)_grad(?:ients)?\b")
 
 
 def is_optimizer_class(cls: Class) -> bool:
@@ -177,7 +180,7 @@ def step_unknown(run: Run, stepper: Data, call: Call) -> None:
     text = run.frame.source.bare_text
     if stepper.differentiates or wraps:
         run.event("unknown", call.node, run.all_leaves)
-    elif run.log.optimizers or "zero_grad" in text or "clear_grad" in text:
+    elif run.log.optimizers or CLEARING.search(text):
         # We cannot tell whose gradients the file clears, so only their never being cleared is certain.
         run.event("unknown", call.node, pending)
     else:

@@ -1,5 +1,7 @@
 """Methods of objects whose class we do not know, told by torch's own protocols."""
 
+import re
+
 from gradsense.flow.choices import settle
 from gradsense.flow.library import (
     autograd,
@@ -23,6 +25,11 @@ MODULE_METHODS = frozenset(
 MOVES = frozenset({"to", "cuda", "cpu", "float", "double", "half", "bfloat16"})
 LOGGING = frozenset(
     {"log", "info", "debug", "warning", "write", "set_description", "set_postfix", "format", "print"}
+)
+# The methods of TensorBoard's writers and of experiment trackers; and a density, which only computes.
+TRACKING = re.compile(
+    r"(add|log)_(scalar|metric|param|hparam|hyperparam|image|histogram|text|figure|audio|video|embedding|graph"
+    r"|pr_curve|mesh|table|artifact|dict|prob)s?"
 )
 TENSOR_METHODS = frozenset({"backward", "item", "numpy", "tolist", "requires_grad_", "detach_"})
 # Operations whose names are not also common for the layers or methods of a model.
@@ -54,7 +61,7 @@ def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
     )
     if is_operation and (not takes_tensors or name in TAKING_TENSORS or name in MOVES):
         return None
-    if name in LOGGING or name.startswith(("add_", "log_")):
+    if name in LOGGING or TRACKING.fullmatch(name):
         return unreadable.harmless(run, call.after(data), "unknown")
     if not data.node.live and not data.node.cuts and not takes_tensors and not _is_model(data):
         return unreadable.harmless(run, call, "unknown")

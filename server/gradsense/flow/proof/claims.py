@@ -72,7 +72,8 @@ def _finishes(prover: Prover, fuel: int, run: Callable[[], None], *, assuming: b
 def _runs_itself(source: Source) -> bool:
     statements = source.tree.body[bool(ast.get_docstring(source.tree)) :]
     acts = any(isinstance(statement, ast.Expr | ast.For | ast.While | ast.With) for statement in statements)
-    return "__main__" in source.text or (acts and ("backward" in source.text or "grad(" in source.text))
+    text = source.bare_text
+    return "__main__" in text or (acts and bool(re.search(r"\.backward\b|\bgrad\(|_grad\(", text)))
 
 
 def _run_file(prover: Prover) -> None:
@@ -97,7 +98,7 @@ def _entries(source: Source, lines: Collection[int]) -> Iterator[Entry]:
     ]
     ordered = sorted(lines)
     layer = [e for e in functions if any(e[1].lineno <= line <= (e[1].end_lineno or 0) for line in ordered)]
-    bodies = {entry: "\n".join(source.lines[entry[1].lineno : entry[1].end_lineno]) for entry in functions}
+    bodies = {e: "\n".join(source.bare_lines[e[1].lineno : e[1].end_lineno]) for e in functions}
     found = dict.fromkeys(layer)
     for _ in range(len(functions)):
         names = {node.name for _, node in layer} - {"__init__", "forward"}

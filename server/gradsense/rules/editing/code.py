@@ -278,6 +278,8 @@ class Code:
 
     def constructs(self, node: ast.AST | None) -> bool:
         """Whether this calls a class. A model that is called `G` or `self.D` only looks like one."""
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and self.class_named(callee(node)):
+            return True
         if not isinstance(node, ast.Call) or not self.called(node)[:1].isupper():
             return False
         if self.qualified(node) or self.class_named(callee(node)):

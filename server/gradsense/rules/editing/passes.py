@@ -9,6 +9,7 @@ from gradsense.rules.editing.dataflow import definition, sources
 from gradsense.rules.editing.methods import is_tensor_method
 from gradsense.rules.editing.syntax import (
     argument,
+    assignment,
     callee,
     calls,
     is_in_place,
@@ -26,6 +27,7 @@ _RANDOM = """
     bernoulli bernoulli_ multinomial normal normal_ rand rand_like randint randint_like randn randn_like
     random_ randperm uniform_
 """.split()  # noqa: SIM905
+_REDUCING = re.compile(r"\w+Loss|\w+_loss|\w*cross_entropy\w*|kl_div|mean|sum|norm")  # of torch's own names
 _BUILTINS = ("enumerate", "float", "int", "iter", "len", "list", "max", "min", "range", "sum", "tuple", "zip")
 
 
@@ -95,11 +97,20 @@ def reduces(code: Code, call: ast.Call, depth: int = 3) -> bool:
     """Whether a call gives a loss, or some other single number."""
     if function := definition(code, call):
         return depth > 0 and any(reduces(code, inner, depth - 1) for inner in walk(function, ast.Call))
-    built = [source for source in sources(code, call.func) if code.qualified(source).startswith("torch.")]
-    # Of a function that we cannot read, the words in its name are all that there is to go by.
-    names = [code.qualified(source).rpartition(".")[2] for source in built] or [code.called(call)]
-    words = {word.lower() for name in names for word in re.findall(r"[A-Z]?[a-z]+", name)}
-    return bool(words & {"loss", "criterion", "entropy"} or set(names) & {"mean", "sum", "norm", "kl_div"})
+    dotted = map(code.qualified, [call, *sources(code, call.func)])
+    if any(name.startswith("torch.") and _REDUCING.fullmatch(name.rpartition(".")[2]) for name in dotted):
+        return True
+    is_method = isinstance(call.func, ast.Attribute) and path(call.func.value) != "self"
+    return (is_method and callee(call) in ("mean", "sum", "norm")) or _is_read_as_number(code, call)
+
+
+def _is_read_as_number(code: Code, call: ast.Call) -> bool:
+    """Its result goes to a variable whose `item()` is taken, which shows this of a function out of sight."""
+    statement = code.statement(call)
+    bound = assignment(statement)
+    if bound is None or bound[1] is not call or not path(bound[0]):
+        return False
+    return bool(mentions(code.following(statement), f"{path(bound[0])}.item"))
 
 
 def _data_statements(code: Code, block: list[ast.stmt]) -> set[ast.stmt]:

@@ -76,7 +76,9 @@ class Origins:
         run.locator.direct(frame, "Parameter")
         leaf.made, entry = run.locator.trace(frame)
         leaf.by_library, leaf.after_backward = entry is not None and not is_torch(entry), run.backwards
-        leaf.loaded = frame.f_code.co_name.startswith(("__deepcopy__", "_rebuild", "from_pretrained"))
+        maker = frame.f_code
+        is_unpickled = is_torch(maker) and maker.co_name.startswith("_rebuild")
+        leaf.loaded = is_unpickled or maker.co_name in ("__deepcopy__", "from_pretrained")
         if not parameter.requires_grad:
             leaf.frozen_at = leaf.site
         if run.thread.invocation is not None:
