@@ -201,3 +201,30 @@ def test_a_bare_bias_under_a_balanced_hinge_is_no_fault(record):
         """)
     )
     assert (run.recording.result, run.faults) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("acting", "faults"),
+    [
+        ("latest = policy(x)", []),
+        ("latest = deep(x)", []),
+        ("latest = latest + policy(x)", ["graph-retained"]),
+        ("kept.append(deep(x))", ["graph-retained"]),
+    ],
+)
+def test_the_operations_of_one_call_are_no_pile_of_graphs(record, acting, faults):
+    run = Mapped(
+        record(f"""
+            class Policy(nn.Module):
+                def __init__(self): super().__init__(); self.net = nn.Linear(4, 1)
+                def forward(self, x):
+                    normal = torch.distributions.Normal(mean := self.net(x), mean.exp())
+                    return normal.log_prob(normal.rsample()) - mean.tanh()
+            policy, deep = Policy(), nn.Sequential(*(nn.Linear(4, 4) for _ in range(9)))
+            latest, kept = 0, []
+            for x in torch.randn(40, 4):
+                {acting}
+            fit([*policy.parameters(), *deep.parameters()], lambda: policy(deep(X)).square().mean())
+        """)
+    )
+    assert [rule for _, rule, _ in run.faults] == faults

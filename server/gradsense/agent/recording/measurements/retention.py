@@ -133,7 +133,7 @@ class Retention:
         self._scans[key, runs] += 1
 
         def repeats(graph: Graph) -> int:  # unlike the features of one call, which repeats its layers
-            stamps = graph.stamps.values()
+            stamps = () if _is_one_result(graph) else graph.stamps.values()
             return len({s.clock for s in stamps if s.stack == stack and s.clock > self._run.last_backward})
 
         count = repeats if is_training else _forward_passes
@@ -310,6 +310,15 @@ def _forward_passes(graph: Graph) -> int:
         and not _is_stacked(top)
     )
     return len({stamp for stamp in (graph.stamps.values() if is_chain else tops) if stamp.stack == top.stack})
+
+
+def _is_one_result(graph: Graph) -> bool:
+    """A value that is built on no earlier one of its kind, however many operations a library ran for it."""
+    tops = [stamp for node, stamp in graph.stamps.items() if graph.consumers[node] is None]
+    if len(tops) != 1:
+        return False
+    others = set(graph.stamps.values()) - set(tops)
+    return len({stamp.stack == tops[0].stack for stamp in others}) < 2
 
 
 def _is_local_to_forward(store: ast.AST, name: str) -> bool:
