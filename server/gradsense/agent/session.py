@@ -17,7 +17,7 @@ from . import failures
 from .compilation import EagerExecution
 from .hooks import intercept, when_imported
 from .protocol import Request, Scratch
-from .stopping import FEWEST_STEPS, Budget
+from .stopping import Budget
 from .user_code import is_user_file, user_line
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ class AgentSession:
         self._reporting = threading.RLock()
         self._reported = False
         self._asked_to_stop = False
-        self._next_forecast = FEWEST_STEPS
 
     def begin(self) -> None:
         atexit.register(gc.freeze)  # or the last collections would walk all of torch, for half a second
@@ -64,8 +63,6 @@ class AgentSession:
     def step(self, site: object) -> None:
         self._budget.steps += 1
         self._stop_if_due()
-        if self._budget.steps >= self._next_forecast:
-            self._send_forecast()
         self._send_trace(stepped=True)
 
     def _send_trace(self, stepped: bool) -> None:
@@ -157,13 +154,6 @@ class AgentSession:
             overdue += self._is_due()
             if overdue > 2:
                 self._report("stopped")
-
-    def _send_forecast(self) -> None:
-        """What the end would report, in case we die first. A warm-up can end at any step, and clears it."""
-        assert self._recorder
-        facts = self._recorder.forecast()
-        self._next_forecast = self._budget.steps * (1 if facts else 2)
-        self._scratch.send("forecast", facts=facts)
 
     def _send_progress(self) -> None:
         frame = sys._current_frames().get(threading.main_thread().ident or 0)

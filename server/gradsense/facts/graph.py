@@ -23,14 +23,17 @@ CutKind = Literal[
 ]
 
 
+# loss: all of it. parameters: `starved` get nothing. term: one term of the loss is constant.
+# path: the gradient along this route is lost. derivative: a Jacobian or autograd.grad is zero.
+Cost = Literal["loss", "parameters", "term", "path", "derivative"]
+
+
 class Cut(NamedTuple):
     """A cut that costs a gradient which the code evidently wants."""
 
     site: Span
     how: CutKind
-    # loss: all of it. parameters: `starved` get nothing. term: one term of the loss is constant.
-    # path: the gradient along this route is lost. derivative: a Jacobian or autograd.grad is zero.
-    cost: Literal["loss", "parameters", "term", "path", "derivative"]
+    cost: Cost
     starved: tuple[str, ...] = ()
     source: Span | None = None  # computes the value that is cut
     sink: Span | None = None  # the backward or return that the value reaches
@@ -38,6 +41,7 @@ class Cut(NamedTuple):
     target: Span | None = None  # for a write: the call that made the tensor written to
     sure: bool = True
     listed: bool | None = None  # the value that is cut is a Python list or tuple of tensors
+    term: Span | None = None  # the constant term, if it is at fault while the cut rightly serves another
 
 
 class UnrecordedAllReduce(NamedTuple):

@@ -13,6 +13,7 @@ class TrainingWithoutGrad(NamedTuple):
     starved: tuple[str, ...] = ()
     computed_at: Span | None = None
     backward: Span | None = None
+    sure: bool = True
 
 
 class IneffectiveMode(NamedTuple):

@@ -1,6 +1,6 @@
 """Has a finished root judged: by flow's own verdicts, and through its trace by those of both witnesses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from gradsense.facts import Fact, Observation
 from gradsense.facts.timeline import Timeline
@@ -9,7 +9,6 @@ from gradsense.flow.export.trace import trace_of
 from gradsense.flow.graph import union
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts import (
-    lost,
     own_draws,
     remarks,
     timeline,
@@ -24,32 +23,23 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     if not (log.backwards or log.events or log.data_reads or log.evaluations):
         return _observed(run, _taken(run)), None
     usage = Usage(run)
-    found = [(0, _taken(run)), (log.explained, [])]
-    own_verdicts: tuple[Callable[[], None], ...] = (
-        lambda: lost.judge(run, usage),
-        lambda: own_draws.judge(run, usage),
-    )
-    for judge in own_verdicts:
-        before = log.explained
-        judge()
-        if run.facts or log.explained != before:
-            found.append((log.explained & ~before, _taken(run)))
-    told = (
-        leaf
-        for leaf in run.leaves_in(usage.phantom)
-        if any(cut.explained for cut in run.cuts_in(leaf.rewraps))
-    )
-    found.append((union(leaf.bit for leaf in told), []))
+    told = [
+        leaf for leaf in run.leaves_in(usage.phantom) if any(c.explained for c in run.cuts_in(leaf.rewraps))
+    ]
+    before = log.explained
+    found = [(0, _taken(run), False), (before | union(leaf.bit for leaf in told), [], False)]
+    own_draws.judge(run, usage)
+    found.append((log.explained & ~before, _taken(run), True))
     observations = _judged(run, usage, found)
     remarks.judge(run)
     return observations + _observed(run, _taken(run)), timeline.export(run, usage)
 
 
-def _judged(run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Fact]]]) -> list[Observation]:
+def _judged(run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Fact], bool]]) -> list[Observation]:
     numbering = RootNumbering(run)
     trace = trace_of(run, usage, numbering, found)
     if trace is None:
-        return _observed(run, [fact for _, facts in found for fact in facts])
+        return _observed(run, [fact for _, facts, _ in found for fact in facts])
     claims, leaves = claims_of(trace), list(numbering.leaves)
     run.log.explained |= union(leaves[index].bit for claim in claims for index in claim.explains.parameters)
     return [observation for claim in claims for observation in claim.observations]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from gradsense.facts.graph import CutKind
 from gradsense.flow.library.operations import LAYER_OPERATIONS
 from gradsense.flow.places import Guard, Site
+from gradsense.trace.stops import Detail
 
 if TYPE_CHECKING:
     from gradsense.facts import Fact
@@ -174,9 +175,8 @@ class CutPoint:
     scored = False  # for a sample: its log_prob is taken
     never_marked = False  # for frozen: it never required grad in the first place
     explained = False  # another fact already tells this story
-    # Cuts that are not plain Cut facts make their own, from the starved names, the sink, and
-    # the first operation that lost its gradient.
-    describe: Callable[[tuple[str, ...], Site, Site], Fact] | None = None
+    detail: Detail = ""
+    input = ""  # for none-returned: the name of the Function's input
 
     def __init__(self, bit: int, how: Loss, site: Site, source: Node) -> None:
         self.bit = bit

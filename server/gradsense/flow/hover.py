@@ -4,12 +4,13 @@ import ast
 from typing import NamedTuple
 
 from gradsense.findings import Span
+from gradsense.flow.cut_routes import nearest_cuts
 from gradsense.flow.graph import OPAQUE, Node
 from gradsense.flow.library.tensors import computed_at, node_of
 from gradsense.flow.places import span_of
 from gradsense.flow.run import Run
 from gradsense.flow.values import Choice, Data, Value
-from gradsense.flow.verdicts.blame import FROZEN, suspects
+from gradsense.verdicts.cuts.suspicion import is_meant
 
 
 class TensorInfo(NamedTuple):
@@ -48,7 +49,11 @@ class Sightings:
         requires_grad = True if node.sure else None if node.live else False
         leaf = True if node.op == "leaf" or requires_grad is False else False if node.sure else None
         weights = sum(leaf.bit for leaf in self.run.leaves_in(node.live & ~OPAQUE) if leaf.kind != "input")
-        cuts = [s.cut.site.span for s in suspects(node, self.run.all_leaves & ~node.live) if s.rank != FROZEN]
+        cuts = dict.fromkeys(
+            cut.site.span
+            for cut, _, role, _ in nearest_cuts(node, self.run.all_leaves & ~node.live)
+            if cut.how != "frozen" and not is_meant(cut.how, role, cut.scored)
+        )
         made_at = span_of(data.leaf.site if data.leaf else data.made or computed_at(node))
         return TensorInfo(
             span, source.text_at(span), leaf, requires_grad, self.run.names_of(weights), tuple(cuts), made_at

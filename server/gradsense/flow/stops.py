@@ -7,7 +7,7 @@ from gradsense.findings import Span
 from gradsense.flow.graph import Node, ancestors, union
 from gradsense.flow.places import Guard
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts.blame import INHERENT, RANKS
+from gradsense.verdicts.cuts.suspicion import INHERENT, RANKS
 
 
 class StopOnRoute(NamedTuple):

@@ -60,7 +60,7 @@ class GradientMap(NamedTuple):
 
 def map_of(trace: Trace) -> GradientMap:
     names = row_names(trace.parameters)
-    tables = tuple(_table(trace, backward, names) for backward in trace.backwards)
+    tables = tuple(_table(trace, backward, names) for backward in trace.backwards if backward.terms)
     shown = {row.name for table in tables for row in table.rows}
     unused: dict[str, Unused] = {}
     for name, parameter in zip(names, trace.parameters, strict=True):

@@ -41,6 +41,8 @@ class Decoder:
             return data
         if kind is float:
             return float(data)  # NaN and infinity come as text
+        if kind is facts.Observation:
+            return self.observation(data)
         if kind is Span:
             return Span(**{**data, "path": self.path_of(data["path"])})
         if isinstance(kind, UnionType):

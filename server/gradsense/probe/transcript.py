@@ -8,7 +8,9 @@ from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.probe.decoding import Decoder
 from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, TensorFlow
+from gradsense.probe.starved import starving_stops, with_cuts
 from gradsense.trace import Trace
+from gradsense.verdicts.claims import Claim
 from gradsense.verdicts.precedence import claims_of
 
 Message = dict[str, Any]
@@ -33,7 +35,6 @@ class Transcript:
         self._observations: dict[tuple[type, Span, str], Observation] = {}
         self._records: list[Message] = []
         self._notes: list[str] = []
-        self._forecasts: dict[str, list[Message]] = {}
         self._snapshots: dict[str, Trace] = {}  # the latest of each process
         self._early: dict[str, list[Observation]] = {}  # the final claims of each of them
         self.revision = 0  # counts changes of the evidence
@@ -48,8 +49,6 @@ class Transcript:
         match message["kind"]:
             case "fact":
                 self.add_fact(message["fact"])
-            case "forecast":
-                self._forecasts[sender] = message["facts"]
             case "trace":
                 self._snapshots[sender] = trace = self._trace(message["trace"])
                 early = [seen for claim in claims_of(trace) if claim.is_final for seen in claim.observations]
@@ -82,18 +81,17 @@ class Transcript:
 
     def trust_the_dead(self) -> None:
         """Judge the processes that died without a report by the last that they said."""
-        for sender in self._forecasts.keys() - self.ends.keys():
-            for fact in self._forecasts[sender]:
-                self.add_fact(fact)
         for sender in self._snapshots.keys() - self.ends.keys():
             self._judge(self._snapshots[sender])
 
     def add_record(self, record: Message) -> None:
         """What a process reports at its end."""
         trace = self._trace(record["trace"])
-        self._records.append({**record, "trace": trace})
+        cuts = starving_stops(trace, self._judge(trace))
+        flow = [with_cuts(row, cuts) for row in record["flow"]]
+        tensors = [with_cuts(row, cuts) for row in record["tensors"]]
+        self._records.append({**record, "trace": trace, "flow": flow, "tensors": tensors})
         self._notes += record["notes"]
-        self._judge(trace)
 
     def _trace(self, data: Message) -> Trace:
         try:
@@ -102,10 +100,12 @@ class Transcript:
             self._could_not_read(error)
             return Trace()
 
-    def _judge(self, trace: Trace) -> None:
-        for claim in claims_of(trace):
+    def _judge(self, trace: Trace) -> list[Claim]:
+        claims = claims_of(trace)
+        for claim in claims:
             for observation in claim.observations:
                 self._observe(observation)
+        return claims
 
     def _observe(self, observation: Observation) -> None:
         self._observations[_key(observation)] = observation

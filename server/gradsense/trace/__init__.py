@@ -23,7 +23,8 @@ from gradsense.trace.optimizers import Optimizer
 from gradsense.trace.parameters import Disuse, Parameter
 from gradsense.trace.results import Rebinding, UnusedResult
 from gradsense.trace.revisits import Revisit
-from gradsense.trace.stops import Stop
+from gradsense.trace.steps import Step
+from gradsense.trace.stops import Route, Stop
 from gradsense.trace.writes import SavedTensor
 
 __all__ = [
@@ -37,8 +38,10 @@ __all__ = [
     "Explanation",
     "Optimizer",
     "Parameter",
+    "Route",
     "Sample",
     "State",
+    "Step",
     "Stop",
     "Term",
     "Trace",
@@ -50,6 +53,8 @@ class Explanation(NamedTuple):
 
     parameters: tuple[int, ...]
     observations: tuple[Observation, ...] = ()  # the facts that say so, unless it has reported them already
+    stops: tuple[int, ...] = ()
+    yields_to_stops: bool = False  # it rests on symptoms that a stop could cause too
 
 
 class Trace(NamedTuple):
@@ -57,6 +62,7 @@ class Trace(NamedTuple):
     optimizers: tuple[Optimizer, ...] = ()
     stops: tuple[Stop, ...] = ()
     backwards: tuple[Backward, ...] = ()
+    steps: tuple[Step, ...] = ()
     modules: tuple[Module, ...] = ()
     placements: tuple[Placement, ...] = ()
     freezes: tuple[Freeze, ...] = ()

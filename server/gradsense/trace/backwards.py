@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from gradsense.facts.basis import OBSERVED, Basis
 from gradsense.findings import Span
+from gradsense.trace.stops import Route
 
 # negligible: it arrives as zero or round-off, which only a run can tell.
 State = Literal["reaches", "negligible", "unknown", "stopped", "frozen"]
@@ -36,12 +37,32 @@ class Term(NamedTuple):
     weight_text: str = ""  # in that case, as the user wrote it
     constant: bool = False  # it certainly has no gradient
     basis: Basis = OBSERVED
+    routes: tuple[Route, ...] = ()
+    reaches: tuple[int, ...] = ()  # unlike `arrivals`, also the parameters that are not on the map
+    consumed: tuple[int, ...] = ()  # as for its backward, if only some calls of that include it
+    is_reduced: bool = False  # it sums up a tensor, before or after a stop
+    is_per_sample: bool = False  # it is added to a tensor that is averaged afterwards
+    is_penalty: bool = False  # no data goes into it, while some goes into another term
 
 
 class Backward(NamedTuple):
     """One place that calls backward, however often it runs."""
 
     site: Span
-    terms: tuple[Term, ...]
+    terms: tuple[Term, ...]  # one without any is not on the map
     optimizers: tuple[int, ...] = ()  # those that step on its gradients
     basis: Basis = OBSERVED
+    calls: int = 0  # a count
+    summands: tuple[Term, ...] = ()  # constants inside its terms, which the map does not split off
+    routes: tuple[Route, ...] = ()
+    reaches: tuple[int, ...] = ()
+    consumed: tuple[
+        int, ...
+    ] = ()  # the parameters that are stepped or read after it, before they are cleared
+    asked: tuple[int, ...] = ()  # for a derivative: the parameters behind its inputs
+    accumulates: bool = True  # False for `autograd.grad` and Jacobians
+    # No graph leads to what is asked for; or to anything but leaves that were set on a stopped value.
+    is_disconnected: bool = False
+    is_implied: bool = (
+        False  # no code calls it: the result of a model or function is taken to be differentiated
+    )

@@ -56,6 +56,9 @@ class Parameter(NamedTuple):
     label: str = ""  # what a message calls it
     kind: ParameterKind = "parameter"
     owner: int | None = None  # the module that registers it
+    stands_for_any: bool = False  # the one item for whatever unread code may bring into a graph
+    is_argument: bool = False  # of a function whose caller is not in sight
+    may_be_thawed: bool = False  # by unread code
     is_number: bool = False
     is_rewritten: bool = False  # it is given values by hand or from a state dict once training has begun
     creation: Creation = Creation()

@@ -107,7 +107,8 @@ def test_the_flow_table(record):
         "zero": "zero",
         "left": "not-optimised",
     }
-    assert recording.text_at(rows["starved"]["cut"]) == "self.starved(x).detach()"
+    cuts = {row.module: row.cut for row in recording.transcript.report("finished").flow}
+    assert recording.text_at(cuts["starved"]._asdict()) == "self.starved(x).detach()"
     assert recording.text_at(rows["healthy"]["made"]) == "nn.Linear(4, 1)"
     bias = rows["healthy"]["parameters"][1]
     assert (bias["name"], bias["shape"], bias["norm"]) == ("healthy.bias", [1], 16.0)
@@ -154,22 +155,6 @@ def test_lbfgs_uses_the_gradient_of_each_evaluation(record):
         torch.optim.LBFGS(net.parameters(), max_iter=3, max_eval=9).step(closure)
     """)
     assert [kind for kind, _ in events(recording)] == ["backward", "step"] * 3
-
-
-def test_a_forecast_sends_nothing(record):
-    program = """
-        from agent.recording.recorder import Recorder
-        class Listener:
-            facts = []
-            fact, backward, step = facts.append, id, id
-        recorder = Recorder(lambda path: path == __file__, Listener); recorder.install()
-        enc, head = mlp(4, 4), mlp()
-        fit([*enc.parameters(), *head.parameters()], lambda: head(enc(X).detach()).sum())
-        forecast, early = recorder.forecast(), list(Listener.facts)
-        recorder.finish(False)
-        RESULT = [[fact["fact"] for fact in forecast], early, forecast == Listener.facts]
-    """
-    assert record(program, observed=False).result == [["Cut"], [], True]
 
 
 def test_a_nan_is_told_with_its_values_and_marked_in_the_table(record):

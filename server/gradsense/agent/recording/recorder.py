@@ -9,13 +9,10 @@ from typing import Optional
 
 from .core.listener import Json, Listener
 from .core.recording import Recording
-from .core.sender import FactMessage, span
+from .core.sender import FactMessage, Message, span
 from .explanations import errors
 from .explanations.backward_errors import BackwardErrors
-from .explanations.misdirected import Misdirected
 from .explanations.missing_derivatives import MissingDerivatives
-from .explanations.routes import LostRoutes
-from .explanations.starvation import Starvation
 from .export import flow_table
 from .export.assembly import Snapshots
 from .hooks.backward import BackwardHook, Inspectors
@@ -48,15 +45,15 @@ from .measurements.loss_graphs import LossGraphs
 from .measurements.losses import Losses
 from .measurements.naming import Naming
 from .measurements.numerics import Numerics
-from .measurements.penalties import Penalties
 from .measurements.retention import Retention
 from .measurements.revisits import Revisits
 from .measurements.saved_tensors import SavedTensors
+from .measurements.sinks import Sinks
 from .measurements.unused_results import UnusedResults
 from .measurements.updates import Updates
 from .measurements.zeros import Zeros
 
-Verdict = Callable[[bool], Iterable[Optional[FactMessage]]]  # given whether the program ran to its own end
+Verdict = Callable[[bool], Iterable[Optional[Message]]]  # given whether the program ran to its own end
 _installed: weakref.WeakSet[Recorder] = weakref.WeakSet()
 
 
@@ -67,7 +64,7 @@ class Recorder:
         run = self._run = Recording(is_user_file, listener)
         cuts, naming, freezes = Cuts(run), Naming(run), Freezes(run)
         statements, unused = LeafStatements(run), UnusedResults(run, cuts)
-        starvation, zeros = Starvation(run, cuts), Zeros(run, cuts)
+        sinks, zeros = Sinks(run, cuts), Zeros(run, cuts)
         retention, loss_graphs = Retention(run), LossGraphs(run)
         origins, modes, modules = (
             Origins(run, cuts, freezes),
@@ -75,14 +72,13 @@ class Recorder:
             ModuleHooks(run, cuts, freezes),
         )
         shared, checkpoints = SharedMemory(run, cuts), Checkpoints(run, cuts)
-        derivatives, misdirected = Derivatives(run, cuts), Misdirected(run, cuts)
-        routes, absences = LostRoutes(run, cuts, starvation), MissingDerivatives(run, cuts)
+        derivatives, absences = Derivatives(run, cuts), MissingDerivatives(run, cuts)
 
         collectives = Collectives(run, cuts)
         optimizers = Optimizers(run, naming)
         uses, updates, dead_routes = Uses(run), Updates(run), DeadRoutes(run)
         losses = Losses(run, cuts, uses)
-        on_step = [starvation.stepped, freezes.stepped, losses.stepped]
+        on_step = [sinks.stepped, freezes.stepped, losses.stepped]
         steps = Steps(run, optimizers, updates, on_step)
         gradients = Gradients(run, cuts, optimizers, derivatives, absences)
 
@@ -99,14 +95,12 @@ class Recorder:
             run, cuts, freezes, absences, derivatives, saved, revisits, returns, checkpoints
         )
         inspectors = Inspectors(
-            naming, modules, steps, checkpoints, starvation, routes, derivatives, absences,
+            naming, modules, steps, checkpoints, sinks, derivatives, absences,
             saved, revisits, retention, Numerics(run, zeros, dead_routes), failures, losses,
             loss_graphs,
         )  # fmt: skip
         on_loss = [
             absences.starting,
-            misdirected.starting,
-            Penalties(run).starting,
             collectives.starting,
             unused.starting,
         ]
@@ -119,18 +113,16 @@ class Recorder:
             Captures(run), run.mode,
         )  # fmt: skip
         self._installers = [observer.install for observer in patching]
-        self._steps, self._starvation, self._cuts, self._absences = steps, starvation, cuts, absences
+        self._steps, self._derivatives, self._cuts, self._absences = steps, derivatives, cuts, absences
         self._updates, self._losses = updates, losses
-        self._snapshots = Snapshots(run, losses, freezes, loss_graphs, unused, statements, retention)
+        self._snapshots = Snapshots(
+            run, losses, freezes, loss_graphs, unused, statements, retention, cuts, sinks
+        )
         # In this order: a leaf that one of them has explained is passed over by the others.
         self._verdicts: list[Verdict] = [
-            starvation.facts,
-            routes.facts,
-            misdirected.facts,
             zeros.facts,
             dead_routes.facts,
             absences.facts,
-            derivatives.facts,
             functions.facts,
         ]
 
@@ -167,12 +159,6 @@ class Recorder:
             return self._run.sender.send(errors.cause(self._run, self._cuts, self._absences, error))
         return False
 
-    def forecast(self) -> list[Json]:
-        """The starving cuts that `finish` would report now, for a process that may die. Sends nothing."""
-        with self._run.pause(), self._run.shield():
-            return [fact.as_json() for fact in self._starvation.forecast()]
-        return []
-
     def trace_if_due(self, stepped: bool = True) -> Json | None:
         """The trace so far, for the host to judge in case the process dies.
 
@@ -181,7 +167,8 @@ class Recorder:
         if self._snapshots.has_news() or (stepped and self._snapshots.is_due()):
             with self._run.pause(), self._run.shield():
                 self._snapshots.sent()
-                return self._snapshots.trace(False, self._starvation.suspected())
+                self._derivatives.describe_cuts()
+                return self._snapshots.trace(False)
         return None
 
     def finish(self, complete: bool) -> Json:
@@ -192,13 +179,17 @@ class Recorder:
         for verdict in self._verdicts:
             with run.pause(), run.shield():
                 for fact in verdict(complete):
-                    run.sender.send(fact)
+                    if isinstance(fact, FactMessage) and fact.site and fact.explains:
+                        self._snapshots.explanations.append(fact)
+                    else:
+                        run.sender.send(fact)
         return self.snapshot(complete)
 
     def snapshot(self, complete: bool) -> Json:
         """What has been recorded so far. It reports no fact, and any thread may ask."""
         run, stops, exported = self._run, self._losses.stopped_at(), {}
         with run.shield():
+            self._derivatives.describe_cuts()
             exported = self._snapshots.trace(complete)
         return {
             "timeline": run.timeline.as_json(run.registry, complete),

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gradsense.facts.basis import DERIVED, EXHAUSTED_BUDGET, INVENTED_CALLER, UNDECIDED_BRANCH, Basis
-from gradsense.flow.graph import OPAQUE, Leaf
+from gradsense.flow.graph import OPAQUE, CutPoint, Leaf
 from gradsense.flow.log import Log, LoggedBackward
 from gradsense.flow.places import Loops, Site
 from gradsense.flow.run import Run
@@ -20,10 +20,30 @@ class RootNumbering:
         self._run = run
         self.leaves: dict[Leaf, int] = {}
         self.modules: dict[Instance, int] = {}
+        self.cuts: list[list[CutPoint]] = []  # by the position of their stop
+        self._stops: dict[object, int] = {}
+        self._numbered_cuts = 0
 
     def of(self, mask: int) -> tuple[int, ...]:
         leaves = self.leaves
         return tuple([leaves.setdefault(leaf, len(leaves)) for leaf in self._run.leaves_in(mask & ~OPAQUE)])
+
+    def including_unread(self, mask: int) -> tuple[int, ...]:
+        """With the item that stands for whatever unread code may bring."""
+        leaves = self.leaves
+        return tuple([leaves.setdefault(leaf, len(leaves)) for leaf in self._run.leaves_in(mask)])
+
+    def stop(self, cut: CutPoint) -> int:
+        number = self._stops.setdefault((cut.site.node, cut.how, cut.detail), len(self._stops))
+        if number == len(self.cuts):
+            self.cuts.append([])
+        if not cut.bit & self._numbered_cuts:
+            self._numbered_cuts |= cut.bit
+            self.cuts[number].append(cut)
+        return number
+
+    def known_stops(self, mask: int) -> tuple[int, ...]:
+        return tuple({self.stop(cut): None for cut in self._run.cuts_in(mask & self._numbered_cuts)})
 
     def known(self, mask: int) -> tuple[int, ...]:
         """Only of those that have a position already."""

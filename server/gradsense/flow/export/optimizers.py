@@ -46,7 +46,7 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Optimiz
             steps_of_each=(taken,) * (SETTLED if is_remade else 1),
             stepped_at=steps[-1].site.span if steps else None,
             follows=numbering.of(follows),
-            empty_steps=taken if len(empty) == len(steps) else min(len(empty), taken - 1),
+            empty_steps=taken if len(empty) == len(steps) else min(count(empty, site.loops), taken - 1),
         )
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from gradsense.facts.basis import DERIVED, UNKNOWN_OBJECT
 from gradsense.flow.export.numbering import RootNumbering, count
-from gradsense.flow.graph import Leaf, ancestors, union
+from gradsense.flow.graph import OPAQUE, Leaf, ancestors, union
 from gradsense.flow.places import callee_name
 from gradsense.flow.reach import flatten, parameter_mask
 from gradsense.flow.run import Run
@@ -49,8 +49,11 @@ class _Parameters:
         writes = (write.site for write in leaf.data.writes if write.how != "step")
         return Parameter(
             basis=UNKNOWN_OBJECT if kind == "presumed" else DERIVED,
-            label=leaf.name,
+            label="" if leaf.bit == OPAQUE else leaf.name,
             kind=kind,
+            stands_for_any=leaf.bit == OPAQUE,
+            is_argument=leaf.kind == "input",
+            may_be_thawed=bool(leaf.bit & self._run.log.surrendered),
             owner=self._numbering.owner(leaf),
             is_rewritten=leaf.rewritten or any(s.recurs and not s.frame.is_initialiser for s in writes),
             creation=self._creation(leaf),

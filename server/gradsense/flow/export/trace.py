@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gradsense.facts import Fact, Observation
 from gradsense.flow.export import (
+    backwards,
     freezes,
     kept,
     modules,
@@ -12,6 +13,7 @@ from gradsense.flow.export import (
     parameters,
     results,
     revisits,
+    stops,
     writes,
 )
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root, count
@@ -21,11 +23,11 @@ from gradsense.trace import Explanation, Trace
 
 
 def trace_of(
-    run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[tuple[int, Sequence[Fact]]]
+    run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[tuple[int, Sequence[Fact], bool]]
 ) -> Trace | None:
     """None if there is nothing to judge, as in most roots.
 
-    `found` has flow's own explanations: the leaves that each accounts for, and its facts.
+    `found` has flow's own explanations: for each its leaves, its facts, and whether it yields to a stop.
     """
     log, basis = run.log, basis_of_root(run.log)
     placements = tuple(modules.placements(run, usage, numbering))
@@ -37,11 +39,15 @@ def trace_of(
     saved_tensors = tuple(writes.saved_tensors(run))
     kept_graphs = tuple(kept.export(run, usage, numbering))
     old_graphs = revisited or kept_graphs or saved_tensors
-    items = (log.optimizers, old_graphs, placements, remade, loss_graphs, unused, rebindings)
+    passes, steps = backwards.export(run, usage, numbering)
+    items = (log.optimizers, passes, old_graphs, placements, remade, loss_graphs, unused, rebindings)
     if not (any(items) or freezes.are_undone(log)):
         return None
     trace = Trace(
         optimizers=tuple(optimizers.export(run, usage, numbering)),
+        stops=tuple(stops.export(run, usage, numbering)),
+        backwards=passes,
+        steps=steps,
         placements=placements,
         freezes=tuple(freezes.freezes(log, numbering)),
         thaws=tuple(freezes.thaws(log, numbering)),
@@ -59,8 +65,15 @@ def trace_of(
     return trace._replace(
         parameters=parameters.export(run, usage, numbering),
         modules=modules.export(numbering),
-        explanations=tuple(
-            Explanation(numbering.known(leaves), tuple(Observation(fact, "", basis) for fact in facts))
-            for leaves, facts in found
+        explanations=(
+            Explanation(
+                (), stops=tuple(n for n, cuts in enumerate(numbering.cuts) if any(c.explained for c in cuts))
+            ),
+            *(
+                Explanation(
+                    numbering.known(leaves), tuple(Observation(f, "", basis) for f in facts), (), yields
+                )
+                for leaves, facts, yields in found
+            ),
         ),
     )

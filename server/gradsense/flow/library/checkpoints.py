@@ -35,7 +35,7 @@ def _checkpoint(run: Run, call: Call) -> Value:
     if reentrant and mode.enabled and not any(type(d) is Data and d.node.live for d in direct):
         run.mode = Mode(False)
         cut = run.mode.cut = run.new_cut("hidden-input", site, CONSTANT)
-        cut.describe = lambda names, sink, first: BadCheckpoint(site.span, "no-input", names)
+        cut.detail = "no-input"
     result = run.call(function, inner)
     run.mode = mode
     if reentrant and mode.enabled:
@@ -55,7 +55,7 @@ def _cut_what_is_wrapped(run: Run, result: Value, site: Site) -> None:
             if data.node.sure and data.node.site and data.node.site.time > site.time:
                 data.node = cuts.sever(run, "hidden-input", [data], site.node, site)
                 if data.node.cut:
-                    data.node.cut.describe = lambda names, *_: BadCheckpoint(site.span, "side-output", names)
+                    data.node.cut.detail = "side-output"
 
 
 def _watch_dropout(run: Run, result: Value, site: Site) -> None:

@@ -119,10 +119,7 @@ def through_slot(run: Run, use: Application, position: int, argument: Data) -> N
         return argument.node
     node = cuts.sever(run, "none-returned", [argument], site.node, site)
     if node.cut:
-        name = use.name(position)
-        node.cut.describe = lambda names, sink, first: MisplacedGradient(
-            site.span, "none-for-trainable", name, "", names
-        )
+        node.cut.input = use.name(position)
     return node
 
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from gradsense.facts.functions import ForwardCalled, GradOffInBackward, HiddenInput
+from gradsense.facts.functions import ForwardCalled
 from gradsense.facts.modes import LegacyUse
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Node, blend
@@ -51,9 +51,7 @@ def context_method(run: Run, context: Instance, name: str, call: Call) -> Value:
 def _without_grad(run: Run, site: Site, how: str) -> CutPoint:
     run.mode = Mode(False)
     cut = run.mode.cut = run.new_cut("hidden-input" if how == "forward" else "no-grad", site, CONSTANT)
-    cut.describe = lambda names, sink, first: GradOffInBackward(
-        first.seen_from(sink).statement_span, sink.span
-    )
+    cut.detail = "in-function"
     return cut
 
 
@@ -147,7 +145,7 @@ def _node(run: Run, use: Application, hidden: CutPoint, outputs: list[Value], ca
             parents.append(contracts.through_slot(run, use, position, argument))
     hidden.lost &= ~OPAQUE
     if hidden.lost and any(data.node.cuts & hidden.bit for data in tensors.inputs_of(run, outputs)):
-        hidden.describe = lambda names, sink, first: HiddenInput(use.site.span, names)
+        hidden.detail = ""  # seen from outside, it hides an input
         parents.append(Node("cut", (), 0, hidden.bit, False))
         parents[-1].cut = hidden
     node = tensors.derive(run, "function", parents, call.node)

@@ -73,6 +73,19 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
     if fact.how == "collective" and _returns_what_it_gathers(context.code(fact.site), fact):
         effect, sure = "returns numbers without their history, when there are several devices", False
         advice = "pass `sync_grads=True` to Lightning, or use `torch.distributed.nn.functional.all_gather`"
+    if fact.term:
+        yield RULE.finding(
+            fact.term,
+            f"{consequence}: it depends on {upstream} only through {context.quote(fact.site)}, "
+            f"which {effect}",
+            related=[
+                (fact.site, "the gradient stops here"),
+                (fact.sink, "the term is differentiated from here"),
+            ],
+            advice="compute at least one factor of the term from the scores themselves",
+            severity="warning",
+        )
+        return
     siblings = [cut for cut in context.facts(Cut) if cut.sink == fact.sink and cut.site != fact.site]
     yield RULE.finding(
         fact.site,
@@ -123,7 +136,8 @@ Calling `requires_grad_()` on the result does not mend the cut. It stops the err
 learns nothing.
 
 A cut is reported only where it costs a gradient that the code evidently wants. Logging, targets and the
-detached input of a discriminator are left alone.
+detached input of a discriminator are left alone. It is a warning where the cut may be meant: a `detach()`
+or an operation without a slope that starves only part of an optimizer's parameters, or a detached term.
 """,
     bad="""
 import torch

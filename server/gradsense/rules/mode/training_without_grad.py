@@ -56,6 +56,7 @@ def check(fact: TrainingWithoutGrad, context: Context) -> Iterator[Finding]:
         ],
         fixes=[fix],
         advice="keep `torch.no_grad()` to a `with` block around what needs no gradient",
+        severity="error" if fact.sure else "warning",
     )
 
 

@@ -90,7 +90,6 @@ class LeafRecord:
     first_used = math.inf  # likewise, by an operation that a backward then went through
     measured = 0  # times that it had a gradient afterwards
     nonzero = False
-    penalised = False  # only a term without any data has reached it
     nonfinite = False
     norm: float | None = None
     last_backward: CallSite | None = None
@@ -112,7 +111,7 @@ class LeafRecord:
     installed_when = 0
     attribute: tuple[CallSite, str] | None = None  # it was stored on a module as a plain tensor
     container: tuple[CallSite, str, str, str] | None = None  # a plain one: where, name, kind, of what
-    cut: CallSite | None = None  # what starves it
+    cut: CallSite | None = None  # the operation that passes it zeros
     is_round_off = False  # all that its gradient was made of has cancelled
     dead_terms: tuple[str, ...] = ()  # those whose only route to it is numerically dead
     is_sharded = False  # each process has a part of it
@@ -141,10 +140,6 @@ class LeafRecord:
     @property
     def is_number(self) -> bool:
         return self.shape in ((), (1,))
-
-    @property
-    def learns(self) -> bool:
-        return self.assigned or (self.nonzero and not self.penalised)
 
     @property
     def root(self) -> ModuleRecord | None:

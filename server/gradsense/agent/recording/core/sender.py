@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from typing import Any, Union
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, Union
 
 from ...counting import counted as counted
 from ...counting import listing as listing
@@ -11,11 +12,16 @@ from . import syntax
 from .listener import Json, Listener
 from .sites import CallSite
 
+if TYPE_CHECKING:
+    from .leaves import LeafRecord
+
 Place = Union[CallSite, ast.AST, None]
 
 
 class FactMessage:
     """Mirrors one class of `gradsense.facts`. Its fields are given by name."""
+
+    explains: Collection[LeafRecord] = ()  # the leaves that it says do not train, unless a cut is the cause
 
     def __init__(self, kind: str, site: Place, measured: str = "", /, **fields: Any) -> None:
         self.kind, self.site, self.measured, self.fields = kind, site, measured, fields
@@ -30,6 +36,14 @@ class Incident:
 
     def __init__(self, site: Place, /, **items: list[Json]) -> None:
         self.site, self.items = site, items
+
+
+class Disconnection(Incident):
+    """A backward or a derivative found no graph behind these cuts. The verdicts pick the one to blame."""
+
+    def __init__(self, site: CallSite | None, taint: int, asked: Collection[LeafRecord] = ()) -> None:
+        super().__init__(site)
+        self.taint, self.asked = taint, asked
 
 
 Message = Union[FactMessage, Incident]

@@ -7,10 +7,10 @@ import ast
 import torch
 from torch import Tensor
 
-from ..core import syntax, valueflow
+from ..core import graphs, syntax, valueflow
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage, Incident, Message, Place
+from ..core.sender import Disconnection, FactMessage, Incident, Message, Place
 from ..core.sites import CallSite
 from ..core.tracebacks import FREED, MODIFIED, is_about_resources, raised_at
 from ..hooks.checkpoints import Checkpoints
@@ -21,7 +21,6 @@ from ..hooks.function_backwards import FunctionBackwards
 from ..hooks.graph_nodes import NodeHooks
 from ..measurements.revisits import Revisits
 from ..measurements.saved_tensors import SavedTensors
-from . import blame
 from .missing_derivatives import MissingDerivatives
 
 
@@ -75,7 +74,7 @@ class BackwardErrors:
         message = "a reentrant checkpoint frees the graph of any tensor that is not a direct argument"
         return FactMessage("AutogradError", self._checkpoints.capturing, message=message)
 
-    def _unused(self, current: Pass) -> FactMessage | None:
+    def _unused(self, current: Pass) -> Message | None:
         reached = {id(variable) for variable in current.graph.variables}
         inputs = [tensor for tensor in current.inputs if isinstance(tensor, Tensor)]
         absent = [t for t in inputs if not t.requires_grad] or [
@@ -94,7 +93,7 @@ class BackwardErrors:
         site = next((write["site"] for write in saved["writes"]), None)
         return Incident(site, saved_tensors=[saved], revisits=self._revisits.modified(current, node))
 
-    def _no_graph(self, current: Pass) -> FactMessage | None:
+    def _no_graph(self, current: Pass) -> Message | None:
         run, measured = self._run, "the output had no graph"
         if (
             torch.is_inference_mode_enabled() and run.thread.switch is not None
@@ -107,22 +106,23 @@ class BackwardErrors:
                 return FactMessage(
                     "ConstantGradient", leaf.last_backward, measured, sink=current.site, raises=True
                 )
-        cut = blame.likeliest(self._cuts.among(current.taint | current.terms))
+        cuts = self._cuts.stops_among(current.taint | current.terms)
         rebinding = self._absences.latest_rebinding()
         if rebinding is not None:
             return rebinding
-        if cut is not None and not self._is_down_to_a_freeze(current, cut):
-            cost = "loss" if current.accumulates else "derivative"
-            return blame.whole_loss(run, cut, current.site, cost, measured)
         inputs = [tensor for tensor in current.inputs if isinstance(tensor, Tensor)]
+        if cuts and not self._is_down_to_a_freeze(current, cuts):
+            asked = [] if current.accumulates else run.leaves(graphs.variables_under(*inputs))
+            is_behind = any(not cut.leaves.isdisjoint(asked) for cut in cuts)
+            return Disconnection(current.site, current.taint | current.terms, asked if is_behind else ())
         if inputs and current.site:
             return self._absences.unused(current, inputs[0])
         return self._nothing_to_train(current, measured)
 
-    def _is_down_to_a_freeze(self, current: Pass, cut: CutRecord) -> bool:
+    def _is_down_to_a_freeze(self, current: Pass, cuts: list[CutRecord]) -> bool:
         """A critic's loss on a detached sample, while the critic is frozen."""
         frozen = [record for record in self._run.registry.optimizers if record.is_frozen]
-        has_worked = cut.alive and cut.sink is current.site
+        has_worked = all(cut.alive and cut.sink is current.site for cut in cuts)
         return any(has_worked or (record is self._run.last_cleared and not record.steps) for record in frozen)
 
     def _nothing_to_train(self, current: Pass, measured: str) -> FactMessage | None:

@@ -10,11 +10,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ..core import syntax
 from ..core.recording import Recording
-from ..core.sender import FactMessage, Message
+from ..core.sender import Disconnection, FactMessage, Message
 from ..core.sites import CallSite, first
 from ..core.tracebacks import raised_at
 from ..hooks.cuts import Cuts
-from . import blame
 from .missing_derivatives import MissingDerivatives
 
 _RECENT = 8  # operations between reading a `.grad` that is None and failing on it
@@ -40,11 +39,10 @@ def cause(run: Recording, cuts: Cuts, absences: MissingDerivatives, error: BaseE
         if "NoneType" in text and none is not None and none[0].last_run >= run.clock - _RECENT:
             return none[1]
         if re.fullmatch(r"'(float|int|numpy.\w+)' object has no attribute 'backward'", text):
-            cut = blame.likeliest(cuts.among(cuts.entering(site)))
-            measured = "the loss was a plain number"
+            taint = cuts.entering(site)
             return (
-                blame.whole_loss(run, cut, site, "loss", measured)
-                if cut
+                Disconnection(site, taint)
+                if cuts.stops_among(taint)
                 else FactMessage("AutogradError", site, message=text)
             )
         fact = (_unused_by_ddp(run, cuts, site) if "finished reduction" in text else None) or _from_text(
@@ -65,7 +63,8 @@ def _unused_by_ddp(run: Recording, cuts: Cuts, raised: CallSite) -> FactMessage 
         unused = [leaf for leaf in leaves if leaf.last_reached < latest]
         if unused:
             leaf = unused[0]
-            cut = blame.likeliest(cut for cut in cuts if cut.sink and leaf in cut.leaves)
+            before = [cut for cut in cuts if cut.sink and leaf in cut.leaves]
+            cut = max(before, key=lambda cut: cut.site.last_run, default=None)
             is_dropped = leaf.used_at is not None and not leaf.reached
             why = "cut" if cut else "output-unused" if is_dropped else "not-called"
             site = (

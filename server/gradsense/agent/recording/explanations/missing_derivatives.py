@@ -16,20 +16,19 @@ from ..core.graphs import Graph
 from ..core.leaves import LeafRecord
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage
+from ..core.sender import Disconnection, FactMessage, Message
 from ..core.sites import CallSite, Stack
-from ..hooks.cuts import CutRecord, Cuts
-from . import blame
+from ..hooks.cuts import Cuts
 
 
 class MissingDerivatives:
     def __init__(self, run: Recording, cuts: Cuts) -> None:
         self._run, self._cuts = run, cuts
-        self._jacobians: dict[Stack, FactMessage | None] = {}
+        self._jacobians: dict[Stack, Message | None] = {}
         self._rebound: dict[ast.AST, tuple[FactMessage, LeafRecord]] = {}
         self._reads: set[CallSite] = set()
         self._last_taint = self._last_start = 0
-        self.none_cause: tuple[CallSite, FactMessage] | None = None  # the latest `.grad` that was None
+        self.none_cause: tuple[CallSite, Message] | None = None  # the latest `.grad` that was None
 
     def install(self) -> None:
         transforms = importlib.import_module("torch._functorch.eager_transforms")
@@ -63,32 +62,32 @@ class MissingDerivatives:
     def latest_rebinding(self) -> FactMessage | None:
         return next((fact for fact, leaf in reversed(self._rebound.values()) if not leaf.updated), None)
 
-    def _cut_between(self, taint: int, tensor: Tensor) -> CutRecord | None:
+    def _cut_between(self, site: CallSite | None, taint: int, tensor: Tensor) -> Disconnection | None:
         sources = self._run.leaves(graphs.variables_under(tensor))
-        cut = blame.likeliest(c for c in self._cuts.among(taint) if not c.leaves.isdisjoint(sources))
-        inner = self._cuts.among(taint & self._cuts.unprocessed)  # a derivative of a derivative
-        return cut or next(iter(inner), None)
+        is_cut = any(not cut.leaves.isdisjoint(sources) for cut in self._cuts.among(taint))
+        inner = taint & self._cuts.unprocessed  # a derivative of a derivative
+        return Disconnection(site, taint if is_cut else inner, sources) if is_cut or inner else None
 
-    def _hidden(self, current: Pass, tensor: Tensor, alone: bool) -> FactMessage | None:
+    def _hidden(self, current: Pass, tensor: Tensor, alone: bool) -> Message | None:
         """With `allow_unused`, only what cannot be meant: unused parameters are what it is for."""
         latest = max((stamp.clock for stamp in current.graph.stamps.values()), default=0)
         leaf = self._run.registry.known(tensor)
         made = max(graphs.stamp_of(tensor.grad_fn).clock, leaf.marked_when if leaf else 0)
-        is_cut = alone and self._cut_between(current.taint, tensor) is not None
+        is_cut = alone and self._cut_between(current.site, current.taint, tensor) is not None
         is_wrong = made > latest > 0 or is_cut or _is_copy_of_input(current, tensor)
         return self.unused(current, tensor, hidden=True) if is_wrong else None
 
-    def unused(self, current: Pass, tensor: Tensor, hidden: bool = False) -> FactMessage:
+    def unused(self, current: Pass, tensor: Tensor, hidden: bool = False) -> Message:
         site = current.site
         assert site is not None
         index = next(i for i, other in enumerate(current.inputs) if other is tensor)
         name = _input_name(site.node, index)
         fact = self._absent(site, tensor, name, current.taint | current.terms, current.graph.oldest)
-        if fact.kind == "NotInGraph":
+        if isinstance(fact, FactMessage) and fact.kind == "NotInGraph":
             fact.fields["hidden"] = hidden
         return fact
 
-    def _absent(self, site: CallSite, tensor: Tensor, name: str, taint: int, start: int) -> FactMessage:
+    def _absent(self, site: CallSite, tensor: Tensor, name: str, taint: int, start: int) -> Message:
         run, measured = self._run, "its gradient was None"
         leaf = run.registry.known(tensor)
         if not tensor.requires_grad:
@@ -96,10 +95,8 @@ class MissingDerivatives:
             return FactMessage(
                 "NotInGraph", site, measured, why="unmarked", name=name, made=note and note.made, call=site
             )
-        cut = self._cut_between(taint, tensor)
-        if cut is not None:
-            cut.sink = site
-            return blame.fact(self._run, cut, "derivative", (), measured)
+        if cut := self._cut_between(site, taint, tensor):
+            return cut
         if leaf is not None and leaf.marked_at and (leaf.marked_when > start or not start):
             node = leaf.marked_at.node
             used = _earlier_use(node, syntax.name_of(syntax.receiver(node)))
@@ -128,7 +125,7 @@ class MissingDerivatives:
                 )
         return original(outputs, inputs, *args, **kwargs)
 
-    def _ignored(self, site: CallSite, outputs: list[Tensor], inputs: list[Tensor]) -> FactMessage | None:
+    def _ignored(self, site: CallSite, outputs: list[Tensor], inputs: list[Tensor]) -> Message | None:
         graph = Graph(output.grad_fn for output in outputs)
         reached = {id(tensor) for tensor in (*graph.variables, *outputs)}
         if not inputs or any(id(tensor) in reached or tensor.grad_fn in graph.stamps for tensor in inputs):
@@ -137,15 +134,11 @@ class MissingDerivatives:
         taint = 0
         for output in outputs:
             taint |= self._run.notes.taint(output)
-        cut = self._cut_between(taint, inputs[0])
-        if cut is not None:
-            cut.sink = site
-            return blame.fact(self._run, cut, "derivative", (), measured)
-        return FactMessage(
+        return self._cut_between(site, taint, inputs[0]) or FactMessage(
             "NotInGraph", site, measured, why="ignored", name=_input_name(site.node, 0), call=site
         )
 
-    def facts(self, _: bool) -> Iterator[FactMessage | None]:
+    def facts(self, _: bool) -> Iterator[Message | None]:
         yield from self._jacobians.values()
         for fact, leaf in self._rebound.values():
             if leaf.reached > 2 and not leaf.updated and not leaf.last_step and leaf.is_parameter:

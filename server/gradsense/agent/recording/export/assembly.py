@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 from ...counting import SETTLED
 from ..core.leaves import LeafRecord
 from ..core.listener import Json
 from ..core.recording import Recording
+from ..core.sender import FactMessage
+from ..hooks.cuts import Cuts
 from ..hooks.freezes import Freezes
 from ..hooks.statements import LeafStatements
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses
 from ..measurements.retention import Retention
+from ..measurements.sinks import Sinks
 from ..measurements.unused_results import UnusedResults
 from . import freezes, incidents, modules, operations, optimizers, parameters, results
 from .numbering import RunNumbering
+from .stops import StopExport
 from .trace import LiveExport
 
 
@@ -29,8 +31,11 @@ class Snapshots:
         unused: UnusedResults,
         statements: LeafStatements,
         retention: Retention,
+        cuts: Cuts,
+        sinks: Sinks,
     ) -> None:
-        self._retention = retention
+        self._retention, self._cuts, self._sinks = retention, cuts, sinks
+        self.explanations: list[FactMessage] = []  # of leaves, for which a cut may be the better one
         self._run, self._losses, self._freezes = run, losses, seen
         self._loss_graphs, self._unused, self._statements = loss_graphs, unused, statements
         self._next = SETTLED  # by the steps
@@ -52,11 +57,10 @@ class Snapshots:
             leaf for leaf in leaves if (leaf.optimizers or leaf.reached) and not _is_trained(leaf)
         ]
 
-    def trace(self, complete: bool, suspected: Collection[LeafRecord] = ()) -> Json:
-        """`suspected`: leaves that the recorder would blame on something, if the run ended now."""
+    def trace(self, complete: bool) -> Json:
         run = self._run
         numbering = RunNumbering(run)
-        mapped = LiveExport(run, self._losses, numbering)
+        mapped = LiveExport(run, self._losses, self._sinks, StopExport(run, self._cuts, numbering), numbering)
         numbering.of(leaf for leaf in list(run.registry.leaves) if leaf.reached and leaf.is_parameter)
         trace = {
             **mapped.as_json(),
@@ -71,16 +75,25 @@ class Snapshots:
             "backward_calls": run.backwards,
             "complete": complete,
         }
+        told = {leaf for fact in self.explanations for leaf in fact.explains}
+        explanations = [
+            {
+                "parameters": numbering.of(fact.explains),
+                "observations": [fact.as_json()],
+                "yields_to_stops": True,
+            }
+            for fact in self.explanations
+        ]
         # These come last, as they describe whatever the other items refer to.
         described = zip(list(numbering.leaves), parameters.export(run, numbering))
-        explained = [number for leaf, number in numbering.leaves.items() if leaf.blamed or leaf in suspected]
+        explained = [number for leaf, number in numbering.leaves.items() if leaf.blamed and leaf not in told]
         return {
             **trace,
             "parameters": [{**mapped.address(leaf), **rest} for leaf, rest in described],
             "modules": list(modules.export(run, numbering)),
-            "explanations": [{"parameters": explained}],
+            "explanations": [{"parameters": explained}, *explanations],
         }
 
 
 def _is_trained(leaf: LeafRecord) -> bool:
-    return bool(leaf.used or leaf.updated or (leaf.optimizers and leaf.learns))
+    return bool(leaf.used or leaf.updated or (leaf.optimizers and leaf.fed))

@@ -32,14 +32,14 @@ def export(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
             "kind": "parameter" if leaf.is_parameter else "tensor",
             "owner": numbering.module(leaf.layer),
             "is_number": leaf.is_number,
-            "is_rewritten": bool(leaf.written_after),
+            "is_rewritten": 0 < leaf.written_after < run.backwards,
             "creation": {
                 "site": span(site),
                 "moment": leaf.born,
                 "callee": "deepcopy"
                 if site and site.calls("deepcopy")
                 else (site and syntax.called(site.node)) or "",
-                "origin": _origin(leaf),
+                "origin": _origin(leaf, run.backwards),
                 "repeats": len(steps_with_new.get(site, ())) or 1,
             },
             "gradient": {
@@ -54,10 +54,11 @@ def export(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
         }
 
 
-def _origin(leaf: LeafRecord) -> str:
-    if leaf.loaded or leaf.by_library:
+def _origin(leaf: LeafRecord, backwards: int) -> str:
+    is_restored_at_end = leaf.written_after == backwards > 0
+    if (leaf.loaded and not is_restored_at_end) or leaf.by_library:
         return "loaded"
-    if leaf.layer is not None and leaf.layer.loaded:
+    if leaf.layer is not None and leaf.layer.loaded and not is_restored_at_end:
         return "copied"
     if leaf.note.hollow and leaf.after_backward:
         return "computed"

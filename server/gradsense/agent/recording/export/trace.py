@@ -1,4 +1,4 @@
-"""The items of a trace that the gradient map shows, in plain data."""
+"""The backward calls and stops of a trace, with all that the gradient map shows of them, in plain data."""
 
 from __future__ import annotations
 
@@ -9,28 +9,27 @@ from collections import Counter
 from ..core.leaves import WRAPPED, LeafRecord, ModuleRecord, OptimizerRecord
 from ..core.listener import Json
 from ..core.recording import Recording
-from ..core.sender import Place, span
+from ..core.sender import span
 from ..core.sites import CallSite
-from ..explanations import blame
+from ..hooks.cuts import CutRecord
 from ..measurements import statuses
 from ..measurements.health import SETTLED
 from ..measurements.losses import Loss, Losses, TermRecord
+from ..measurements.sinks import Sink, Sinks
 from ..measurements.terms import Key
+from .backwards import BackwardExport
 from .numbering import RunNumbering
+from .stops import StopExport
 
-_HOW = {
-    "gradient": "constant-gradient",
-    "inner": "constant-gradient",
-    "hidden": "hidden-input",
-    "checkpoint": "hidden-input",
-    "dropped": "none-returned",
-}
 _PARALLEL = ("DistributedDataParallel", "DataParallel")
 
 
 class LiveExport:
-    def __init__(self, run: Recording, losses: Losses, numbering: RunNumbering) -> None:
-        self._run, self._losses = run, losses
+    def __init__(
+        self, run: Recording, losses: Losses, sinks: Sinks, stops: StopExport, numbering: RunNumbering
+    ) -> None:
+        self._run, self._losses, self._sinks, self._stops = run, losses, sinks, stops
+        self._judged = BackwardExport(run, numbering, stops)
         self._numbering, self._numbers = numbering, numbering.shown
         layers, leaves = numbering.layers, numbering.shown
         # `self` names a model only within its own methods.
@@ -40,20 +39,29 @@ class LiveExport:
         }
         self._names = _short_names({**models, **{leaf: leaf.key for leaf in leaves if leaf.layer is None}})  # type: ignore[dict-item]
         self._term_counts = losses.term_counts()
-        self._stops: dict[tuple[Place, str], Json] = {}
 
     def as_json(self) -> Json:
         merged: dict[object, tuple[CallSite, Loss]] = {}  # of callers with the same terms, the busiest
-        for (site, *_), loss in list(self._losses.by_caller.items()):
+        unmapped = {caller: list(own.values()) for caller, own in list(self._sinks.by_caller.items())}
+        sinks: dict[object, list[Sink]] = {}
+        for caller, loss in list(self._losses.by_caller.items()):
+            site = caller[0]
             reached = frozenset(leaf for term in list(loss.terms.values()) for leaf in list(term.reached))
             key = site, frozenset(loss.terms), reached, frozenset(h.site for h in list(loss.stepped_by))
             is_replaced = reached and reached.isdisjoint(self._numbers)  # by a later model of the same name
             if loss.terms and not is_replaced and (key not in merged or merged[key][1].calls < loss.calls):
                 merged[key] = site, loss
-        backwards = [self._backward(site, loss) for site, loss in merged.values()]
+            if key in merged and caller in unmapped:
+                sinks.setdefault(key, []).extend(unmapped.pop(caller))
+        backwards = [self._backward(site, loss, sinks.get(key, [])) for key, (site, loss) in merged.items()]
+        for (site, *_), own in unmapped.items():
+            if any(sink.taint | sink.terms for sink in own):
+                backwards.append({"site": span(site), "terms": [], **self._judged.backward(site, own, None)})
+        backwards += self._judged.disconnected(list(self._run.sender.incidents.values()))
         return {
-            "stops": list(self._stops.values()),
             "backwards": backwards,
+            "steps": list(self._judged.steps()),
+            "stops": list(self._stops.export()),
         }
 
     def address(self, leaf: LeafRecord) -> Json:
@@ -69,12 +77,20 @@ class LiveExport:
             "disuse_site": span(site),
         }
 
-    def _backward(self, site: CallSite, loss: Loss) -> Json:
+    def _backward(self, site: CallSite, loss: Loss, sinks: list[Sink]) -> Json:
         optimizers = dict.fromkeys(
             self._optimizer(h) for h in list(loss.stepped_by) if self._numbered(h.leaves)
         )
-        terms = [self._term(site, key, term) for key, term in list(loss.terms.items())]
-        return {"site": span(site), "terms": terms, "optimizers": list(optimizers)}
+        terms = [
+            {**self._term(site, key, term), **self._judged.term(sinks, loss, key[1], term)}
+            for key, term in list(loss.terms.items())
+        ]
+        return {
+            "site": span(site),
+            "terms": terms,
+            "optimizers": list(optimizers),
+            **self._judged.backward(site, sinks, loss),
+        }
 
     def _optimizer(self, record: OptimizerRecord) -> int:
         key = self._numbering.optimizer(record)
@@ -83,22 +99,18 @@ class LiveExport:
     def _numbered(self, leaves: frozenset[LeafRecord] | set[LeafRecord]) -> list[int]:
         return sorted(self._numbers[leaf] for leaf in list(leaves) if leaf in self._numbers)
 
-    def _stop(self, place: Place, how: str, leaves: set[LeafRecord]) -> int:
-        if (place, how) not in self._stops:
-            self._stops[place, how] = {"site": span(place), "how": how, "behind": self._numbered(leaves)}
-        return list(self._stops).index((place, how))
-
     def _term(self, backward: CallSite, key: Key, term: TermRecord) -> Json:
         stops: dict[LeafRecord, dict[int, None]] = {}
         zeroed: set[LeafRecord] = set()
         for cut in term.stops:
-            place, how = (cut.switch.node(), "no-grad") if cut.switch else blame.as_written(cut)
-            number = self._stop(place, _HOW.get(how, how), cut.leaves)
+            number = self._stops.number(cut)
             zeroed |= cut.leaves if cut.passes_zeros else set()
             for leaf in term.behind(cut):
                 stops.setdefault(leaf, {})[number] = None
-        for leaf in term.passed_over - term.reached.keys():
-            stops.setdefault(leaf, {})[self._stop(backward, "inputs", term.passed_over)] = None
+        left_out = CutRecord(backward, "inputs", 0)
+        left_out.leaves = term.passed_over - term.reached.keys()
+        for leaf in left_out.leaves:
+            stops.setdefault(leaf, {})[self._stops.number(left_out)] = None
         states = {
             leaf: _state(leaf, term, leaf in zeroed, self._term_counts[leaf] == 1)
             for leaf in list(term.reached)

@@ -21,8 +21,6 @@ from ..core.sender import FactMessage, Message, span
 from ..core.sites import CallSite
 from ..explanations.backward_errors import BackwardErrors
 from ..explanations.missing_derivatives import MissingDerivatives
-from ..explanations.routes import LostRoutes
-from ..explanations.starvation import Starvation
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses, Sampling
 from ..measurements.naming import Naming
@@ -30,6 +28,7 @@ from ..measurements.numerics import Numerics
 from ..measurements.retention import Retention
 from ..measurements.revisits import Revisits
 from ..measurements.saved_tensors import SavedTensors
+from ..measurements.sinks import Sinks
 from .checkpoints import Checkpoints
 from .derivatives import Derivatives
 from .graph_nodes import NodeHooks
@@ -46,8 +45,7 @@ class Inspectors(NamedTuple):
     modules: ModuleHooks
     steps: Steps
     checkpoints: Checkpoints
-    starvation: Starvation
-    routes: LostRoutes
+    sinks: Sinks
     derivatives: Derivatives
     absences: MissingDerivatives
     saved: SavedTensors
@@ -159,8 +157,7 @@ class BackwardHook:
             self._by.absences.returned(current, results)
         elif watch is not None and watch.thorough:
             self._by.loss_graphs.finished(current)
-        self._by.starvation.reached(current)
-        self._by.routes.reached(current)
+        self._by.sinks.reached(current)
         current.graph.mark(current.visit)
         if current.accumulates:
             self._by.retention.finished(current, frame)

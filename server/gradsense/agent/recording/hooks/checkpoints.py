@@ -63,13 +63,14 @@ class Checkpoints:
             self.capturing = site
         if not live:
             chosen = site if site.calls("checkpoint") else run.reentrant_at or site
-            return self._cuts.record_as(
-                FactMessage("BadCheckpoint", chosen, why="no-input"), site, "checkpoint", hidden
-            )
+            return self._cuts.record_as(site, "checkpoint", hidden, site=chosen, detail="no-input")
         returned = set(map(run.notes.get, result if isinstance(result, tuple) else [result]))
         escaped = [note for note in inside.derived - returned if note.tensor is not None and not note.leaf]
-        fact = FactMessage("BadCheckpoint", site, why="side-output")
-        bit = self._cuts.record_as(fact, site, "checkpoint side", hidden + live) if escaped else 0
+        bit = (
+            self._cuts.record_as(site, "checkpoint side", hidden + live, detail="side-output")
+            if escaped
+            else 0
+        )
         for note in escaped:
             note.taint |= bit
         return 0

@@ -1,25 +1,24 @@
 """Records every place that cuts the graph, and follows the values that come from it.
 
-Nearly all cuts are harmless. `starvation` decides which of them cost a gradient.
+Nearly all cuts are harmless. The host's verdicts decide which of them cost a gradient.
 """
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
 from ..core import graphs, optable, syntax, valueflow
 from ..core.calls import OperationCall
-from ..core.leaves import LeafRecord, OptimizerRecord
+from ..core.leaves import LeafRecord
 from ..core.notes import FIRST_FREE_BIT, SHARED
 from ..core.recording import Recording, Schedule
 from ..core.sites import CallSite, Stack
 
 if TYPE_CHECKING:
-    from ..core.sender import FactMessage
     from .modes import Switch
 
 _MAX_LEAVES = 20000
@@ -32,19 +31,17 @@ class CutRecord:
     target: CallSite | None = None
     switch: Switch | None = None
     read: CallSite | None = None  # for a gradient: the `.grad` that it came through
-    fact: FactMessage | None = None  # for a kind that has a fact of its own
 
     follows = 0  # the cuts that its source was computed from
     alive = 0  # backward calls in which its value shaped the gradient
     dead = 0  # backward calls in which it was a constant term
-    deadened = 0  # those in which it was the likeliest cause of that
-    beside = 0  # backward calls that went round it, to leaves upstream of it
-    before_step_of: OptimizerRecord | None = None  # the optimizer that stepped after that backward
+    as_target = as_prediction = False  # which arguments of loss functions its value has gone into
+    of_input = retains_in_vain = is_penalised = False  # for a gradient, as in the trace
     into_leaves = False  # its value has become the weights of something, such as a teacher
     of_activation = False
+    is_per_sample = False  # its value has been added to each element of a tensor
     listed: bool | None = None  # a constructor was given a list
     passes_zeros = False  # the graph goes on, but the gradient is zero or None
-    is_mistake = False  # nobody cuts this way on purpose
     steers = False  # its value decides a branch of a forward pass, or a size
     continuous = False  # a sample that could have had a pathwise gradient
     scored = False  # a sample whose log-probability was taken
@@ -56,8 +53,14 @@ class CutRecord:
         self.computed_at: dict[
             LeafRecord | None, CallSite
         ] = {}  # under a switch: what first used each parameter
+        self.details: dict[str, Any] = {}  # fields of its `trace.Stop` that only its kind has
         self.leaves: set[LeafRecord] = set()  # upstream of it
         self.own: set[LeafRecord] = set()  # the parameters among them that it cut off directly
+
+    @property
+    def is_on_route(self) -> bool:
+        """Weights that were copied from others are new weights, and no route to the old ones."""
+        return not self.into_leaves or self.of_activation
 
 
 class Cuts:
@@ -81,13 +84,6 @@ class Cuts:
             self._by_bit[cut.bit] = cut
         return cut
 
-    def branch(self, cut: CutRecord) -> CutRecord:
-        """The same cut, with counts of its own for one use of its value."""
-        twin = self.at(cut.site, f"{cut.how} use")
-        for shared in ("leaves", "own", "computed_at", "switch", "source", "of_activation", "into_leaves"):
-            setattr(twin, shared, getattr(cut, shared))
-        return twin
-
     def among(self, taint: int) -> list[CutRecord]:
         found = []
         taint &= -FIRST_FREE_BIT
@@ -96,6 +92,10 @@ class Cuts:
             found.append(self._by_bit[bit])
             taint ^= bit
         return found
+
+    def stops_among(self, taint: int) -> list[CutRecord]:
+        """Without the records that only follow a derivative's value."""
+        return [cut for cut in self.among(taint) if cut.kind not in ("sized", "higher")]
 
     def record(self, site: CallSite, how: str, sources: Iterable[Tensor], place: object = None) -> int:
         """Note that `sources` were cut here. Returns the bit for the result, or 0 if nothing was lost."""
@@ -118,11 +118,10 @@ class Cuts:
             self._add(cut, graphs.variables_under(*computed), own=False)
         return cut.bit
 
-    def record_as(self, fact: FactMessage, site: CallSite, how: str, sources: Iterable[Tensor]) -> int:
-        """For a kind of cut that has a fact of its own."""
+    def record_as(self, site: CallSite, how: str, sources: Iterable[Tensor], /, **details: Any) -> int:
         bit = self.record(site, how, sources)
         if bit:
-            self.at(site, how).fact = fact
+            self.at(site, how).details = details
         return bit
 
     def _add(self, cut: CutRecord, tensors: list[Tensor], own: bool) -> None:
@@ -161,6 +160,8 @@ class Cuts:
             constant |= self.entering(call.site) & ~terms
         name = call.op.name
         if constant and solid and name in optable.ADDING and _adds_a_term(call):
+            for cut in self.among(constant) if any(tensor.numel() > 1 for tensor in call.live) else ():
+                cut.is_per_sample = True
             terms, constant = terms | constant, 0
         elif name not in optable.LINEAR or (solid > 1 and name in optable.SCALING):
             taint, terms = taint | terms, 0

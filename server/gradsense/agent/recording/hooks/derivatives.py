@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
@@ -15,9 +14,8 @@ from ..core.leaves import LeafRecord
 from ..core.optable import ADDING
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage, counted
+from ..core.sender import Disconnection
 from ..core.sites import CallSite
-from ..explanations import blame
 from .cuts import Cuts
 
 
@@ -107,12 +105,9 @@ class Derivatives:
         for cut in self._cuts.among(current.taint & self._cuts.unprocessed):
             is_direction = not current.taint & self._cuts.at(cut.site, "sized").bit  # a normal, as a target
             if cut.site in earlier & self._of_inputs and cut.site is not current.site and not is_direction:
-                cut.sink = current.site
-                self._run.sender.send(
-                    blame.fact(self._run, cut, "path", (), "it entered the loss without a graph")
-                )
+                cut.of_input = cut.is_penalised = True
 
-    def constant_saved(self, current: Pass, saved: Tensor) -> FactMessage | None:
+    def constant_saved(self, current: Pass, saved: Tensor) -> Disconnection | None:
         """For a saved tensor that was overwritten: it is a `.grad`, and the loss should lead through it."""
         memory = tensors.memory(saved)
         for leaf in self._run.registry.leaves:
@@ -123,18 +118,17 @@ class Derivatives:
                 return self.constant_in(current, leaf.last_backward if is_marked else None)
         return None
 
-    def constant_in(self, current: Pass, source: CallSite | None = None) -> FactMessage | None:
+    def constant_in(self, current: Pass, source: CallSite | None = None) -> Disconnection | None:
         """A gradient without a graph, in a backward that has failed: from `source`, or of this very graph."""
         for cut in self._cuts.among((current.taint | current.terms) & self._cuts.unprocessed):
             if cut.site is not current.site and cut.site in (source, *current.visit.earlier):
-                cut.sink = current.site
-                return blame.fact(self._run, cut, "loss", (), "it entered the loss without a graph")
+                return Disconnection(current.site, cut.bit)
         return None
 
-    def facts(self, _: bool) -> Iterator[FactMessage | None]:
-        suspects = [self._cuts.at(site, "inner") for site in self._retained_in_vain - self._revisited]
-        suspects += [self._cuts.at(site, "gradient") for site, trains in self._at_trained.items() if trains]
-        for cut in suspects:
-            if cut.alive:
-                measured = f"its result was a constant in {counted(cut.alive, 'backward call')}"
-                yield blame.fact(self._run, cut, "path", (), measured)
+    def describe_cuts(self) -> None:
+        """Note on the cuts of derivatives what only the run so far can show."""
+        for site in list(self._retained_in_vain):
+            self._cuts.at(site, "inner").retains_in_vain = site not in self._revisited
+        for site in [site for site, trains in list(self._at_trained.items()) if trains]:
+            cut = self._cuts.at(site, "gradient")
+            cut.of_input, cut.is_penalised = True, bool(cut.alive)

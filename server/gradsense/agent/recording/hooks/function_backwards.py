@@ -116,9 +116,7 @@ class FunctionBackwards:
         cut = self._cuts.at(custom.site, f"dropped {index}")
         cut.leaves.update(self._run.leaves(Graph([edge]).variables))
         cut.alive, cut.passes_zeros = cut.alive + 1, True
-        cut.fact = FactMessage(
-            "MisplacedGradient", custom.returns, why="none-for-trainable", input=custom.input(index)
-        )
+        cut.details = {"site": custom.returns, "input": custom.input(index)}
 
     def _check_upstream(self, custom: Custom, upstream: tuple[Any, ...], versions: list[int]) -> None:
         for index, (gradient, version) in enumerate(zip(upstream, versions)):

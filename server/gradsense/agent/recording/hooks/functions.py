@@ -83,8 +83,9 @@ class Functions:
                 taint |= self._checkpoints.applied(stack[0], args, result, inside)
                 stamp.recomputed = run.leaves(graphs.variables_under(*inside.hidden.values()))
             elif custom is not None:
-                fact = FactMessage("HiddenInput", stack[0], used_at=inside.hidden_at)
-                taint |= self._cuts.record_as(fact, stack[0], "hidden", inside.hidden.values())
+                taint |= self._cuts.record_as(
+                    stack[0], "hidden", inside.hidden.values(), source=inside.hidden_at
+                )
                 self._not_marked_dirty(inputs, outputs, inside)
         nodes = list(filter(None, map(graphs.node_of, outputs)))
         for node in nodes:
@@ -102,8 +103,9 @@ class Functions:
         for tensor in inputs:
             site = inside.written.get(id(tensor))
             if site and tensor.grad_fn is not None and not any(tensor is output for output in outputs):
-                self._run.notes.of(tensor).taint |= self._cuts.record(site, "no-grad-write", inputs)
-                self._cuts.at(site, "no-grad-write").is_mistake = True
+                self._run.notes.of(tensor).taint |= self._cuts.record_as(
+                    site, "no-grad-write", inputs, detail="not-marked-dirty"
+                )
 
     def facts(self, _: bool) -> Iterator[FactMessage | None]:
         for custom in filter(None, list(self._customs.values())):

@@ -37,12 +37,17 @@ class Switch(NamedTuple):
         named = [c for c in candidates if any(word in ast.unparse(c) for word in words)]
         return next(iter(named or candidates), node)
 
-    def fact(self, measured: str, **fields: Any) -> FactMessage:
+    def place(self) -> tuple[ast.AST, str]:
+        """What to report, and its kind: the `yield` that leaves a block open, or else the switch itself."""
         site, how = self.node(), self.how
         block, function = self.site.statement, syntax.scope(self.site.node)
         yields = syntax.within(block, ast.Yield) if how == "block" and isinstance(block, ast.With) else []
         if yields and not getattr(function, "decorator_list", None):
             site, how = yields[0], "yield"
+        return site, how
+
+    def fact(self, measured: str, **fields: Any) -> FactMessage:
+        site, how = self.place()
         return FactMessage("TrainingWithoutGrad", site, measured, how=how, **fields)
 
 

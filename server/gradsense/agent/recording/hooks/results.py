@@ -17,7 +17,6 @@ from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite, outwards
 from ..core.variables import local_variables
-from ..explanations import blame
 from ..measurements.custom_functions import forward_called
 from ..measurements.retention import Retention
 from ..measurements.unused_results import UnusedResults
@@ -217,8 +216,8 @@ class ResultHooks:
             self._score(call)
         if role in ("detach", "get data") or not torch.is_grad_enabled():
             taint &= ~cuts.unprocessed
-        elif taint and not call.live and call.op.name in optable.LOSSES:
-            taint |= self._constant_loss(call)
+        elif taint and call.op.name in optable.LOSSES and len(call.inputs) > 1:
+            self._note_roles(*call.inputs[:2])
         if self._shared.watching:
             self._shared.used(call, outputs[0])
         for output in outputs:
@@ -236,11 +235,11 @@ class ResultHooks:
                 else:
                     note.taint, note.hollow = note.taint & SHARED | taint | terms | bit, output.requires_grad
 
-    def _constant_loss(self, call: OperationCall) -> int:
-        """A loss of cut values is followed by itself, since the same cut may rightly make targets too."""
-        cuts = self._cuts.among(self._run.notes.taint(call.inputs[0]))
-        cut = blame.likeliest(cut for cut in cuts if cut.how in ("detach", "no-grad", "data-read"))
-        return self._cuts.branch(cut).bit if cut else 0
+    def _note_roles(self, prediction: Tensor, target: Tensor) -> None:
+        for cut in self._cuts.among(self._run.notes.taint(prediction)):
+            cut.as_prediction = True
+        for cut in self._cuts.among(self._run.notes.taint(target)):
+            cut.as_target = True
 
     def _live_taint(self, call: OperationCall) -> int:
         """Any more in a product came with its weight, which was then measured and not set."""

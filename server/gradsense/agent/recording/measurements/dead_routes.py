@@ -26,7 +26,7 @@ _COASTING = 10  # steps for which momentum carries weights on, and may yet reviv
 _RATIO = 1e-4  # what the epsilon in `w / (w.sum() + eps)` may let through
 
 
-class Route:
+class DeadRoute:
     exams = 0  # it was dead in so many, and alive in none since
 
     def __init__(self, stamp: Stamp, why: str, backward: CallSite | None, step: int) -> None:
@@ -39,7 +39,7 @@ class Route:
 class DeadRoutes:
     def __init__(self, run: Recording) -> None:
         self._run = run
-        self._routes: dict[CallSite, Route] = {}
+        self._routes: dict[CallSite, DeadRoute] = {}
         self._falls = Schedule(first=4)
         self._examined: set[CallSite | None] = set()  # the backward calls since a gradient last fell silent
 
@@ -77,7 +77,7 @@ class DeadRoutes:
                     lost[site][name] = behind
         for site, by_term in lost.items():
             stamp, why, is_constant = dead[by_site[site][0]]
-            route = self._routes[site] = earlier.get(site) or Route(stamp, why, current.site, run.steps)
+            route = self._routes[site] = earlier.get(site) or DeadRoute(stamp, why, current.site, run.steps)
             route.is_constant, route.last_step = is_constant, run.steps
             route.lost = by_term if current.named_terms or not route.lost else route.lost
             route.exams += 1
@@ -87,7 +87,7 @@ class DeadRoutes:
         for route in list(self._routes.values()):
             yield self._starving(route) or self._dead_term(route)
 
-    def _starving(self, route: Route) -> FactMessage | None:
+    def _starving(self, route: DeadRoute) -> FactMessage | None:
         """Nothing else trains what lies behind it."""
         behind = {leaf for leaves in route.lost.values() for leaf in leaves if not leaf.blamed}
         faint = self._whole_modules(leaf for leaf in behind if leaf.health.is_always_faint)
@@ -104,7 +104,7 @@ class DeadRoutes:
             return self._fact(route, stopped, measured, blames=True, since=health.silent_since)
         return None
 
-    def _dead_term(self, route: Route) -> FactMessage | None:
+    def _dead_term(self, route: DeadRoute) -> FactMessage | None:
         """Other terms hide it. A term that is at its minimum also gives nothing, and is left alone."""
         is_saturated = route.why == "saturated" and not route.first_step and route.last_step >= 2
         if route.exams < 2 or not (route.is_constant or is_saturated):
@@ -130,13 +130,13 @@ class DeadRoutes:
         return sorted((leaf for leaf in chosen if leaf.layer not in partial), key=lambda leaf: leaf.born)
 
     def _fact(
-        self, route: Route, leaves: list[LeafRecord], measured: str, blames: bool, **fields: object
+        self, route: DeadRoute, leaves: list[LeafRecord], measured: str, blames: bool, **fields: object
     ) -> FactMessage:
         stamp, why = route.stamp, route.why
         for leaf in leaves if blames else ():
             leaf.cut, leaf.blamed, leaf.is_round_off = stamp.site, True, why == "round-off"
         sizes = filter(math.isfinite, filter(None, tensors.numbers(stamp.input_range)))
-        return FactMessage(
+        fact = FactMessage(
             "ZeroGradient",
             stamp.site,
             measured,
@@ -148,6 +148,8 @@ class DeadRoutes:
             faint=True,
             **fields,
         )
+        fact.explains = leaves if blames else ()
+        return fact
 
 
 def _dead_ends(graph: Graph, watch: NodeHooks) -> Iterator[tuple[Node, tuple[Stamp, str, bool]]]:

@@ -40,6 +40,8 @@ class NormSample(NamedTuple):
 class TermRecord:
     weight: float | None = 1.0  # None if its summands have several
     is_constant = True
+    has_data = False  # a tensor that needs no gradient goes into it
+    is_per_sample = False
     unmeasured = ""  # why it has no norms
 
     def __init__(self) -> None:
@@ -51,8 +53,7 @@ class TermRecord:
 
     @property
     def stops(self) -> list[CutRecord]:
-        """Weights that were copied from others are new weights, and no route to the old ones."""
-        return [cut for cut in list(self.cuts) if not cut.into_leaves or cut.of_activation]
+        return [cut for cut in list(self.cuts) if cut.is_on_route]
 
     def behind(self, cut: CutRecord) -> set[LeafRecord]:
         """One `no_grad` block may run several models, of which this term uses only some."""
@@ -213,6 +214,8 @@ class Losses:
         least, most = min(weights.values()), max(weights.values())
         term.weight = most if math.isclose(least, most, rel_tol=1e-6) else None
         term.is_constant = term.is_constant and not reading.graph.consumers
+        term.is_per_sample = any(summand.size > 1 for summand in reading.summands)
+        term.has_data = term.has_data or any(stamp.has_data for stamp in reading.graph.stamps.values())
         taint = sources = 0
         for summand in reading.summands:
             taint, sources = taint | summand.taint, sources | summand.sources

@@ -218,7 +218,9 @@ class Zeros:
         if not dead:
             return None
         names, calls = listing(self._run.registry.names(dead)), counted(dead[0].measured, "backward call")
-        return self._fact(suspect._replace(leaves=set(dead)), f"{names} had {what} gradient in {calls}")
+        fact = self._fact(suspect._replace(leaves=set(dead)), f"{names} had {what} gradient in {calls}")
+        fact.explains = dead
+        return fact
 
 
 def _is_routine(stamp: Stamp) -> bool:

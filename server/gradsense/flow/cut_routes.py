@@ -1,0 +1,65 @@
+"""Finds the cuts that lie nearest to a value, on each route to its leaves."""
+
+from collections import deque
+from typing import Literal, NamedTuple
+
+from gradsense.flow.graph import CutPoint, Node, union
+
+
+class CutRoute(NamedTuple):
+    cut: CutPoint
+    node: Node  # the first that came of it
+    role: Literal["operand", "target", "selector"]
+    lost: int  # the leaves that it, and no nearer cut, keeps a gradient from
+
+    @property
+    def recurs(self) -> bool:
+        # A no_grad block may be entered once, around the whole loop.
+        return (self.node.site if self.node.op == "no-grad" and self.node.site else self.cut.site).recurs
+
+
+def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
+    """Those that keep `root` from some of these leaves, each in its most direct role."""
+    found: dict[tuple[CutPoint, str], CutRoute] = {}
+    seen = {root: leaves}
+    postponed: deque[tuple[Node, Literal["operand", "target", "selector"], int]]
+    postponed = deque([(root, "operand", leaves)])
+    while postponed:
+        start, role, sought = postponed.popleft()
+        if start is not root:
+            sought &= ~seen.get(start, 0)
+            seen[start] = seen.get(start, 0) | sought
+        stack = [(start, sought)]
+        while stack:
+            node, sought = stack.pop()
+            cut = node.cut
+            if cut and cut.bit & root.cuts and (lost := _lost_at(node, cut) & sought):
+                known = found.get((cut, role))
+                first = known.node if known and _time(known.node) <= _time(node) else node
+                found[cut, role] = CutRoute(cut, first, role, lost | (known.lost if known else 0))
+                sought &= -1 if cut.how == "no-grad" else ~lost
+            for parent in node.parents:
+                new = parent.cuts and _visible(node, parent) & sought & ~seen.get(parent, 0)
+                if new and role == "operand" and parent.op in ("target", "selector"):
+                    postponed.append((parent, "target" if parent.op == "target" else "selector", new))
+                elif new:
+                    seen[parent] = seen.get(parent, 0) | new
+                    stack.append((parent, new))
+    return list(found.values())
+
+
+def _visible(child: Node, node: Node) -> int:
+    """A detach hides the cuts behind it; but `a + (b - a).detach()` stands for b."""
+    cut = node.cut
+    if cut is None or cut.how != "detach":
+        return -1
+    is_straight_through = child.op == "add" and any(parent in child.parents for parent in cut.source.parents)
+    return -1 if is_straight_through else cut.lost
+
+
+def _lost_at(node: Node, cut: CutPoint) -> int:
+    return union(parent.live for parent in node.parents) if node.op == "no-grad" else cut.lost
+
+
+def _time(node: Node) -> int:
+    return node.site.time if node.site else 0

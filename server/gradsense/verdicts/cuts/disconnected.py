@@ -1,0 +1,59 @@
+"""A backward or a derivative that finds no graph."""
+
+from collections.abc import Iterator
+
+from gradsense.facts.graph import Cost
+from gradsense.trace import Backward, Trace
+from gradsense.verdicts.claims import Claim, Explained
+from gradsense.verdicts.cuts.charges import charge
+from gradsense.verdicts.cuts.suspicion import FROZEN, Suspect, likeliest, suspects
+
+
+def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    for backward in trace.backwards:
+        if not backward.is_disconnected:
+            continue
+        if backward.asked:
+            found = suspects(trace, backward.routes, set(backward.asked))
+        else:
+            found = _of_loss(trace, backward)
+        lost = () if backward.asked else {*backward.reaches}.union(*(s.stop.behind for s in found))
+        cost: Cost = "derivative" if backward.asked else "loss"
+        measured = "the output did not depend on the input" if backward.asked else "the output had no graph"
+        blamed = [suspect for suspect in likeliest(found) if suspect.route.stop not in explained.stops]
+        # Once a block without grad is told, whatever else was computed in it has no graph either.
+        if not any(
+            trace.stops[r.stop].how == "no-grad" and r.stop in explained.stops for r in backward.routes
+        ):
+            for suspect in blamed:
+                suspect = suspect._replace(
+                    lost=frozenset(() if backward.asked else suspect.route.behind) | suspect.lost
+                )
+                new = charge(
+                    trace, suspect, backward, cost, measured, sure=True, explains=lost, is_final=True
+                )
+                explained = explained.joined([new.explains])
+                yield new
+        if not explained.parameters.issuperset(lost):
+            yield Claim((), Explained(frozenset(lost)))
+
+
+def _of_loss(trace: Trace, backward: Backward) -> list[Suspect]:
+    """Those before what its own optimizer holds; failing that, before anything wanted; or else any."""
+    parameters = trace.parameters
+    held = {index for optimizer in trace.optimizers for index in optimizer.parameters}
+    own = {index for number in backward.optimizers for index in trace.optimizers[number].parameters}
+    cared_for = held | {index for index, one in enumerate(parameters) if one.gradient.used}
+    # What another optimizer trains with a loss of its own is not what this one misses.
+    elsewhere = {index for index in held - own if parameters[index].gradient.calls and backward.optimizers}
+    known = {index for index in cared_for - elsewhere if not parameters[index].stands_for_any}
+    tiers = own, known, set(range(len(parameters))) - elsewhere if elsewhere else None
+    found = next(filter(None, (suspects(trace, backward.routes, wanted) for wanted in tiers)), [])
+    found = [s for s in found if not (s.is_vague and s.stop.may_be_data) or s.stop.hidden_by]
+    if any(s.rank == FROZEN and any(parameters[i].may_be_thawed for i in s.stop.behind) for s in found):
+        found = [suspect for suspect in found if suspect.rank != FROZEN]
+    lost = {index for suspect in found for index in suspect.stop.behind}
+    kinds = {parameters[index].kind for index in lost if not parameters[index].stands_for_any}
+    if backward.reaches and kinds == {"tensor"} and lost.isdisjoint(cared_for):
+        return []  # an input is copied into a new leaf, and nothing wants the gradient of the original
+    return found

@@ -1,0 +1,162 @@
+"""Parameters whose gradient a step wants, and that a stop leaves without one."""
+
+from collections.abc import Iterator
+
+from gradsense.agent.counting import counted, listing
+from gradsense.facts.graph import Cost
+from gradsense.trace import SETTLED, Backward, Step, Trace
+from gradsense.verdicts.claims import Claim, Explained, labels
+from gradsense.verdicts.cuts.charges import charge
+from gradsense.verdicts.cuts.suspicion import ACCIDENT, FROZEN, Suspect, likeliest, suspects
+from gradsense.verdicts.ownership import holding
+
+
+def starved(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    if any(backward.routes for backward in trace.backwards):
+        starvation = _Starvation(trace, explained)
+        for step in trace.steps:
+            if step.times >= (1 if trace.complete or step.only_reads else SETTLED):
+                yield from starvation.at(step)
+        if not _steps_known_weights(trace):
+            yield from starvation.without_steps()
+
+
+def _steps_known_weights(trace: Trace) -> bool:
+    steps = (step for step in trace.steps if not step.only_reads)
+    if any(not trace.parameters[index].stands_for_any for step in steps for index in step.parameters):
+        return True
+    return any(
+        one.gradient.stepped and not (one.may_be_thawed or one.stands_for_any) for one in trace.parameters
+    )
+
+
+class _Starvation:
+    def __init__(self, trace: Trace, explained: Explained) -> None:
+        self._trace, self._explained = trace, explained
+        self._told = set(explained.parameters)
+        self._penalised = _only_penalised(trace)
+        self._learning = {
+            index
+            for index, parameter in enumerate(trace.parameters)
+            if parameter.gradient.assigned or (parameter.gradient.nonzero and index not in self._penalised)
+        }
+
+    def at(self, step: Step) -> Iterator[Claim]:
+        """It is certain where an optimizer gets nothing at all, or where the stop is a side effect."""
+        trace = self._trace
+        is_total = step.is_empty or not (
+            step.only_reads or any(trace.parameters[index].gradient.is_fed for index in step.parameters)
+        )
+        wanted = set(step.parameters) if is_total else self._never_trained(step)
+        for backward in (trace.backwards[number] for number in step.backwards):
+            while wanted := wanted - self._told:
+                found = [s for s in suspects(trace, backward.routes, wanted) if self._can_be_cause(s)]
+                if is_total:
+                    found = [s for s in found if self._idles_optimizer(s, step, backward, wanted)]
+                else:
+                    found = [s for s in found if self._is_unintended(s, step)]
+                if not found:
+                    break
+                for suspect in likeliest(found):
+                    suspect = suspect._replace(lost=frozenset(wanted.intersection(suspect.stop.behind)))
+                    yield from self._charge(suspect, backward, step, is_total or suspect.rank == ACCIDENT)
+                is_total, wanted = False, wanted & self._never_trained(step)
+
+    def without_steps(self) -> Iterator[Claim]:
+        """Every parameter is then taken as meant to train, but only accidents count."""
+        trace = self._trace
+        wanted = {
+            index
+            for index, parameter in enumerate(trace.parameters)
+            if parameter.kind == "parameter" and not self._is_given_values(index)
+            if not (parameter.gradient.calls or parameter.gradient.assigned)
+            if parameter.may_be_thawed or not parameter.gradient.used  # as through `autograd.grad`
+        }
+        for backward in trace.backwards:
+            found = suspects(trace, backward.routes if backward.accumulates else (), wanted - self._told)
+            for suspect in likeliest([s for s in found if s.rank == ACCIDENT]):
+                if suspect.route.role in ("operand", "unknown") and suspect.route.recurs:
+                    yield from self._charge(suspect, backward, Step(()), sure=True)
+
+    def _never_trained(self, step: Step) -> set[int]:
+        parameters = self._trace.parameters
+        return {i for i in step.parameters if i not in self._learning and not parameters[i].stands_for_any}
+
+    def _can_be_cause(self, suspect: Suspect) -> bool:
+        """Zeros that arrive by another route have a cause of their own."""
+        gradients = ((index, self._trace.parameters[index].gradient) for index in suspect.lost)
+        return any(suspect.stop.passes_zeros or got.nonzero or not got.calls for _, got in gradients)
+
+    def _idles_optimizer(self, suspect: Suspect, step: Step, backward: Backward, wanted: set[int]) -> bool:
+        trace, stop = self._trace, suspect.stop
+        if stop.how == "copy" and not (suspect.route.recurs or stop.of_activation):
+            return False  # a copy is run in the place of the model, which is a matter of ownership
+        is_harmless = suspect.rank != ACCIDENT or suspect.route.role == "target"
+        trains_others = not holding.neglected(trace, self._explained).keys().isdisjoint(backward.reaches)
+        if is_harmless and trains_others and wanted <= self._learning:
+            return False  # they train elsewhere: it is likelier that the optimizer holds the wrong model
+        if suspect.route.role == "target" and all(trace.parameters[i].kind == "presumed" for i in wanted):
+            return False  # the model in the loss may be this one, under another name
+        return suspect.rank != FROZEN or not (trace.basis.is_assumed or step.basis.is_assumed)
+
+    def _is_unintended(self, suspect: Suspect, step: Step) -> bool:
+        """Part of what an optimizer holds gets nothing. People also freeze a part that way on purpose."""
+        trace, (stop, route, lost, _) = self._trace, suspect
+        if suspect.rank == FROZEN or route.role == "target" or route.has_unused_loss:
+            return False
+        is_setup = step.times > 1 or stop.how in ("copy", "rewrap") or stop.target
+        if is_setup and not (route.recurs or stop.listed):
+            return False
+        known = {index for index in lost if trace.parameters[index].kind != "presumed"}
+        if (stop.how == "copy" and not known) or not self._learning.isdisjoint(stop.direct):
+            return (
+                False  # the latter: a pass over a whole model, as for an average, sweeps up its unused parts
+            )
+        if suspect.rank != ACCIDENT or stop.how == "number":
+            # A temperature or a multiplier has a loss of its own, and so has what is stopped by name.
+            apart = {i for i in lost & self._penalised if trace.parameters[i].is_number}
+            apart |= self._penalised.intersection(stop.direct if stop.how in ("detach", "no-grad") else ())
+            lost, known = lost - apart, known - apart
+        if suspect.rank == ACCIDENT:
+            is_setting = stop.how == "data-read" or route.role == "selector"
+            return any(not (is_setting and self._is_set_aside(index, step)) for index in lost)
+        if trace.basis.is_assumed and not (trace.complete and trace.optimizers):
+            return False
+        return not all(self._is_set_aside(index, step) for index in known.difference(step.uncertain))
+
+    def _is_given_values(self, index: int) -> bool:
+        parameter = self._trace.parameters[index]
+        return parameter.creation.origin in ("loaded", "copied") or parameter.is_rewritten
+
+    def _is_set_aside(self, index: int, step: Step) -> bool:
+        """A target network or loaded backbone among fresh weights, or a layer that alone is in eval mode."""
+        trace, parameter = self._trace, self._trace.parameters[index]
+        if holding.is_in_eval_mode(trace, parameter):
+            return trace.modules[holding.lineage(trace, parameter.owner)[-1]].training
+        return self._is_given_values(index) and not all(map(self._is_given_values, step.parameters))
+
+    def _charge(self, suspect: Suspect, backward: Backward, step: Step, sure: bool) -> Iterator[Claim]:
+        trace, lost = self._trace, suspect.lost
+        self._told |= lost
+        if suspect.route.stop in self._explained.stops:
+            yield Claim((), Explained(lost))
+            return
+        self._explained = self._explained.joined([Explained(stops=frozenset([suspect.route.stop]))])
+        period = f"{step.times} of {counted(step.times, 'step')}"
+        if step.only_reads or not step.times:
+            period = counted(trace.backward_calls, "backward call")
+        is_penalised = lost <= self._penalised
+        got = "only a penalty's" if is_penalised else "no"
+        measured = f"{listing(labels(trace, lost))} had {got} gradient in {period}"
+        sure = sure and not is_penalised
+        # Any other may be a warm-up.
+        is_final = sure and step.times > SETTLED and (suspect.rank == ACCIDENT or len(trace.optimizers) == 1)
+        cost: Cost = "path" if is_penalised else "parameters"
+        yield charge(trace, suspect, backward, cost, measured, sure=sure, explains=lost, is_final=is_final)
+
+
+def _only_penalised(trace: Trace) -> set[int]:
+    """The parameters that only terms without any data reach, which hides that they are starved."""
+    terms = [term for backward in trace.backwards for term in backward.terms]
+    penalised = {index for term in terms if term.is_penalty for index in term.reaches}
+    return penalised.difference(*(term.reaches for term in terms if not term.is_penalty))

@@ -1,0 +1,72 @@
+"""Which stop to blame, where several keep a gradient from the same parameters."""
+
+from collections.abc import Iterable, Set
+from typing import NamedTuple
+
+from gradsense.trace import Route, Stop, Trace
+
+# Any other stop is an ACCIDENT: a side effect of something that is written for another purpose.
+ACCIDENT, DELIBERATE, INHERENT, FROZEN = range(4)
+RANKS = {
+    "detach": DELIBERATE,
+    "no-grad": DELIBERATE,
+    "constant-gradient": DELIBERATE,
+    "sample": INHERENT,
+    "discrete": INHERENT,
+    "integer-cast": INHERENT,
+    "frozen": FROZEN,
+}
+_MOST_BLAMED = 3
+
+
+class Suspect(NamedTuple):
+    stop: Stop
+    route: Route
+    lost: frozenset[int]  # of the parameters that are asked about
+    is_vague: bool  # nothing is known to lie behind it but unread code
+
+    @property
+    def rank(self) -> int:
+        return RANKS.get(self.stop.how, ACCIDENT)
+
+
+def is_meant(how: str, role: str, is_scored: bool) -> bool:
+    """A sample that `log_prob` scores, or indices that are worked out apart from autograd."""
+    return is_scored if how == "sample" else role == "selector" and RANKS.get(how) == DELIBERATE
+
+
+def suspect_of(trace: Trace, route: Route, lost: Iterable[int]) -> Suspect:
+    stop = trace.stops[route.stop]
+    is_vague = bool(stop.behind) and all(trace.parameters[index].stands_for_any for index in stop.behind)
+    return Suspect(stop, route, frozenset(lost), is_vague)
+
+
+def suspects(trace: Trace, routes: Iterable[Route], wanted: Set[int] | None) -> list[Suspect]:
+    """The routes on which a gradient is kept from some of the `wanted` parameters; if None, from any."""
+    found = []
+    for route in routes:
+        stop = trace.stops[route.stop]
+        lost = route.behind if wanted is None else [index for index in route.behind if index in wanted]
+        # A witness may not know what lies behind a derivative.
+        is_lost = lost or (not stop.behind and (wanted is None or stop.how == "constant-gradient"))
+        if is_lost and not is_meant(stop.how, route.role, stop.is_scored):
+            found.append(suspect_of(trace, route, lost))
+    return found
+
+
+def likeliest(candidates: list[Suspect]) -> list[Suspect]:
+    """Those that are equally suspect and lie side by side; only the latest, if some may be targets."""
+    best = min(map(_order, candidates), default=None)
+    tied = {suspect.stop.site: suspect for suspect in candidates if _order(suspect) == best}.values()
+    if any(suspect.route.role == "unknown" for suspect in tied):
+        earlier = {index for s in tied for index in s.stop.follows if index != s.route.stop}
+        return [min(tied, key=lambda suspect: (suspect.route.stop in earlier, -suspect.stop.moment))]
+    return list(tied)[:_MOST_BLAMED]
+
+
+def _order(suspect: Suspect) -> tuple[int, ...]:
+    how, route = suspect.stop.how, suspect.route
+    # Among deliberate stops: a forgotten flag first, and last a block that may hold only plain data.
+    nicety = 0 if how == "constant-gradient" else 2 if how == "no-grad" and suspect.is_vague else 1
+    is_aside = route.role in ("target", "condition")
+    return suspect.rank == FROZEN, is_aside, not route.recurs, suspect.is_vague, suspect.rank, nicety
