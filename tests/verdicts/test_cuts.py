@@ -9,6 +9,7 @@ from gradsense.probe.starved import starving_stops, with_cuts
 from gradsense.trace import Backward, Explanation, Optimizer, Parameter, Route, Step, Stop, Term, Trace
 from gradsense.trace.parameters import Gradient
 from gradsense.verdicts.precedence import claims_of
+from repairing import findings, observed
 
 BODY, HEAD = 0, 1
 
@@ -86,3 +87,23 @@ def test_the_row_of_a_starved_module_names_the_stop():
     row = {"cut": None, "parameters": [{"name": "body", "status": "moves-without-gradient", "norm": 0.0}]}
     marked = with_cuts(row, starving_stops(trace, claims_of(trace)))
     assert (marked["cut"]["line"], marked["status"]) == (1, "zero")
+
+
+@pytest.mark.parametrize("loss", ["(guess - target).sum()", "(head(guess) - target).sum()"])
+@pytest.mark.parametrize("witness", ["check", "run"])
+def test_a_block_is_told_by_the_model_that_should_learn_and_not_by_its_teacher(witness, loss, tmp_path):
+    text = f"""import torch
+teacher, student, head = (torch.nn.Linear(4, 4), torch.nn.Linear(4, 4), torch.nn.Linear(4, 4))
+optimizer = torch.optim.SGD([*student.parameters(), *head.parameters()], lr=0.1)
+for batch in torch.randn(4, 8, 4):
+    with torch.no_grad():
+        target = teacher(batch)
+        guess = student(batch)
+    optimizer.zero_grad()
+    {loss}.backward()
+    optimizer.step()
+"""
+    [found] = findings(text) if witness == "check" else observed(text, tmp_path)
+    assert "student" in found.message
+    assert "teacher" not in found.message
+    assert found.related[0].span.line == 7

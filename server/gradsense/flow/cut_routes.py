@@ -20,7 +20,7 @@ class CutRoute(NamedTuple):
 
 def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
     """Those that keep `root` from some of these leaves, each in its most direct role."""
-    found: dict[tuple[CutPoint, str], CutRoute] = {}
+    found: dict[tuple[CutPoint, str, int], CutRoute] = {}
     seen = {root: leaves}
     postponed: deque[tuple[Node, Literal["operand", "target", "selector"], int]]
     postponed = deque([(root, "operand", leaves)])
@@ -34,9 +34,11 @@ def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
             node, sought = stack.pop()
             cut = node.cut
             if cut and cut.bit & root.cuts and (lost := _lost_at(node, cut) & sought):
-                known = found.get((cut, role))
+                # One block may run several models, and a fix must know where each begins.
+                key = cut, role, lost if node.op == "no-grad" else 0
+                known = found.get(key)
                 first = known.node if known and _time(known.node) <= _time(node) else node
-                found[cut, role] = CutRoute(cut, first, role, lost | (known.lost if known else 0))
+                found[key] = CutRoute(cut, first, role, lost | (known.lost if known else 0))
                 sought &= -1 if cut.how == "no-grad" else ~lost
             for parent in node.parents:
                 new = parent.cuts and _visible(node, parent) & sought & ~seen.get(parent, 0)
@@ -45,7 +47,7 @@ def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
                 elif new:
                     seen[parent] = seen.get(parent, 0) | new
                     stack.append((parent, new))
-    return list(found.values())
+    return sorted(found.values(), key=lambda route: _time(route.node))
 
 
 def _visible(child: Node, node: Node) -> int:

@@ -26,9 +26,6 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
             trace.stops[r.stop].how == "no-grad" and r.stop in explained.stops for r in backward.routes
         ):
             for suspect in blamed:
-                suspect = suspect._replace(
-                    lost=frozenset(() if backward.asked else suspect.route.behind) | suspect.lost
-                )
                 new = charge(
                     trace, suspect, backward, cost, measured, sure=True, explains=lost, is_final=True
                 )

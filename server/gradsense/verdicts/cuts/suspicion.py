@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Set
 from typing import NamedTuple
 
+from gradsense.findings import Span
 from gradsense.trace import Route, Stop, Trace
 
 # Any other stop is an ACCIDENT: a side effect of something that is written for another purpose.
@@ -57,7 +58,11 @@ def suspects(trace: Trace, routes: Iterable[Route], wanted: Set[int] | None) -> 
 def likeliest(candidates: list[Suspect]) -> list[Suspect]:
     """Those that are equally suspect and lie side by side; only the latest, if some may be targets."""
     best = min(map(_order, candidates), default=None)
-    tied = {suspect.stop.site: suspect for suspect in candidates if _order(suspect) == best}.values()
+    by_site: dict[Span, Suspect] = {}  # with the first of its routes, and what all of them lose
+    for suspect in (suspect for suspect in candidates if _order(suspect) == best):
+        first = by_site.get(suspect.stop.site, suspect)
+        by_site[suspect.stop.site] = first._replace(lost=first.lost | suspect.lost)
+    tied = by_site.values()
     if any(suspect.route.role == "unknown" for suspect in tied):
         earlier = {index for s in tied for index in s.stop.follows if index != s.route.stop}
         return [min(tied, key=lambda suspect: (suspect.route.stop in earlier, -suspect.stop.moment))]

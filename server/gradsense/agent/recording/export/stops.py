@@ -49,7 +49,10 @@ class StopExport:
 
     def route(self, cut: CutRecord, behind: Iterable[LeafRecord] | None = None, **seen: object) -> Json:
         run, leaves = self._run, set(cut.leaves if behind is None else behind)
-        sites = [site for leaf, site in list(cut.computed_at.items()) if leaf in leaves and not leaf.fed]
+        uses = [(leaf, site) for leaf, site in list(cut.computed_at.items()) if leaf and leaf in leaves]
+        # One block may run a teacher before the model that is meant to learn.
+        uses.sort(key=lambda use: (not (use[0].optimizers or use[0].missed), use[0].fed))
+        sites = [site for _, site in uses]
         is_once = cut.site.last_run < run.first_backward and run.backwards >= SETTLED
         return {
             "stop": self.number(cut),
