@@ -48,6 +48,12 @@ class Files:
     def module(self, name, level, importer):
         return self.sources.get(name)
 
+    def search(self, pattern, near):
+        return [source for source in self.sources.values() if re.search(pattern, source.text)]
+
+    def documents(self, key, near):
+        return []
+
     def is_module_class(self, dotted_name):
         return dotted_name == "installed.Block"
 

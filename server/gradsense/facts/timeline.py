@@ -31,9 +31,11 @@ class Event(NamedTuple):
     guard: tuple[int, ...] = ()
     # Static only: the enclosing loops, outermost first, as (loop, pass). A body is read twice.
     loops: tuple[tuple[int, int], ...] = ()
+    period: str = ""  # static only: n as written, if the innermost of those branches is taken every n-th time
 
 
 class Timeline(NamedTuple):
     events: Sequence[Event]
     names: Sequence[str]
     whole: bool  # covers a program from start to end, so what is absent never happens
+    repeated: bool = False  # it takes it that a method which no code in sight calls is called twice

@@ -3,7 +3,8 @@
 import ast
 import re
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 from gradsense.facts import Evidence, Fact, Observation
@@ -19,7 +20,9 @@ from gradsense.flow.hover import Sightings
 from gradsense.flow.hover import TensorInfo as TensorInfo
 from gradsense.flow.interpreter import Interpreter
 from gradsense.flow.library import modules
-from gradsense.flow.roots import roots
+from gradsense.flow.log import Log
+from gradsense.flow.readings import Readings
+from gradsense.flow.roots import Root, roots
 from gradsense.flow.run import Run
 from gradsense.flow.stops import StopOnRoute, stops_of
 from gradsense.flow.training_steps import combined, steps_of
@@ -39,6 +42,12 @@ class Project(Protocol):
 
     def is_module_class(self, dotted_name: str) -> bool | None:
         """Whether an installed class derives from nn.Module; None if unknown. May be slow."""
+
+    def search(self, pattern: str, near: Source) -> Sequence[Source]:
+        """The project's Python files in which a regular expression matches, the nearest first."""
+
+    def documents(self, key: str, near: Source) -> Sequence[tuple[str, object]]:
+        """The project's YAML documents that have this key, the nearest first, each with its folder's name."""
 
 
 class Analysis(NamedTuple):
@@ -69,10 +78,7 @@ def analyse(
     leading: set[int] = set()  # the lines of this file from which a `.data` is reached
     is_program = False
     if is_about_autograd(source):
-        for root in roots(run, covered):
-            run.begin(root.kind, root.fuel)
-            earlier, run.facts = run.facts, []
-            root.start()
+        for root, earlier in _readings(run, roots(run, covered)):
             seen, timeline = conclude(run)
             if root.only_data:
                 seen = [one for one in seen if type(one.fact) in (DataUse, LegacyUse)]
@@ -89,7 +95,7 @@ def analyse(
             covered.update(r.site.node.lineno for r in run.log.data_reads if r.site.frame.source is source)
             leading.update(old_forms.lines_leading_to_data(run))
             if root.kind == "program":
-                entries = _training_entries(run)
+                entries = sorted({*entries, *_training_entries(run)})
                 is_program = bool(entries) or old_forms.are_reached(run)
     if entries and "Variable" in source.text:
         _note_unused_import(run, entries)
@@ -99,6 +105,30 @@ def analyse(
     observations = [Observation(key[1], "", bases.get(key, DERIVED)) for key in facts]
     evidence = Evidence("static", observations, timelines)
     return Analysis(evidence, _models(run), entries, sightings.tensor_at, list(stops), exits, combined(steps))
+
+
+def _readings(run: Run, all_roots: Iterable[Root]) -> Iterator[tuple[Root, list[Fact]]]:
+    """Runs each root once for each of its options. Yields it then, with the facts of earlier runs."""
+    for root in all_roots:
+        readings = run.readings = Readings()
+        earlier: list[Log] = []
+        while True:
+            run.begin(root.kind, root.fuel)
+            known, run.facts = run.facts, []
+            entered = len(run.entered)
+            root.start()
+            new = sum((node.end_lineno or 0) - node.lineno for node in islice(run.entered, entered, None))
+            has_next = readings.advance(max(1 - run.fuel / root.fuel, 0), new, bool(run.log.backwards))
+            for gap in () if has_next else readings.unread():
+                run.lose_track(gap, -1)
+            yield root, known
+            if not has_next:
+                break
+            earlier.append(run.log)
+        for log in earlier:  # which roots are left depends on what any reading has run
+            run.log.outputs += log.outputs
+            run.log.entered |= log.entered
+            run.log.looped |= log.looped
 
 
 def is_about_autograd(source: Source) -> bool:

@@ -4,13 +4,14 @@ Nothing is copied at a branch. A write under a guard stores a Choice between the
 old one, and a read drops the arms that the current guard rules out.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 
 from gradsense.flow.graph import OPAQUE, blend, join, union
 from gradsense.flow.places import Guard
-from gradsense.flow.reach import reach
+from gradsense.flow.reach import children, reach
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Call, Choice, Const, Data, Map, Seq, Value
+from gradsense.flow.values import NONE, Call, Choice, Const, Data, Instance, Map, Seq, Value
 
 MOST_ARMS = 12
 
@@ -37,16 +38,22 @@ def choose(run: Run, literal: int, yes: Value, no: Value) -> Value:
 
 def overlay(run: Run, old: Value | None, guard: Guard, new: Value) -> Value:
     """`new` where all of `guard` holds, else `old`."""
+    if old is None:
+        return new
+    others = []  # what it stays where each part of the guard is the first to fail
+    size = new.size if type(new) is Choice else 1
+    for literal in guard:
+        other, old = resolve(old, (-literal,)), resolve(old, (literal,))
+        others.append(other)
+        size += other.size if type(other) is Choice else 1
     if run.loops and type(new) is Const and type(old) is Const and _is_count(old, new):
         new = run.plain()  # a counter has values that two passes never show
-    if old is None or not guard:
-        return new
-    if type(old) is Choice and old.size + len(guard) > MOST_ARMS:
-        old = settle(run, old)  # rather than the result, so that `new` stays exact within its branch
-    literal = guard[0]
-    return choose(
-        run, literal, overlay(run, resolve(old, (literal,)), guard[1:], new), resolve(old, (-literal,))
-    )
+    if type(new) is Choice and new.size + len(guard) > MOST_ARMS:
+        new = _settled(run, new) if guard else new
+    for literal in reversed(guard):
+        # Those are settled rather than the result, so that `new` stays exact within its branch.
+        new = choose(run, literal, new, _settled(run, others.pop()) if size > MOST_ARMS else others.pop())
+    return new
 
 
 def _is_count(old: Const, new: Const) -> bool:
@@ -134,12 +141,22 @@ def _merge(run: Run, condition: int, yes: Value, no: Value) -> Value:
             merged = run.sequence(items, exact=False)
             merged.partial = True
             return merged
+    if type(yes) is Instance and type(no) is Instance and _are_lists(yes, no):
+        either = copy.copy(yes)
+        either.content = run.sequence([], exact=False)
+        either.content.items = [*children(yes.content or NONE), *children(no.content or NONE)]
+        either.content.partial = True
+        return either
     if type(yes) is Map and type(no) is Map:
         entries = {**no.entries, **yes.entries}
         for key in yes.entries.keys() & no.entries.keys():
             entries[key] = choose(run, condition, yes.entries[key], no.entries[key])
         return Map(entries, run.guard, exact=False)
     return _merge_data(run, condition, _as_data(run, yes), _as_data(run, no))
+
+
+def _are_lists(*modules: Instance) -> bool:
+    return all(module.builtin == "ModuleList" and not module.cls for module in modules)
 
 
 def _only_if(run: Run, condition: int, item: Value) -> Value:
@@ -155,10 +172,9 @@ def _as_data(run: Run, value: Value) -> Data:
     if type(value) is Const:
         return run.plain()
     found = reach(run, [value])
-    run.log.surrendered |= found.parameters
-    run.log.escaped |= found.parameters
-    run.lose_track(run.gap("many-options"), found.parameters)
-    return run.unknown(blend(found.nodes, OPAQUE), "many-options")
+    data = run.unknown(blend(found.nodes, OPAQUE), "many-options")
+    data.hides = found.parameters
+    return data
 
 
 def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
@@ -169,6 +185,7 @@ def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
     data.parts = (*(yes.parts or (yes,)), *(no.parts or (no,)))[:MOST_ARMS]
     data.scalar = (yes.scalar or yes.kind == "plain") and (no.scalar or no.kind == "plain")
     data.scaled, data.gap = yes.scaled or no.scaled, yes.gap or no.gap
+    data.hides, data.bystander = yes.hides | no.hides, yes.bystander and no.bystander
     # Not one that a cache may have kept: whether it did depends on values.
     if (mode := yes.inference or no.inference) and mode.site and mode.site.frame.in_forward:
         data.inference = mode
@@ -178,9 +195,9 @@ def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
 def truth(run: Run, value: Value) -> Truth:
     answer = _truth(run, value)
     if type(answer) is not bool:
-        if answer in run.guard:
+        if answer in run.guard or answer in run.log.decided:
             return True
-        if -answer in run.guard:
+        if -answer in run.guard or -answer in run.log.decided:
             return False
     return answer
 

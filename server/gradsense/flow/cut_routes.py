@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Literal, NamedTuple
 
-from gradsense.flow.graph import CutPoint, Node, union
+from gradsense.flow.graph import OPAQUE, CutPoint, Node, union
 
 
 class CutRoute(NamedTuple):
@@ -52,6 +52,8 @@ def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
 
 def _visible(child: Node, node: Node) -> int:
     """A detach hides the cuts behind it; but `a + (b - a).detach()` stands for b."""
+    if child.op == "no-grad" and node.live > OPAQUE:  # and so does a block that cuts this very value
+        return 0
     cut = node.cut
     if cut is None or cut.how != "detach":
         return -1

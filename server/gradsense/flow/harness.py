@@ -16,6 +16,7 @@ from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Class, Const, Data, Function, Instance, Map, Seq, Stream, Value
 
 FUEL_TO_SKIM = 400
+FUEL_TO_REPEAT = 1200
 
 
 def place_of(node: ast.stmt | ast.expr) -> ast.expr:
@@ -99,11 +100,37 @@ def run_function(run: Run, function: Function) -> None:
         forget_state(run, receiver, only_flags=False)
         call = call_for(run, function, 1).after(receiver)
     result = run.call(function, call)
+    if owner is not None and "staticmethod" not in names and _is_whole_step(run):
+        _step_again(run, function, call_for(run, function, 1).after(call.args[0]))
     if type(result) is Stream:
         result = run.collect(result, call.node)
     for data in tensors_in(result):
         run.log.escaped |= 0 if data.node.passes else data.node.live
     _assume_penalty_is_trained(run, result, call.node)
+
+
+def _is_whole_step(run: Run) -> bool:
+    """It has stepped, outside any loop, an optimizer of its object that nothing else in the file clears."""
+    log, source = run.log, run.source
+    steps = [event for event in log.events if event.kind == "step"]
+    if not steps or any(step.site.loops or not step.optimizer for step in steps) or not log.complete:
+        return False
+    if not all(any(site.frame.is_initialiser for site in o.site.callers()) for o in log.optimizers):
+        return False
+    spans = [range(node.lineno, (node.end_lineno or 0) + 1) for node in log.entered if node in run.defined]
+    clears = (number for number, line in enumerate(source.bare_lines, 1) if "zero_grad" in line)
+    unseen = (source.bare_lines[number - 1] for number in clears if not any(number in span for span in spans))
+    others = {o.name for o in log.optimizers if o.name} - {s.optimizer.name for s in steps if s.optimizer}
+    return all(any(f"{name}.zero_grad" in line for name in others) for line in unseen)
+
+
+def _step_again(run: Run, function: Function, call: Call) -> None:
+    """Only for what it leaves in `.grad`: other state may be reset between the calls."""
+    log = run.log
+    revisits, overwrites, fuel = len(log.revisits), len(log.overwrites), run.fuel
+    run.fuel, log.repeated = max(fuel, FUEL_TO_REPEAT), True
+    run.call(function, call)
+    del log.revisits[revisits:], log.overwrites[overwrites:]
 
 
 def exit_site(run: Run, fallback: ast.expr) -> Site:

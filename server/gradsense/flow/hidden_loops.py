@@ -1,18 +1,24 @@
 """Stands in for the training loops of Lightning and of the Hugging Face Trainer."""
 
 import ast
+from collections.abc import Callable
+from itertools import combinations
 
 from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import CONSTANT
 from gradsense.flow.harness import call_for, exit_site, forget_state, new_instance, place_of
 from gradsense.flow.language.definitions import find_member
 from gradsense.flow.library import autograd, frameworks, optimizers
+from gradsense.flow.places import compatible
 from gradsense.flow.reach import flatten, parameter_mask
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Class, Const, Data, Function, Instance, Map, Seq, Value
 
-SETUP_HOOKS = ("setup", "configure_model", "configure_optimizers")
-STEP_HOOKS = ("on_after_backward", "on_train_batch_end", "on_train_batch_start")
+# In the order in which Lightning calls them.
+BEFORE_OPTIMIZERS = ("setup", "configure_model")
+BEFORE_FITTING = ("on_fit_start", "on_train_start", "on_train_epoch_start")
+BEFORE_BACKWARD = ("on_before_zero_grad", "on_before_backward")
+BEFORE_STEP = ("on_after_backward", "on_before_optimizer_step")
 
 
 def _batch(run: Run, hook: Function) -> Call:
@@ -20,17 +26,21 @@ def _batch(run: Run, hook: Function) -> Call:
     return call_for(run, hook, 1, CONSTANT)
 
 
-def _run_hooks(run: Run, cls: Class, module: Instance, names: tuple[str, ...]) -> Value:
+def _hook(run: Run, module: Instance | None, name: str) -> Function | None:
+    member = find_member(run, module.cls, name) if module and module.cls else None
+    return member if type(member) is Function else None
+
+
+def _run_hooks(run: Run, module: Instance | None, names: tuple[str, ...]) -> Value:
     """What the last of them returns."""
     result: Value = NONE
     for name in names:
-        if type(hook := find_member(run, cls, name)) is Function:
+        if module and (hook := _hook(run, module, name)):
             result = run.call(hook, _batch(run, hook).after(module))
     return result
 
 
-def _train_on(run: Run, result: Value, hook: Function, stepping: list[Instance]) -> None:
-    """What a framework does with the loss that a hook has just returned."""
+def _loss_of(run: Run, result: Value) -> Data | None:
     loss = settle(run, result)
     if type(loss) is Map:
         loss = settle(run, loss.entries.get("loss") or NONE)
@@ -38,47 +48,77 @@ def _train_on(run: Run, result: Value, hook: Function, stepping: list[Instance])
         loss = settle(run, loss.attributes.get("loss") or NONE)
     elif type(loss) is Seq and loss.items:
         loss = settle(run, loss.items[0])
-    if type(loss) is not Data:
+    return loss if type(loss) is Data else None
+
+
+def _train_on(
+    run: Run, result: Value, hook: Function, stepping: list[Instance], module: Instance | None = None
+) -> None:
+    """What a framework does with the loss that a hook has just returned. A Lightning module may take part."""
+    if (loss := _loss_of(run, result)) is None:
         return
     site = exit_site(run, place_of(hook.node))
     returned = site.node.value if type(site.node) is ast.Return else None
     call = Call([], {}, returned or place_of(hook.node))
     frame, run.frame = run.frame, site.frame
-    for optimizer in stepping:
-        optimizers.method(run, optimizer, "zero_grad", call)
-    autograd.backward(run, call.after(loss))
-    for optimizer in stepping:
-        optimizers.step(run, optimizer, call)
+    _with_each(run, stepping, lambda optimizer: optimizers.method(run, optimizer, "zero_grad", call))
+    _run_hooks(run, module, BEFORE_BACKWARD)
+    if own_backward := _hook(run, module, "backward"):
+        given = _batch(run, own_backward)
+        given.args[:1] = [loss]
+        run.call(own_backward, given.after(module or NONE))
+    else:
+        autograd.backward(run, call.after(loss))
+    _run_hooks(run, module, BEFORE_STEP)
+    _with_each(run, stepping, lambda optimizer: optimizers.step(run, optimizer, call))
     run.frame = frame
     run.log.hidden_loop = True
     run.log.stepped_by_framework |= 0 if stepping else loss.node.live
 
 
+def _with_each(run: Run, stepping: list[Instance], action: Callable[[Instance], object]) -> None:
+    """An optimizer that one branch makes acts only on that branch."""
+    outer = run.guard
+    for optimizer in stepping:
+        run.guard = (*outer, *(literal for literal in optimizer.born if literal not in outer))
+        action(optimizer)
+    run.guard = outer
+
+
 def run_training_step(run: Run, cls: Class) -> None:
-    fit(run, cls, new_instance(run, cls))
+    fit(run, new_instance(run, cls))
 
 
-def fit(run: Run, cls: Class, module: Value) -> None:
-    step = find_member(run, cls, "training_step")
-    if type(module) is not Instance or type(step) is not Function:
-        return
-    configured = _run_hooks(run, cls, module, SETUP_HOOKS)
+def fit(run: Run, module: Value) -> bool:
+    """Lightning's loop. False if this is no module of Lightning's."""
+    if type(module) is not Instance or not (step := _hook(run, module, "training_step")):
+        return False
+    caller, run.frame = run.frame, step.scope  # the loop is placed at its hook, so it runs in that file
+    built = len(run.log.optimizers)
+    _run_hooks(run, module, BEFORE_OPTIMIZERS)
+    configured = _run_hooks(run, module, ("configure_optimizers",))
+    _run_hooks(run, module, BEFORE_FITTING)
     option = "automatic_optimization"
-    is_set = option in module.attributes or find_member(run, cls, option)
+    is_set = option in module.attributes or (module.cls and find_member(run, module.cls, option))
     automatic = flag(run, run.attribute(module, option, place_of(step.node))) if is_set else True
     listed = [o for o in flatten(configured) if type(o) is Instance and o.role == "optimizer"]
-    if run.notes and automatic and len(listed) > 1 and len(step.node.args.args) > 3:
-        _take_turns(run, module, step, listed)
-        return
-    # Several take turns, each with the parameters of the others frozen, which we do not follow.
-    stepping = [o for o in run.log.optimizers if o.builtin != "LBFGS"] if len(run.log.optimizers) == 1 else []
-    if automatic and not stepping:
+    listed = [o for o in listed or run.log.optimizers[built:] if o.builtin != "LBFGS"]
+    are_several = any(compatible(one.born, other.born) for one, other in combinations(listed, 2))
+    takes_turns = automatic and are_several and len(step.node.args.args) > 3
+    stepping = [] if are_several else listed
+    if automatic and not (stepping or takes_turns):
         run.log.surrendered |= parameter_mask(module)
     for _ in run.two_passes():
-        result = run.call(step, _batch(run, step).after(module))
-        if automatic:
-            _train_on(run, result, step, stepping)
-        _run_hooks(run, cls, module, STEP_HOOKS)
+        _run_hooks(run, module, ("on_train_batch_start",))
+        if takes_turns:
+            _take_turns(run, module, step, listed)
+        else:
+            result = run.call(step, _batch(run, step).after(module))
+            if automatic:
+                _train_on(run, result, step, stepping, module)
+        _run_hooks(run, module, ("on_train_batch_end",))
+    run.frame = caller
+    return True
 
 
 def _take_turns(run: Run, module: Instance, step: Function, listed: list[Instance]) -> None:
@@ -88,7 +128,7 @@ def _take_turns(run: Run, module: Instance, step: Function, listed: list[Instanc
         call.args[2] = Const(index)
         if not optimizer.incomplete:
             frameworks.module_method(run, module, "toggle_optimizer", call.having(optimizer))
-        _train_on(run, run.call(step, call.after(module)), step, [optimizer])
+        _train_on(run, run.call(step, call.after(module)), step, [optimizer], module)
         frameworks.module_method(run, module, "untoggle_optimizer", call.having(optimizer))
 
 

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from gradsense.flow import hidden_loops
 from gradsense.flow.language import (
     assignment,
     attributes,
@@ -13,6 +14,7 @@ from gradsense.flow.language import (
     expressions,
     imports,
     loops,
+    registries,
     statements,
 )
 from gradsense.flow.run import Run, Signal
@@ -58,3 +60,5 @@ class Interpreter(Run):
     call_method = calls.call_method
     attribute = attributes.get_attribute
     each = loops.each
+    fit = hidden_loops.fit
+    declared = registries.recognise

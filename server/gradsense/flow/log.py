@@ -17,6 +17,8 @@ from gradsense.trace.stores import StoreKind
 # program: a file's top level. forward: a module, called as if it were trained.
 # training: a function that calls backward, or a framework's hook. function: any other function.
 RootKind = Literal["program", "forward", "training", "function"]
+# By function and call, then by arguments: the results of the calls that did nothing to gradients.
+IdleCalls = dict[tuple[ast.AST, ast.AST], dict[object, Value]]
 WriteKind = Literal["operator", "setitem", "method", "layer", "step"]
 
 
@@ -123,6 +125,14 @@ class Log:
         self.began = began  # what an earlier root did to a graph says nothing about this one
         self.hidden_loop = False  # a framework clears and steps, and we stood in for it
         self.complete = True  # nothing was skipped for lack of budget
+        self.decided: set[int] = set()  # the conditions by which this reading chose its model
+        self.assumed: dict[tuple[Value, tuple[str, ...]], object] = {}  # and the values of settings
+        self.idle_calls: IdleCalls = {}
+        self.window = 0  # under Accelerate's `accumulate()`: the condition that this batch steps
+        self.repeated = False  # we took it that an update method is called again
+        self.reassigned: list[int] = []  # for each attribute that changed its kind: when its object was made
+        self.called: dict[Instance, int] = {}  # the user's modules, and the leaves that their outputs used
+        self.summaries: dict[object, tuple[list[Node], Value]] = {}  # the inputs and results of their calls
         self.ran_out: LoggedGap | None = None  # where that began
         self.gaps: dict[LoggedGap, int] = {}  # and the leaves that each concerns; -1 for any
         self.stepped_by_framework = 0  # leaves, where we stood in for a loop but not for its optimizer

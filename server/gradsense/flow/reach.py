@@ -113,6 +113,7 @@ def reach(run: Run, values: Iterable[Value]) -> Reach:
         if type(value) is Data:
             if value.node.live or value.node.cuts:
                 found.nodes.append(value.node.under(run.guard))
+            found.parameters |= value.hides
             if direct:
                 found.tensors.append(value)
             if leaf := value.leaf or value.presumed:

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from gradsense.facts import Fact
 from gradsense.facts.timeline import EventKind
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Leaf, LeafKind, Loss, Node, members
-from gradsense.flow.log import GRAD_ON, Log, LoggedEvent, RootKind
+from gradsense.flow.log import GRAD_ON, IdleCalls, Log, LoggedEvent, RootKind
 from gradsense.flow.places import Frame, Guard, Loops, Site
-from gradsense.flow.values import Call, Class, Data, FunctionNode, Instance, Seq, Value
+from gradsense.flow.readings import Readings
+from gradsense.flow.values import Call, Class, Const, Data, FunctionNode, Instance, Seq, Value
 from gradsense.source.text import Located, Source
 
 if TYPE_CHECKING:
     from gradsense.flow.analysis import Project
+    from gradsense.flow.language.settings import Assumptions
     from gradsense.flow.mapping.notes import Notes
 
+T = TypeVar("T")
 Signal = Literal["continue", "break", "return", "raise"] | None
 
 
@@ -50,13 +53,22 @@ class Run(ABC):
         self.autocast: Autocast | None = None
         self.clock = 0
         self.fuel = 0  # statements left; without any, calls are no longer followed
+        self.budget = 0  # what it began with
         self.skimming = False  # building an object only to call it: the detail of how matters little
         self.repeating = False  # in the second pass of a loop
         self.activity = 0  # grows with anything that a second pass of a loop could build on
+        self.changes = 0  # grows with anything else that would be missed if a call were not run again
+        self.idle_calls: IdleCalls = {}
+        self.periods: dict[int, str] = {}  # the conditions that hold every n-th time, and that n as written
         self.muted = 0  # above 0 while we run code out of its order, as a custom backward is
         self.guesses: set[int] = set()  # conditions that stand for our own ignorance, not for a test
         self.unrolled: set[int] = set()  # loops whose every pass is run
         self.conditions: dict[object, int] = {}
+        self.equalities: dict[int, tuple[Data, Const]] = {}  # the conditions that compare with a text
+        self.readings: Readings | None = None  # without, the arms of an option are all run in one reading
+        self.forks: dict[ast.AST, int] = {}  # how many arms of each branch need a reading of their own
+        self.offered: dict[str, dict[str, None]] = {}  # the texts that argparse has for each option
+        self.registries: dict[tuple[Frame, str], dict[str, tuple[Source, str]]] = {}
         self.derived: dict[tuple[Data, str, object], Data] = {}  # results of plain arithmetic and lookups
         self.modules: dict[str, Frame] = {source.path: self.frame}
         self.unexported: set[tuple[Frame, str]] = set()  # names that no star import of a file brings
@@ -75,7 +87,11 @@ class Run(ABC):
     def begin(self, kind: RootKind, fuel: int) -> None:
         """Start from the top of the file again, keeping what earlier runs defined."""
         self.log = Log(kind, self.clock)
-        self.frame, self.fuel = self.modules[self.source.path], fuel
+        self.frame, self.fuel, self.budget = self.modules[self.source.path], fuel, fuel
+        if kind == "program":
+            self.frame.variables.clear()
+            self.frame.only_in_branches.clear()
+            self.frame.star_imports = ()
         self.guard, self.loops, self.mode, self.autocast, self.callees = (), (), GRAD_ON, None, None
         self.muted, self.skimming, self.repeating = 0, False, False
 
@@ -95,6 +111,14 @@ class Run(ABC):
     def attribute(self, owner: Value, name: str, node: ast.expr) -> Value: ...
 
     @abstractmethod
+    def declared(self, frame: Frame, name: str, value: Value) -> None:
+        """A name at the top level of an imported file has been given its value."""
+
+    @abstractmethod
+    def fit(self, module: Value) -> bool:
+        """Runs Lightning's loop; False if this is no module of Lightning's."""
+
+    @abstractmethod
     def each(self, iterable: Value, node: ast.expr, consume: Callable[[Value], None]) -> bool:
         """Hand over the items one by one; True if they are exactly the real ones."""
 
@@ -104,9 +128,12 @@ class Run(ABC):
         return sequence
 
     def add_item(self, sequence: Seq, item: Value) -> None:
-        sequence.items.append(item)
         if self.guard is not sequence.born and self.since(sequence.born):
+            sequence.certain = sequence.certain if sequence.partial else frozenset(sequence.items)
             sequence.exact, sequence.partial = False, True
+        elif sequence.partial:
+            sequence.certain |= {item}
+        sequence.items.append(item)
 
     def counts_layers(self) -> bool:
         """Whether a range that is made now is likely to."""
@@ -136,11 +163,40 @@ class Run(ABC):
     def is_guessing(self, guard: Guard) -> bool:
         return not self.guesses.isdisjoint(guard)
 
+    @property
+    def follows_names(self) -> bool:
+        """Whether it is worth searching the project for what a name may mean."""
+        return self.log.kind in ("program", "training") and self.fuel > 0
+
+    @property
+    def reads_options(self) -> bool:
+        return self.readings is not None and self.follows_names
+
+    def pick(self, node: ast.expr | ast.stmt, arms: int, detail: Hashable = None) -> int:
+        """The arm of an option that this reading takes."""
+        if arms == 1 or self.readings is None or not self.follows_names:
+            return 0
+        self.changes += 1
+        return self.readings.pick((node, detail), arms, self.gap("many-options", node))
+
+    def take(self, found: Sequence[tuple[T, Assumptions]], node: ast.expr) -> T | None:
+        """One of the things that a name may mean, and from now on what that says about the settings."""
+        if not found or (len(found) > 1 and not self.follows_names):
+            return None
+        asked = tuple(keys for _, keys in found[0][1])  # one helper may be called for several settings
+        chosen, assumptions = found[self.pick(node, len(found), asked)]
+        self.log.assumed.update(assumptions)
+        self.changes += 1
+        return chosen
+
     def condition(self, *key: object) -> int:
         """The same question about the same values has the same answer."""
         literal = self.conditions.get(key)
         if literal is None:
             literal = self.conditions[key] = self.fresh_condition()
+            for part in key[1:] if self.periods and key[0] in ("all", "choice") else ():
+                if type(part) is int and abs(part) in self.periods:
+                    self.periods[literal] = self.periods[abs(part)]
         return literal
 
     def since(self, born: Guard) -> Guard:
@@ -159,6 +215,12 @@ class Run(ABC):
         if leaves:
             gap = gap or self.gap("unknown-value")
             self.log.gaps[gap] = self.log.gaps.get(gap, 0) | leaves
+
+    def reveal(self, data: Data) -> None:
+        """It is put to use, so we lose sight of the models that it stands for."""
+        self.log.surrendered |= data.hides
+        self.log.escaped |= data.hides
+        self.lose_track(data.gap, data.hides)
 
     def run_out(self) -> None:
         """Something is skipped for lack of budget. All that is skipped after it has the same cause."""

@@ -91,6 +91,12 @@ class Data(Value):
     writes: tuple[LoggedWrite, ...] = ()  # to its memory; kept on the owner
 
     gap: LoggedGap | None = None  # why it is unknown
+    setting: tuple[Data, str] | None = None  # it is an attribute or an item of this, under that name
+    formula: tuple[Callable[..., str], list[Value]] | None = None  # it is a text made from these
+    present = False  # a batch, or a part of one, which is never None
+    hides = 0  # the leaves of the unlike alternatives that were merged into it
+    period = ""  # it is a remainder of a division by this
+    bystander = False  # a scheduler or a logger, which does nothing to gradients
     undefined = False  # a name that nothing binds
     called = False
     differentiates = False  # it runs backward for its user, so its step() may also clear
@@ -126,6 +132,7 @@ class Seq(Value):
     spent: Site | None = None
     alike = False  # the items are interchangeable, as the pieces of a split are
     partial = False  # each item may be absent
+    certain: frozenset[Value] = frozenset()  # except these
     # For a Function's saved tensors: told when they are unpacked wrongly, or not at all.
     on_misuse: Callable[[Literal["count", "not-unpacked"]], None] | None = None
 
@@ -141,6 +148,7 @@ class Map(Value):
     """A dict. A constant key is stored as itself, any other as its Value."""
 
     factory: Value | None = None  # of a defaultdict
+    fetch: Callable[[Value, ast.expr], Value | None] | None = None  # finds the code that it holds by name
 
     def __init__(self, entries: dict[object, Value], born: Guard, exact: bool = True) -> None:
         self.entries = entries
@@ -160,6 +168,7 @@ class Function(Value):
     decorated: Value | None = None
     context: ModeSwitch | None = None  # from a grad-mode decorator
     binding: Binding | None = None
+    is_factory: bool | None = None  # it returns a model
     defaults: dict[str, Value] | None = None  # those evaluated when it was defined
 
     def __init__(self, node: FunctionNode, scope: Frame) -> None:
@@ -212,6 +221,7 @@ class Instance(Value):
     saved_at: Site | None = None  # for a Function context: its save_for_backward call
     assigned_at: dict[str, Site]  # for a Function context: where each attribute was set
     has_state = False  # an optimizer that carries running averages from step to step
+    prepared = False  # an optimizer that Accelerate lets act only at the end of a window
     held = 0  # the leaves of an optimizer
     perhaps_held = 0  # those of them that a filter which we cannot read may have left out
 

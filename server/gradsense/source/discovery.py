@@ -45,6 +45,11 @@ def discover(paths: Iterable[str], configuration: Configuration, exclude: tuple[
     return Discovered(sorted(by_real_path.values()), problems)
 
 
+def files_under(folder: str, configuration: Configuration, suffixes: tuple[str, ...]) -> Iterator[str]:
+    """Those of these kinds that are not excluded. Raises ConfigError."""
+    return _Walk(folder, configuration, [], suffixes).files()
+
+
 def is_excluded(path: str, configuration: Configuration) -> bool:
     """Whether a check of the whole project would pass this file by. Raises ConfigError."""
     if not os.path.isabs(path):
@@ -72,7 +77,14 @@ def ancestors(path: str) -> Iterator[str]:
 
 
 class _Walk:
-    def __init__(self, top: str, configuration: Configuration, problems: list[tuple[str, str]]) -> None:
+    def __init__(
+        self,
+        top: str,
+        configuration: Configuration,
+        problems: list[tuple[str, str]],
+        suffixes: tuple[str, ...] = _SUFFIXES,
+    ) -> None:
+        self._suffixes = suffixes
         self._top = top
         self._configuration = configuration
         self._problems = problems
@@ -106,7 +118,7 @@ class _Walk:
             if is_folder:
                 wanted = entry.name not in _TOOL_FOLDERS and not is_environment(entry.path)
             else:  # `._name` holds what macOS knows about `name`; a dangling link may be an editor's lock
-                is_code = entry.name.lower().endswith(_SUFFIXES) and not entry.name.startswith("._")
+                is_code = entry.name.lower().endswith(self._suffixes) and not entry.name.startswith("._")
                 wanted = is_code and os.path.isfile(entry.path)
             if (
                 wanted

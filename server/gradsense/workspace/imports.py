@@ -3,13 +3,16 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from gradsense.source.discovery import ancestors
 from gradsense.source.settings import Settings
 
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "gradsense.toml", ".gradsense.toml", ".git")
+_ROOT_FILES = ("README.md", "readme.md", "README.rst", "LICENSE", "requirements.txt", "environment.yml")
+_DEEPEST_UNMARKED = 5
+_SHARED_FOLDERS = (os.path.expanduser("~"), os.path.abspath(os.sep))
 _KNOWN_BY_TABLE = ("torch", "numpy")
 
 
@@ -18,6 +21,7 @@ class Import(NamedTuple):
     level: int
     folder: str  # the importer's
     runnable: bool  # the importer could be run as a script, which puts its folder on the path
+    added: tuple[str, ...] = ()  # the folders that the program puts there; relative to where it is started
 
 
 class ImportIndex:
@@ -60,6 +64,12 @@ class ImportIndex:
                     yield root
         if wanted.runnable:
             yield folder
+        for added in wanted.added:
+            yield from (os.path.normpath(os.path.join(start, added)) for start in (folder, *project))
+
+    def root_of(self, folder: str) -> str:
+        """That of its project, or else the folder itself."""
+        return (self._folders_of_project(folder) or [folder])[-1]
 
     def _folders_of_project(self, folder: str) -> list[str]:
         """From `folder` up to the root of its project; none if it is in no project."""
@@ -68,7 +78,12 @@ class ImportIndex:
             chain.append(above)
             if any(self._has(os.path.join(above, mark)) for mark in _PROJECT_MARKS):
                 return chain
-        return []
+        # A download has no `.git`. Its root is the outermost of the near folders that look like one.
+        near = takewhile(lambda above: above not in _SHARED_FOLDERS, chain[:_DEEPEST_UNMARKED])
+        roots = [
+            n for n, above in enumerate(near) if any(self._has(os.path.join(above, m)) for m in _ROOT_FILES)
+        ]
+        return chain[: roots[-1] + 1] if roots else []
 
     def _module_at(self, stem: str) -> str | None:
         return next(filter(self._has, (os.path.join(stem, "__init__.py"), stem + ".py")), None)

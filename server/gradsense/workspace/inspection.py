@@ -1,6 +1,8 @@
 """Analyses and judges one file, noting everything else that the result depends on."""
 
+import contextlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -16,6 +18,8 @@ from gradsense.source.files import FileError
 from gradsense.source.suppressions import Suppression, suppressions_in
 from gradsense.source.text import Source
 from gradsense.workspace.imports import Import
+from gradsense.workspace.search_path import added_folders
+from gradsense.workspace.searching import PYTHON, YAML, Hits, Search, Searcher
 from gradsense.workspace.sources import SourceStore
 
 
@@ -23,7 +27,12 @@ class World(Protocol):
     @property
     def store(self) -> SourceStore: ...
 
+    @property
+    def searcher(self) -> Searcher: ...
+
     def resolve(self, wanted: Import) -> str | None: ...
+
+    def root_of(self, folder: str) -> str: ...
 
     def is_module_class(self, dotted_name: str, folder: str) -> bool | None: ...
 
@@ -35,12 +44,14 @@ class Inputs(NamedTuple):
     digests: dict[str, bytes]
     imports: dict[Import, str | None]
     classes: dict[str, bool | None]
+    searches: dict[Search, Hits]
 
     def still_hold(self, world: World) -> bool:
         return (
             all(world.store.digest(path) == digest for path, digest in self.digests.items())
             and all(world.resolve(wanted) == path for wanted, path in self.imports.items())
             and all(world.is_module_class(name, self.folder) is was for name, was in self.classes.items())
+            and all(world.searcher.find(search) == hits for search, hits in self.searches.items())
         )
 
 
@@ -63,8 +74,9 @@ class Reader:
     def __init__(self, world: World, path: str) -> None:
         self._world = world
         self._sources: dict[str, Source] = {}
-        self._importers: dict[str, tuple[str, bool]] = {}
-        self.inputs = Inputs(os.path.dirname(path), {}, {}, {})
+        self._importers: dict[str, tuple[str, bool, tuple[str, ...]]] = {}
+        self._path = path
+        self.inputs = Inputs(os.path.dirname(path), {}, {}, {}, {})
 
     def source(self, path: str) -> Source:
         if path not in self._sources:
@@ -75,13 +87,49 @@ class Reader:
 
     def module(self, name: str, level: int, importer: Source) -> Source | None:
         if importer.path not in self._importers:
-            self._importers[importer.path] = os.path.dirname(importer.path), "\nfrom ." not in importer.text
+            self._importers[importer.path] = (
+                os.path.dirname(importer.path),
+                "\nfrom ." not in importer.text,
+                self._search_path(importer),
+            )
         wanted = Import(name, level, *self._importers[importer.path])
         path = self.inputs.imports[wanted] = self._world.resolve(wanted)
         try:
             return self.source(path) if path else None
         except FileError:
             return None
+
+    def _search_path(self, importer: Source) -> tuple[str, ...]:
+        """What the checked file puts on the path, its own folder included, holds for all that it imports."""
+        own, program = tuple(added_folders(importer)), self._sources.get(self._path)
+        if program is None or importer is program or not os.path.isabs(self._path):
+            return own
+        inherited = [
+            os.path.normpath(os.path.join(self.inputs.folder, f)) for f in ("", *added_folders(program))
+        ]
+        return (*own, *inherited)
+
+    def search(self, pattern: str, near: Source) -> Sequence[Source]:
+        found = []
+        for path in self._find(PYTHON, pattern, near):
+            with contextlib.suppress(FileError):
+                found.append(self.source(path))
+        return found
+
+    def documents(self, key: str, near: Source) -> Sequence[tuple[str, object]]:
+        paths = self._find(YAML, rf"{re.escape(key)}[\"']?[ \t]*:", near)
+        return [
+            (os.path.basename(os.path.dirname(path)), self._world.searcher.document(path)) for path in paths
+        ]
+
+    def _find(self, suffixes: tuple[str, ...], pattern: str, near: Source) -> list[str]:
+        folder = os.path.dirname(near.path)
+        if not os.path.isabs(folder):
+            return []
+        search = Search(self._world.root_of(folder), folder, suffixes, pattern)
+        if search not in self.inputs.searches:
+            self.inputs.searches[search] = self._world.searcher.find(search)
+        return [path for path, _ in self.inputs.searches[search]]
 
     def is_module_class(self, dotted_name: str) -> bool | None:
         classes = self.inputs.classes

@@ -25,6 +25,7 @@ from gradsense.workspace.inspection import Inspection, inspect
 from gradsense.workspace.merging import merged
 from gradsense.workspace.parallel import inspect_each
 from gradsense.workspace.report import CheckReport, Problem
+from gradsense.workspace.searching import Searcher
 from gradsense.workspace.sources import SourceStore
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Workspace:
         self.python: str | None = None  # the user's interpreter, if known: says where packages are
         self.store = SourceStore()
         self.configuration = Configuration(policy.rule_names, options.config_file, options.overrides)
+        self.searcher = Searcher(self.configuration)
         self._disk = DiskCache() if options.cache else None
         self._on_settled = on_settled
         self._installed: list[InstalledClasses] = []  # made at the first question; variants share it
@@ -187,6 +189,9 @@ class Workspace:
     def resolve(self, wanted: Import) -> str | None:
         return self._imports.resolve(wanted)
 
+    def root_of(self, folder: str) -> str:
+        return self._imports.root_of(folder)
+
     def is_module_class(self, dotted_name: str, folder: str) -> bool | None:
         from gradsense.workspace.installed import InstalledClasses
         from gradsense.workspace.site_packages import package_folders
@@ -216,6 +221,7 @@ class Workspace:
 
     def _look_afresh(self) -> None:
         self.configuration.refresh()
+        self.searcher.refresh()
         self._imports = ImportIndex(self._settings_or_default, self.store.overlays.__contains__)
         self._package_folders: dict[str, tuple[str, ...]] = {}
 

@@ -9,6 +9,7 @@ from gradsense.flow.export.stops import is_write
 from gradsense.flow.graph import OPAQUE, CutPoint, Node, ancestors, depends_on, union
 from gradsense.flow.library.operations import LOSSES
 from gradsense.flow.log import LoggedBackward
+from gradsense.flow.places import repeating_loop
 from gradsense.flow.run import Run
 from gradsense.flow.values import Data
 from gradsense.trace import Route
@@ -82,7 +83,8 @@ class BackwardRoutes:
         return ancestors(self._root, lambda _, parent: parent.cuts & cut.bit and parent.op not in _INDIRECT)
 
     def _has_unused_loss(self, found: CutRoute) -> bool:
-        stored = (store.node for store in self._run.log.stores)
+        loops = found.cut.site.loops
+        stored = (s.node for s in self._run.log.stores if repeating_loop(s.site.loops, loops) is None)
         losses = (node for node in stored if node.op in LOSSES and node.live & found.lost and not node.passes)
         return found.lost > OPAQUE and any(not depends_on(found.cut.source, loss) for loss in losses)
 

@@ -18,6 +18,7 @@ from gradsense.flow.stores import remember
 from gradsense.flow.values import Call, Choice, Const, Data, External, Instance, Map, Seq, Value
 
 TABLE_LINES = 20
+CODE = (ast.Name, ast.Attribute)  # as the values of a table, they may be classes
 NAME = re.compile(r"(?<![\w./'\"-])[^\W\d]\w*+(?!=)")
 
 
@@ -36,6 +37,7 @@ def assign(run: Run, target: ast.expr, value: Value, named: bool = True) -> None
 def _bind(run: Run, target: ast.Name, value: Value, named: bool) -> None:
     name, frame = target.id, run.frame
     if name in frame.outer_names:
+        run.changes += 1
         while frame.enclosing and (frame is run.frame or name not in frame.variables):
             frame = frame.enclosing
     old = frame.variables.get(name)
@@ -47,20 +49,27 @@ def _bind(run: Run, target: ast.Name, value: Value, named: bool) -> None:
         run.observe(target, value)
     guard = run.since(frame.born)
     if guard and run.loops and (old is None or name in frame.only_in_branches):
-        frame.variables[name] = _from_branches(run, frame.only_in_branches.setdefault(name, {}), guard, value)
+        bindings = frame.only_in_branches.setdefault(name, {})
+        frame.variables[name] = _from_branches(run, bindings, old, guard, value)
         return
     frame.only_in_branches.pop(name, None)
     is_new = old is None or (not named and type(value) is Const)  # a loop's own variable
     frame.variables[name] = value if is_new else overlay(run, old, guard, value)
 
 
-def _from_branches(run: Run, bindings: dict[Guard, Value], guard: Guard, value: Value) -> Value:
+def _from_branches(
+    run: Run, bindings: dict[Guard, Value], merged: Value | None, guard: Guard, value: Value
+) -> Value:
     """Where no branch binds a name, its use would raise: so it never means a value of the last pass."""
+    is_on_top = guard not in bindings or (len(bindings) > 1 and guard == next(reversed(bindings)))
     if (old := bindings.pop(guard, None)) is not None:
         value = overlay(run, old, (), value)
-    if len(bindings) >= MOST_ARMS:
-        del bindings[next(iter(bindings))]
     bindings[guard] = value
+    if len(bindings) > MOST_ARMS:
+        for oldest in list(bindings)[: MOST_ARMS // 2]:
+            del bindings[oldest]
+    elif is_on_top:
+        return overlay(run, merged, guard, value)
     merged = None
     for branch, bound in bindings.items():
         merged = overlay(run, merged, branch, bound)
@@ -109,6 +118,9 @@ def _set_item(run: Run, owner: Value, index: Value, value: Value, target: ast.Su
 def _is_table(run: Run, node: ast.Assign) -> bool:
     """A long table of settings at the top of a file costs time and holds no fault."""
     if (node.end_lineno or 0) - node.lineno < TABLE_LINES or run.frame.function or run.loops:
+        return False
+    is_needed = run.frame.declarations is not None or "__main__" in run.source.text
+    if is_needed and type(node.value) is ast.Dict and any(type(v) in CODE for v in node.value.values):
         return False
     names = set(NAME.findall("\n".join(run.frame.source.bare_lines[node.lineno - 1 : node.end_lineno])))
     return "lambda" not in names and not any(_may_hold_weights(run.frame.variables.get(n)) for n in names)

@@ -3,6 +3,7 @@
 import ast
 
 from gradsense.flow.choices import any_of, distribute, for_each_arm, overlay, resolve, settle
+from gradsense.flow.graph import OPAQUE
 from gradsense.flow.language import imports
 from gradsense.flow.language.definitions import decorator_names, find_member
 from gradsense.flow.library import attachments, fields, modules, unreadable
@@ -56,6 +57,8 @@ def get_attribute(run: Run, owner: Value, name: str, node: ast.expr) -> Value:
             return get_attribute(run, settle(run, owner), name, node)
         return distribute(run, owner, lambda arm: get_attribute(run, arm, name, node))
     if type(owner) is Namespace:
+        if name == "__dict__":
+            return run.call(External("builtins.vars"), Call([owner], {}, node))
         return imports.member(run, owner, name)
     if type(owner) is Class:
         member = find_member(run, owner, name)
@@ -113,6 +116,8 @@ def _of_instance(run: Run, owner: Instance, name: str, node: ast.expr) -> Value:
 
 
 def set_attribute(run: Run, owner: Value, name: str, value: Value, target: ast.expr) -> None:
+    if type(owner) is Data and owner.hides:
+        run.reveal(owner)
     if type(owner) is Choice:
         for_each_arm(run, owner, lambda arm: set_attribute(run, arm, name, value, target))
     elif type(owner) is Instance or type(owner) is Data:
@@ -120,6 +125,11 @@ def set_attribute(run: Run, owner: Value, name: str, value: Value, target: ast.e
             return
         if owner.attributes is None:
             owner.attributes = {}
+        old = owner.attributes.get(name)
+        if type(owner) is Instance and not (
+            type(old) is Data and type(value) is Data and old.node.live <= OPAQUE
+        ):
+            run.log.reassigned.append(owner.site.time)
         remember(run, "attribute", target, (owner, name), value)
         value = attachments.attach(run, owner, name, value, target)
         owner.attributes[name] = overlay(run, owner.attributes.get(name), run.since(owner.born), value)

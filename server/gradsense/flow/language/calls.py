@@ -3,7 +3,7 @@
 import ast
 
 from gradsense.flow.choices import constant, distribute, resolve, settle, unsettle
-from gradsense.flow.language import containers, externals
+from gradsense.flow.language import containers, externals, settings, strings
 from gradsense.flow.language.attributes import get_attribute
 from gradsense.flow.language.definitions import decorator_names, find_member, lineage
 from gradsense.flow.language.expressions import spread
@@ -16,9 +16,11 @@ from gradsense.flow.library import (
     modes,
     modules,
     optimizers,
+    tensors,
     unreadable,
 )
 from gradsense.flow.paths import UNNAMED
+from gradsense.flow.reach import reach
 from gradsense.flow.run import Run
 from gradsense.flow.values import (
     NONE,
@@ -40,7 +42,7 @@ from gradsense.flow.values import (
     Value,
 )
 
-TEXT_METHODS = {"find": 1, "startswith": 1, "endswith": 1, "lower": 0, "upper": 0}  # and their arguments
+SETTING_METHODS = strings.METHODS | {"add_argument", "get", "pop"}
 
 
 def _arguments(run: Run, node: ast.Call) -> Call:
@@ -52,6 +54,8 @@ def _arguments(run: Run, node: ast.Call) -> Call:
             call.keywords[keyword.arg] = value
             continue
         mapping = settle(run, value)
+        if isinstance(section := settings.assumed(run, mapping), dict):
+            mapping = Map(dict(settings.entries(run, mapping, section).items()), run.guard)
         entries = mapping.entries if type(mapping) is Map else {mapping: mapping}
         call.open |= type(mapping) is not Map or not mapping.exact
         for key, entry in entries.items():
@@ -75,27 +79,33 @@ def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value:
             return distribute(run, receiver, lambda arm: call_method(run, arm, name, call))
         receiver = settled
     if type(receiver) is Data:
-        return methods.call(run, receiver, name, call)
+        setting = _setting_method(run, receiver, name, call) if name in SETTING_METHODS else None
+        return setting or methods.call(run, receiver, name, call)
     if type(receiver) is Seq:
         return containers.sequence_method(run, receiver, name, call)
     if type(receiver) is Map:
         return containers.mapping_method(run, receiver, name, call)
     if type(receiver) is Const:
-        return unreadable.call(run, call) if receiver is NONE else _constant_method(run, receiver, name, call)
+        if receiver is NONE:
+            return unreadable.call(run, call)
+        return strings.method(run, receiver, name, call) or run.plain()
     node = call.node.func if type(call.node) is ast.Call else call.node
     return call_value(run, get_attribute(run, receiver, name, node), call)
 
 
-def _constant_method(run: Run, receiver: Const, name: str, call: Call) -> Value:
-    arguments = [constant(run, argument) for argument in call.everything]
-    takes = TEXT_METHODS.get(name)
-    if (
-        isinstance(receiver.value, str)
-        and len(arguments) == takes
-        and all(isinstance(a, str) for a in arguments)
-    ):
-        return Const(getattr(receiver.value, name)(*arguments))
-    return run.plain()
+def _setting_method(run: Run, data: Data, name: str, call: Call) -> Value | None:
+    """Those by which a setting is declared, read or made into a name."""
+    if data.kind not in ("unknown", "plain") or data.node.parents or data.presumed or data.node.cuts:
+        return None
+    if name == "add_argument":
+        settings.offer(run, call)
+        return run.plain()
+    if name in strings.METHODS:
+        return strings.method(run, data, name, call) if data.setting or data.formula else None
+    key = constant(run, call.get(0))
+    if not isinstance(key, str) or name in (data.attributes or ()) or reach(run, call.args[1:]).nodes:
+        return None
+    return tensors.entry(run, data, key)
 
 
 def call_value(run: Run, callee: Value, call: Call) -> Value:

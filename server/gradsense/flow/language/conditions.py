@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gradsense.flow.choices import Truth, boolean, choose, negate, resolve, settle, truth
+from gradsense.flow.language.options import decide_branch
+from gradsense.flow.language.settings import as_chosen
 from gradsense.flow.library import cuts
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Choice, Const, Data, Map, Seq, Value
@@ -56,9 +58,9 @@ def _either(run: Run, holds: Truth, yes: Callable[[], Value], no: Callable[[], V
 
 
 def _conditional(run: Run, node: ast.IfExp) -> Value:
-    return _either(
-        run, test(run, node.test), lambda: run.evaluate(node.body), lambda: run.evaluate(node.orelse)
-    )
+    holds = test(run, node.test)
+    holds = holds if type(holds) is bool else decide_branch(run, node, holds)
+    return _either(run, holds, lambda: run.evaluate(node.body), lambda: run.evaluate(node.orelse))
 
 
 def _boolean(run: Run, node: ast.BoolOp, start: int = 0) -> Value:
@@ -90,6 +92,8 @@ def _compare(run: Run, node: ast.Compare) -> Value:
 
 def _answer(run: Run, op: type[ast.cmpop], left: Value, right: Value) -> Truth:
     left, right = resolve(left, run.guard), resolve(right, run.guard)
+    if run.log.assumed:
+        left, right = as_chosen(run, left), as_chosen(run, right)
     if type(left) is Choice:
         yes, no = (boolean(run, _answer(run, op, arm, right)) for arm in (left.yes, left.no))
         return truth(run, choose(run, left.condition, yes, no))
@@ -100,7 +104,12 @@ def _answer(run: Run, op: type[ast.cmpop], left: Value, right: Value) -> Truth:
         return run.condition(op, _identity(left), *map(_identity, right.items))
     if op is ast.In and type(right) in (Seq, Map):
         return run.fresh_condition()
-    return run.condition(op, _identity(left), _identity(right))
+    literal = run.condition(op, _identity(left), _identity(right))
+    if op is ast.Eq and type(left) is Data and left.period:
+        run.periods[literal] = left.period
+    if op is ast.Eq and type(left) is Data and type(right) is Const and isinstance(right.value, str):
+        run.equalities[literal] = left, right
+    return literal
 
 
 def _identity(value: Value) -> object:
@@ -117,7 +126,7 @@ def _relation(op: type[ast.cmpop], left: Value, right: Value) -> bool | None:
             return None
     if right is NONE and op not in ORDERINGS:
         # Only a tensor that we saw made is certainly there; `.grad` and arguments may be None.
-        is_there = type(left) is not Data or (left.kind == "tensor" and not left.optional)
+        is_there = type(left) is not Data or left.present or (left.kind == "tensor" and not left.optional)
         return False if is_there else None
     return True if left is right and op is ast.Is else None
 

@@ -4,12 +4,13 @@ import ast
 
 from gradsense.flow.choices import any_of, choose, constant, overlay, resolve, settle
 from gradsense.flow.graph import OPAQUE, blend
+from gradsense.flow.language import options
 from gradsense.flow.language.definitions import find_member
 from gradsense.flow.library import tensors
 from gradsense.flow.reach import reach, tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.stores import remember
-from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Seq, Value
+from gradsense.flow.values import NONE, Call, Const, Data, External, Instance, Map, Seq, Value
 
 MOST_ITEMS = 256
 
@@ -30,6 +31,7 @@ def keys(run: Run, mapping: Map) -> Seq:
 
 def put(run: Run, mapping: Map, index: Value, value: Value) -> None:
     key, guard = _key(run, index), run.since(mapping.born)
+    run.changes += key in mapping.entries and _carry_weights([mapping.entries[key]])
     if isinstance(key, Value):
         mapping.exact = False
         # An unreadable key may be any of those that are there.
@@ -64,6 +66,10 @@ def _blurred(run: Run, items: list[Value]) -> Data:
     return run.unknown(blend(found.nodes, OPAQUE if found.parameters else 0), "unknown-item")
 
 
+def _carry_weights(items: list[Value]) -> bool:
+    return any(data.node.live > OPAQUE for item in items for data in tensors_in(item))
+
+
 def _carry_graphs(items: list[Value]) -> bool:
     return any(data.node.live and data.leaf is None for item in items for data in tensors_in(item))
 
@@ -72,11 +78,20 @@ def _holds_graph(item: Value) -> bool:
     return type(item) is Data and item.kind == "tensor" and item.node.holds and item.node.sure
 
 
+def _code_in(run: Run, table: Map, index: Value, node: ast.expr) -> Value | None:
+    """The class or function that this reading takes from a table or a registry of them."""
+    if table.fetch and (code := table.fetch(index, node)):
+        return code
+    return options.from_table(run, table.entries, index, node) if type(index) in (Data, External) else None
+
+
 def get_item(run: Run, owner: Seq | Map, index: Value, node: ast.expr) -> Value:
     key = _key(run, index)
     if isinstance(owner, Map):
         if key in owner.entries:
             return resolve(owner.entries[key], run.guard)
+        if code := _code_in(run, owner, index, node):
+            return code
         if owner.factory is not None:
             made = owner.entries[key] = run.call(owner.factory, Call([], {}, node))
             owner.exact = False
@@ -139,10 +154,11 @@ def set_item(run: Run, owner: Seq | Map, index: Value, value: Value, target: ast
 
 def remove_items(run: Run, sequence: Seq, everything: bool) -> None:
     sequence.emptied += 1
+    run.changes += _carry_weights(sequence.items)
     if everything and not run.since(sequence.born):
         sequence.items, sequence.exact = [], True
         return
-    sequence.exact = False
+    sequence.exact, sequence.certain = False, frozenset()
     sequence.bounded |= not everything
     if _carry_graphs(sequence.items):
         sequence.items = [_blurred(run, sequence.items)]
@@ -249,6 +265,8 @@ def _get(run: Run, mapping: Map, name: str, call: Call) -> Value:
         found = mapping.entries[key]
     elif mapping.exact and not (isinstance(key, Value) and mapping.entries):
         found = default
+    elif code := _code_in(run, mapping, call.args[0], call.node):
+        found = code
     else:
         found = choose(run, run.fresh_condition(), get_item(run, mapping, call.args[0], call.node), default)
     if name == "setdefault" and key not in mapping.entries:
@@ -262,6 +280,7 @@ def _get(run: Run, mapping: Map, name: str, call: Call) -> Value:
 def _forget(run: Run, mapping: Map, gone: list[object]) -> None:
     maybe = bool(run.since(mapping.born))
     values = [mapping.entries.pop(key) for key in gone]
+    run.changes += _carry_weights(values)
     if maybe and values:
         mapping.exact = False
         mapping.entries[run.plain()] = _blurred(run, values)

@@ -55,8 +55,10 @@ def _register(run: Run, decorators: list[ast.expr], value: Value) -> None:
     """The file's own decorators may enter it in a table. What they return counts only when it is called."""
     for decorator in decorators:
         # Where nothing trains, running one would only load more files.
+        callee = decorator.func if type(decorator) is ast.Call else decorator
         if (
-            type(run.frame.variables.get(callee_name(decorator))) is Function
+            type(callee) is ast.Name
+            and type(run.frame.variables.get(callee.id)) is Function
             and "backward" in run.source.bare_text
         ):
             run.call(run.evaluate(decorator), Call([value], {}, decorator))
@@ -74,6 +76,9 @@ def _function(run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Signal:
 
 def _class(run: Run, node: ast.ClassDef) -> Signal:
     outer = run.frame
+    if outer.enclosing is None and not run.loops and node in run.defined:  # by an earlier reading
+        _define(run, node, run.defined[node])
+        return None
     body = run.frame = Frame(outer.source, outer, run.guard)
     body.statement = node
     run.execute(node.body)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradsense.flow.choices import boolean, constant, distribute, negate, resolve, settle, truth
-from gradsense.flow.language import containers, imports
+from gradsense.flow.language import containers, imports, strings
 from gradsense.flow.language.attributes import part_of_constant
 from gradsense.flow.library import cuts, tensors
 from gradsense.flow.places import Frame
@@ -71,7 +71,9 @@ def lookup(run: Run, name: str) -> Value:
             value = (
                 imports.global_value(run, frame, name) or PREDEFINED.get(name) or _unbound(run, frame, name)
             )
-            frame.variables[name] = value
+            # A local name that this reading's options left unbound is not the same thing in each call.
+            if not (run.log.decided and run.frame.function and type(value) is Data and value.undefined):
+                frame.variables[name] = value
             break
         frame = frame.enclosing
     kind = type(value)
@@ -127,6 +129,8 @@ def _dict(run: Run, node: ast.Dict) -> Value:
 
 def arithmetic(run: Run, op: str, left: Value, right: Value, node: ast.expr) -> Value:
     left, right = settle(run, left), settle(run, right)
+    if text := strings.combine(run, op, left, right):
+        return text
     if type(left) is Const and type(right) is Const:
         return _fold(run, op, left.value, right.value)
     if type(left) is Seq or type(right) is Seq:
@@ -136,13 +140,22 @@ def arithmetic(run: Run, op: str, left: Value, right: Value, node: ast.expr) -> 
     if type(left) is Data and left.kind == "plain" and not left.node.cuts:
         # `(step + 1) % n` in two places must give the same answer.
         if op == "remainder":
-            return run.derived.setdefault((left, op, constant(run, right) or right), run.plain())
+            return _remainder(run, left, right, node)
         if op == "add" and type(right) is Const and type(right.value) is int:
             total = tensors.arithmetic(run, op, left, right, node)
             return run.derived.setdefault((left, op, right.value), total)
     if op == "floor_divide" and any(type(side) is Data and side.is_tensor for side in (left, right)):
         return cuts.discrete(run, "discrete", (left, right), node, integral=False)
-    return tensors.arithmetic(run, op, left, right, node)
+    result = tensors.arithmetic(run, op, left, right, node)
+    if op == "remainder" and type(node) is ast.BinOp:
+        result.period = run.frame.source.text_of(node.right)
+    return result
+
+
+def _remainder(run: Run, left: Data, right: Value, node: ast.expr) -> Data:
+    data = run.derived.setdefault((left, "remainder", constant(run, right) or right), run.plain())
+    data.period = run.frame.source.text_of(node.right if type(node) is ast.BinOp else node)
+    return data
 
 
 def _fold(run: Run, op: str, left: object, right: object) -> Value:
@@ -206,13 +219,6 @@ def _subscript(run: Run, node: ast.Subscript) -> Value:
     return subscript(run, run.evaluate(node.value), run.evaluate(node.slice), node)
 
 
-def _formatted(run: Run, node: ast.JoinedStr) -> Value:
-    for part in node.values:
-        if type(part) is ast.FormattedValue and type(part.value) is not ast.Name:
-            run.evaluate(part.value)
-    return run.plain()
-
-
 def _yield(run: Run, node: ast.Yield) -> Value:
     value = NONE if node.value is None else run.evaluate(node.value)
     if run.frame.on_yield:
@@ -242,7 +248,7 @@ EVALUATORS: dict[type[ast.expr], Callable[[Run, Any], Value]] = {
     ast.UnaryOp: _unary,
     ast.Slice: _slice,
     ast.Subscript: _subscript,
-    ast.JoinedStr: _formatted,
+    ast.JoinedStr: strings.formatted,
     ast.Yield: _yield,
     ast.YieldFrom: _yield_from,
     ast.Await: _inner,

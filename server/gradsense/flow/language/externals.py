@@ -3,9 +3,10 @@
 import sys
 from functools import lru_cache
 
-from gradsense.flow.language import builtins, iterators, reflection
+from gradsense.flow.language import builtins, iterators, lookups, reflection
 from gradsense.flow.library import (
     autograd,
+    bystanders,
     checkpoints,
     collectives,
     custom,
@@ -35,6 +36,7 @@ HANDLERS: dict[str, Handler] = {
     **builtins.HANDLERS,
     **iterators.HANDLERS,
     **reflection.HANDLERS,
+    **lookups.HANDLERS,
     **checkpoints.HANDLERS,
     **collectives.HANDLERS,
     **derivatives.HANDLERS,
@@ -49,10 +51,12 @@ HANDLERS: dict[str, Handler] = {
 MATH_NAMESPACES = ("torch", "torch.nn.functional", "torch.linalg", "torch.fft", "torch.special")
 # They neither differentiate nor keep what they are given, and return no graph of their own.
 HARMLESS_PACKAGES = frozenset(
-    {"scipy", "sklearn", "skimage", "cv2", "PIL", "pandas", "matplotlib", "seaborn", "yaml", "wandb", "tqdm"}
-    | {"loguru", "tensorboardX", "gym", "gymnasium", "torchinfo", "torchsummary", "torch"}
+    {"scipy", "sklearn", "skimage", "cv2", "PIL", "pandas", "matplotlib", "seaborn", "yaml", "tqdm"}
+    | {"gym", "gymnasium", "torch"}
     | sys.stdlib_module_names
 ) - {"pickle", "importlib", "threading", "multiprocessing", "concurrent", "queue", "operator", "asyncio"}
+# Operations of torch that, like these, pass a gradient on and save none of their inputs.
+EINOPS = {"rearrange": "clone", "repeat": "clone"}
 RESEEDING = (
     *(".set_rng_state", ".set_rng_state_all", ".set_device_states", ".fork_rng"),
     *(".manual_seed", ".manual_seed_all", ".default_generator.set_state"),
@@ -112,12 +116,15 @@ def _torch_handler(namespace: str, name: str) -> Handler | None:
 
 def _foreign_handler(dotted: str) -> Handler:
     package, _, rest = dotted.partition(".")
+    if bystanders.is_bystander(dotted):
+        return lambda run, call: unreadable.stand_by(run, call, dotted)
     if package == "math":
         return lambda run, call: cuts.leave_torch(run, call, "math", "plain")
     if package == "numpy":
         return lambda run, call: cuts.leave_torch(run, call, "numpy", "array")
     if package == "einops" and rest.islower():
-        return lambda run, call: tensors.generic(run, "rearrange", call, "likely")
+        op = EINOPS.get(dotted.rpartition(".")[2], "rearrange")
+        return lambda run, call: tensors.generic(run, op, call, "likely")
     if package in exits.TAKE_ARRAYS or package in exits.TAKE_NUMBERS:
         return lambda run, call: _hand_out(run, call, dotted)
     if package in HARMLESS_PACKAGES and not dotted.startswith(RUN_THEIR_ARGUMENTS):
@@ -155,4 +162,6 @@ def call_inherited(run: Run, instance: Instance, name: str, call: Call) -> Value
         result = custom.context_method(run, instance, name, call)
     elif name == "__init__" and not instance.incomplete:
         result = NONE
+    elif unreadable.extends_bystander(instance):
+        result = unreadable.stand_by(run, call)
     return result or unreadable.call(run, call, instance)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from gradsense.flow.choices import any_of, overlay, resolve
+from gradsense.flow.language import replay
 from gradsense.flow.language.definitions import decorator_names, default_nodes, evaluate_in
 from gradsense.flow.library import custom, modes, unreadable
 from gradsense.flow.log import Mode
@@ -100,7 +101,16 @@ def call_function(run: Run, function: Function, call: Call) -> Value:
     site = run.here(call.node)
     if _is_generator(function):
         return Stream(lambda consume: _generate(run, function, call, site, consume))
-    frame = _run(run, function, call, site, None)
+    if earlier := replay.recall(run, function, call):
+        return earlier
+    began = replay.before(run)
+    result = _result(run, _run(run, function, call, site, None), site)
+    if function.name != "__init__":
+        replay.note(run, function, call, result, began)
+    return result
+
+
+def _result(run: Run, frame: Frame, site: Site) -> Value:
     if len(frame.returns) == 1:
         return frame.returns[0][1]
     result = NONE if not frame.returns else frame.returns[-1][1]

@@ -11,6 +11,7 @@ from gradsense.flow.log import GRAD_ON
 from gradsense.flow.places import Frame
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.values import Const, External, Map, Namespace, Seq, Value
+from gradsense.source.text import Source
 
 NEVER_OURS = frozenset({"torch", "numpy", "math", "copy", "typing", "functools", "itertools", "collections"})
 FUEL_PER_NAME = 300
@@ -55,7 +56,7 @@ def load(run: Run, value: Value) -> Value:
 
 def member(run: Run, namespace: Namespace, name: str) -> Value:
     module, level, importer = namespace.module, namespace.level, namespace.importer
-    frame = _frame(run, namespace)
+    frame = frame_of(run, namespace)
     found = frame and global_value(run, frame, name)
     if found and found is not namespace:
         return load(run, found)
@@ -93,6 +94,12 @@ def global_value(run: Run, frame: Frame, name: str) -> Value | None:
     return frame.variables.get(name) or _starred(run, frame, name)
 
 
+def is_bound(run: Run, scope: Frame, name: str) -> bool:
+    while name not in scope.variables and scope.enclosing:
+        scope = scope.enclosing
+    return global_value(run, scope, name) is not None
+
+
 def _declare(run: Run, frame: Frame, name: str) -> None:
     assert frame.declarations is not None
     state = run.frame, run.guard, run.loops, run.mode, run.fuel, frame.statement
@@ -106,6 +113,8 @@ def _declare(run: Run, frame: Frame, name: str) -> None:
     value = frame.variables.get(name)
     if isinstance(value, Seq | Map) and (isinstance(value, Map) or value.kind != "tuple"):
         value.exact = False  # code that we skipped may have added to it, as to a registry
+    if value is not None:
+        run.declared(frame, name, value)
 
 
 def _starred(run: Run, frame: Frame, name: str) -> Value | None:
@@ -114,7 +123,7 @@ def _starred(run: Run, frame: Frame, name: str) -> Value | None:
     sources, frame.star_imports = frame.star_imports, ()  # emptied meanwhile, against cycles
     found: Value | None = None
     for source in reversed(sources):
-        if type(source) is Namespace and (inner := _frame(run, source)):
+        if type(source) is Namespace and (inner := frame_of(run, source)):
             found = global_value(run, inner, name)
         elif type(source) is External and source.dotted == "torch.nn" and name[0].isupper():
             found = External(f"torch.nn.{name}")
@@ -126,15 +135,17 @@ def _starred(run: Run, frame: Frame, name: str) -> Value | None:
     return found
 
 
-def _frame(run: Run, namespace: Namespace) -> Frame | None:
+def frame_of(run: Run, namespace: Namespace) -> Frame | None:
     source = run.project.module(namespace.module, namespace.level, namespace.importer.source)
-    if source is None:
-        return None
+    return frame_for(run, source, namespace.module) if source else None
+
+
+def frame_for(run: Run, source: Source, module: str = "") -> Frame:
     frame = run.modules.get(source.path)
     if frame is None:
         frame = run.modules[source.path] = Frame(source, None, ())
         frame.statement = run.frame.statement
-        frame.variables["__name__"] = Const(namespace.module)
+        frame.variables["__name__"] = Const(module)
         frame.declarations, frame.declared = declarations(source), set()
         if "*" in frame.declarations:
             _declare(run, frame, "*")

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from gradsense.flow.choices import (
     any_of,
     constant,
+    distribute,
     first_argument,
+    resolve,
     settle,
     truth,
 )
@@ -18,6 +20,7 @@ from gradsense.flow.run import Run
 from gradsense.flow.values import (
     NONE,
     Call,
+    Choice,
     Const,
     Data,
     Handler,
@@ -158,8 +161,12 @@ def _filter(run: Run, call: Call) -> Value:
     if len(call.args) != 2:
         return run.unknown()
     test = call.args[0]
+    if type(resolve(call.args[1], run.guard)) is Choice:
+        return distribute(run, call.args[1], lambda arm: _filter(run, call.having(test, arm)))
     made = run.collect(call.args[1], call.node)
     answers = [truth(run, item if test is NONE else run.call(test, call.having(item))) for item in made.items]
+    passing = frozenset(item for item, answer in zip(made.items, answers, strict=True) if answer is True)
+    made.certain = passing & made.certain if made.partial else passing
     made.items = [item for item, answer in zip(made.items, answers, strict=True) if answer is not False]
     if any(type(answer) is not bool for answer in answers):
         made.exact, made.partial = False, True

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradsense.flow.choices import any_of, settle
+from gradsense.flow.graph import OPAQUE
 from gradsense.flow.language import containers
 from gradsense.flow.language.assignment import assign
 from gradsense.flow.language.conditions import test
@@ -16,6 +17,7 @@ from gradsense.flow.reach import flatten, reach
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Seq, Stream, Value
 
+LONG_PASSES = 400  # statements, in two passes
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
@@ -49,10 +51,16 @@ def each(run: Run, iterable: Value, node: ast.expr, consume: Callable[[Value], N
         value.produce(consume)
     elif type(value) is Data:
         data = value
-        twice(run, lambda: tensors.element(run, data, node), consume)
+        twice(run, lambda: _batch(run, data, node), consume)
     else:
         twice(run, run.plain if type(value) is Const else run.unknown, consume)
     return False
+
+
+def _batch(run: Run, source: Data, node: ast.expr) -> Data:
+    item = tensors.element(run, source, node)
+    item.present = not run.frame.in_forward and source.node.live <= OPAQUE
+    return item
 
 
 def _each_item(run: Run, sequence: Seq, node: ast.expr, consume: Callable[[Value], None]) -> bool:
@@ -68,17 +76,26 @@ def _each_item(run: Run, sequence: Seq, node: ast.expr, consume: Callable[[Value
     if len(items) > run.most_unrolled and all(type(item) is Const for item in items):
         twice(run, run.plain, consume)
         return False
+    fuel = run.fuel
     for position, item in enumerate(items):
+        if position == 2 and len(items) > 3 and fuel - run.fuel > LONG_PASSES and _are_settings(run, items):
+            return False
         if run.fuel <= 0 and len(items) - position > 2:
             run.run_out()
             consume(any_of(run, items[position:]))
             return False
         outer = run.guard
-        if sequence.partial:
+        if sequence.partial and item not in sequence.certain:
             run.guard = (*outer, run.guess())
         consume(item)
         run.guard = outer
     return sequence.exact
+
+
+def _are_settings(run: Run, items: list[Value]) -> bool:
+    """As a list of seeds or of data sets is: the same experiment is run for each."""
+    is_outside_model = not run.frame.in_forward and not run.frame.is_initialiser
+    return is_outside_model and all(type(part) is Const for item in items for part in flatten(item))
 
 
 def _is_model_part(run: Run, item: Value) -> bool:

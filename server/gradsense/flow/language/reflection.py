@@ -1,6 +1,7 @@
 """Builtins that ask about classes and attributes."""
 
 from gradsense.flow.choices import Truth, boolean, choose, constant, first_argument, resolve, settle, truth
+from gradsense.flow.language import imports, lookups
 from gradsense.flow.language.attributes import set_attribute
 from gradsense.flow.language.definitions import find_member, lineage
 from gradsense.flow.library import attachments
@@ -17,6 +18,7 @@ from gradsense.flow.values import (
     Handler,
     Instance,
     Map,
+    Namespace,
     Seq,
     Super,
     Value,
@@ -67,7 +69,8 @@ def _belongs(run: Run, value: Value, cls: Value) -> bool | None:
         computed = value.leaf is None and value.node.parents and value.node.op not in ("unknown", "join")
         return False if computed and not value.conversion else None
     if type(value) is Data and value.kind != "tensor":
-        return None
+        is_sequence = type(cls) is External and cls.dotted in ("builtins.list", "builtins.tuple")
+        return False if is_sequence and value.placed else None  # neither can be moved to a device
     if type(cls) is Class:
         return bool(type(value) is Instance and value.cls and cls in lineage(run, value.cls))
     if type(cls) is not External:
@@ -89,7 +92,9 @@ def _belongs(run: Run, value: Value, cls: Value) -> bool | None:
 def _getattr(run: Run, call: Call) -> Value:
     owner, name = first_argument(run, call), constant(run, call.get(1))
     if not isinstance(name, str):
-        return attachments.any_attribute(run, owner)
+        frame = imports.frame_of(run, owner) if type(owner) is Namespace else None
+        found = frame and lookups.fetch(run, frame, call.get(1) or NONE, call.node)
+        return found or attachments.any_attribute(run, owner)
     if len(call.args) > 2 and _has(run, owner, name) is False:
         return call.args[2]
     return run.attribute(owner, name, call.node)

@@ -10,6 +10,7 @@ from gradsense.flow import expected_errors
 from gradsense.flow.choices import resolve
 from gradsense.flow.language.assignment import assign
 from gradsense.flow.language.conditions import test
+from gradsense.flow.language.options import decide_branch
 from gradsense.flow.library import modes
 from gradsense.flow.log import GRAD_UNKNOWN
 from gradsense.flow.run import Run, Signal
@@ -43,6 +44,7 @@ def branch(run: Run, literal: int, yes: Callable[[], Signal], no: Callable[[], S
 
 def _if(run: Run, node: ast.If) -> Signal:
     holds = test(run, node.test)
+    holds = holds if type(holds) is bool else decide_branch(run, node, holds)
     if type(holds) is bool:
         return run.execute(node.body if holds else node.orelse)
     outer = run.inevitable

@@ -22,7 +22,7 @@ from gradsense.flow.values import (
 
 def any_attribute(run: Run, owner: Value) -> Value:
     """`getattr` with a name that we cannot read."""
-    if type(owner) is External and owner.dotted in ("torch.nn", "torch.optim"):
+    if type(owner) is External and owner.dotted in ("torch.nn", "torch.optim", "torch.optim.lr_scheduler"):
         return External(f"{owner.dotted}.Unnamed")
     if type(owner) is Instance and owner.dynamic:
         return any_of(run, owner.dynamic)

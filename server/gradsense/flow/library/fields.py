@@ -54,7 +54,10 @@ def child(run: Run, data: Data, name: str) -> Data:
     made = Data(
         "likely" if name in PARAMETER_NAMES else "unknown", blend([node]) if node.parents else node, data.born
     )
-    made.parent, made.gap = data, data.gap
+    made.parent, made.gap, made.setting = data, data.gap, (data, name)
+    made.bystander = data.bystander and name != "optimizer"
+    if data.hides:
+        run.reveal(data)
     made.small = data.origin == "torch.finfo" and name in ("eps", "tiny")
     if data.attributes is None:
         data.attributes = {}

@@ -1,17 +1,58 @@
 """Wrappers that change nothing about gradients, and the methods that Lightning gives a module."""
 
-from gradsense.flow.choices import settle
+import ast
+
+from gradsense.flow.choices import boolean, constant, settle
 from gradsense.flow.graph import union
-from gradsense.flow.library import autograd, collectives, layers, leaves
+from gradsense.flow.library import autograd, collectives, layers, leaves, tensors, unreadable
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Call, Handler, Instance, Native, Value
+from gradsense.flow.values import (
+    NONE,
+    Call,
+    Class,
+    Data,
+    External,
+    Function,
+    Handler,
+    Instance,
+    Native,
+    Value,
+)
 
 
 def _wrapped(run: Run, call: Call) -> Value:
     return call.get(0, "module") or call.keywords.get("model") or Native(_wrapped)
 
 
+def _accelerator(run: Run, call: Call) -> Value:
+    accelerator = unreadable.call(run, call, origin="accelerate.Accelerator")
+    word = "gradient_accumulation_steps"
+    if word in call.keywords and constant(run, call.keywords[word]) != 1 and type(call.node) is ast.Call:
+        written = [keyword.value for keyword in call.node.keywords if keyword.arg == word]
+        accelerator.period = run.frame.source.text_of(written[0]) if written else word
+    return accelerator
+
+
+def open_window(run: Run, accelerator: Data) -> None:
+    """From `accumulate()` on, its optimizers step and clear only if this batch ends a window."""
+    if accelerator.period:
+        window = run.log.window = run.fresh_condition()
+        run.periods[window] = accelerator.period
+        accelerator.attributes = {**(accelerator.attributes or {}), "sync_gradients": boolean(run, window)}
+
+
+def _einops_layer(run: Run, call: Call) -> Value:
+    return Native(lambda run, use: tensors.generic(run, "clone", use, "likely"))
+
+
 def module_method(run: Run, module: Instance, name: str, call: Call) -> Value | None:
+    if name == "save_hyperparameters" and run.frame.is_initialiser and not call.args:
+        # Its settings may be overridden, but what is code in them is run as it is.
+        code = {
+            n: v for n, v in run.frame.variables.items() if type(v) in (Class, External, Function, Native)
+        }
+        settings = module.attributes["hparams"] = unreadable.unseen_attribute(run, module, "hparams")
+        settings.attributes = code
     if name in ("log", "log_dict", "print", "save_hyperparameters", "lr_schedulers"):
         return run.plain()
     if name == "all_gather":
@@ -21,7 +62,7 @@ def module_method(run: Run, module: Instance, name: str, call: Call) -> Value | 
         return (
             optimizers[0] if len(optimizers) == 1 else run.sequence(list(optimizers)) if optimizers else None
         )
-    if name == "manual_backward":
+    if name in ("manual_backward", "backward"):
         return autograd.backward(run, call)
     optimizer = settle(run, call.get(0, "optimizer") or NONE)
     if type(optimizer) is not Instance:
@@ -51,4 +92,7 @@ HANDLERS: dict[str, Handler] = {
         call.get(0) or NONE, call.having(*call.args[1:2])
     ),
     "torch.nn.Embedding.from_pretrained": layers.from_pretrained,
+    "accelerate.Accelerator": _accelerator,
+    "einops.Rearrange": _einops_layer,
+    "einops.Reduce": _einops_layer,
 }

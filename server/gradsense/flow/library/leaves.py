@@ -82,6 +82,7 @@ def mask_of(data: Data) -> int:
 
 def presume_module(run: Run, data: Data, where: ast.expr) -> Leaf:
     """An object of unknown class is being used as a module, so give it parameters."""
+    run.reveal(data)
     if data.presumed is None:
         weights = Data("tensor", CONSTANT, data.born)
         guard, run.guard = run.guard, data.born

@@ -1,9 +1,10 @@
 """The methods of nn.Module."""
 
 from gradsense.flow.choices import constant, flag, overlay, settle
-from gradsense.flow.graph import OPAQUE
+from gradsense.flow.graph import CONSTANT, OPAQUE
 from gradsense.flow.library import layers, leaves, tensors, unreadable, weights
 from gradsense.flow.library.attachments import any_attribute, attach, set_unnamed
+from gradsense.flow.library.bystanders import NEUTRAL_METHODS
 from gradsense.flow.library.modules import call_module, inherited_forward, torch_base
 from gradsense.flow.library.operations import MODULE_MOVES
 from gradsense.flow.paths import exact_paths
@@ -47,6 +48,9 @@ def _listing(run: Run, module: Instance | Data, what: str, call: Call, named: bo
     found: list[Value] = []
     if what == "parameters":
         found = _parameters(run, module, call)
+        if flag(run, call.keywords.get("recurse"), default=True) is False:
+            own = set(registered(module))
+            found = [data for data in found if data in own]
     elif what == "buffers":
         held = [value for part in submodules(module) for value in (part.attributes or {}).values()]
         found = [settle(run, value) for value in held if _is_buffer(value)] or [run.tensor()]
@@ -59,7 +63,8 @@ def _listing(run: Run, module: Instance | Data, what: str, call: Call, named: bo
     items = [run.sequence([names.get(v) or run.plain(), v], "tuple") if named else v for v in found]
     listing = run.sequence(items, exact=False)
     listing.generator = run.here(call.node) if what == "parameters" else None
-    listing.partial = "recurse" in call.keywords
+    recurses = flag(run, call.keywords.get("recurse"), default=True)
+    listing.partial, listing.exact = recurses is None, recurses is False and type(module) is Instance
     return listing
 
 
@@ -78,6 +83,15 @@ def method(run: Run, module: Instance | Data, name: str, call: Call) -> Value | 
             leaves.set_requires_grad(
                 run, leaf.data, flag(run, call.get(0, "requires_grad"), default=True), call.node
             )
+    elif name in NEUTRAL_METHODS:
+        return run.plain()
+    elif name == "generate":  # transformers runs it without gradients
+        tokens = run.unknown(CONSTANT, "installed-code")
+        tokens.integral = True
+        return tokens
+    elif name in ("freeze", "unfreeze"):  # Lightning's
+        _set_training(run, module, FALSE if name == "freeze" else TRUE)
+        return method(run, module, "requires_grad_", call.having(FALSE if name == "freeze" else TRUE))
     elif name == "state_dict":
         return weights.state_dict(run, module, call)
     elif name == "load_state_dict":

@@ -6,7 +6,8 @@ import re
 from gradsense.flow.choices import flag
 from gradsense.flow.graph import CONSTANT, LeafKind
 from gradsense.flow.language.definitions import find_member, lineage
-from gradsense.flow.library import layers, leaves, tensors, unreadable
+from gradsense.flow.library import layers, leaves, summaries, tensors, unreadable
+from gradsense.flow.library.bystanders import NEUTRAL_METHODS
 from gradsense.flow.library.operations import LAYER_CONTAINERS, LIGHTNING_METHODS, METHODS
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
@@ -80,8 +81,13 @@ def call_module(run: Run, module: Instance, call: Call) -> Value:
     if run.callees is not None:
         run.callees.append((module, run.here(call.node)))
     forward = module.attributes.get("forward") or (module.cls and find_member(run, module.cls, "forward"))
-    if forward:
+    if forward and (summary := summaries.recall(run, module, call)):
+        result = summary
+    elif forward:
+        began = summaries.begin(run, call)
         result = run.call(forward, call if "forward" in module.attributes else call.after(module))
+        if began:
+            summaries.keep(run, module, call, began, result)
     else:
         result = inherited_forward(run, module, call)
     for hook in module.hooks:
@@ -108,6 +114,22 @@ def inherited_forward(run: Run, module: Instance, call: Call) -> Value:
     return unreadable.call(run, call, module)
 
 
+def _methods_of_bases(module: Instance) -> set[str]:
+    """Those whose names are too common to mean the same in any other class."""
+    bases = module.cls.foreign if module.cls else ()
+    names = (
+        {"freeze", "unfreeze", "backward"}
+        if any(base.endswith("LightningModule") for base in bases)
+        else set()
+    )
+    return names | {"generate"} if any(base.startswith("transformers.") for base in bases) else names
+
+
+def _is_only_listed(run: Run, node: ast.expr) -> bool:
+    line = run.frame.source.bare_lines[(node.end_lineno or 1) - 1]
+    return line.count("._modules") == len(re.findall(r"\._modules\.(?:items|values)\(", line))
+
+
 def builtin_attribute(run: Run, owner: Instance, name: str, node: ast.expr) -> Value | None:
     """What an instance has from torch; None if that is nothing that we know of."""
     if owner.role == "distribution":
@@ -119,6 +141,9 @@ def builtin_attribute(run: Run, owner: Instance, name: str, node: ast.expr) -> V
         return None
     if name == "training":
         return TRUE if run.log.kind != "function" else None
+    if name == "_modules" and _is_only_listed(run, node) and not owner.incomplete and not owner.dynamic:
+        pairs = run.collect(run.call_method(owner, "named_children", Call([], {}, node)), node).items
+        return Map({pair.items[0]: pair.items[1] for pair in pairs if type(pair) is Seq}, run.guard, False)
     if name == "_modules":
         unreadable.lose_sight_of(run, [owner], "computed-name")
     if name == "module" and not owner.builtin.startswith("<"):
@@ -131,6 +156,8 @@ def builtin_attribute(run: Run, owner: Instance, name: str, node: ast.expr) -> V
         other = Data("tensor", weight.node, owner.born)
         other.leaf, other.optional = weight.leaf, True
         return other
+    if owner.incomplete and name in (NEUTRAL_METHODS | _methods_of_bases(owner)):
+        return Method(owner, name)
     if (owner.incomplete and name in LIGHTNING_METHODS) or name.startswith("register_"):
         return Method(owner, name)
     if owner.builtin and not owner.incomplete and owner.builtin not in LAYER_CONTAINERS:

@@ -9,9 +9,22 @@ from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.library import leaves, non_leaves, tensors
 from gradsense.flow.log import GRAD_ON, LoggedWrite
-from gradsense.flow.places import nested, span_of
+from gradsense.flow.places import Guard, nested, span_of
+from gradsense.flow.reach import reach
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Call, Class, Data, Function, Handler, Instance, Map, Seq, Value
+from gradsense.flow.values import (
+    NONE,
+    Call,
+    Choice,
+    Class,
+    Data,
+    Function,
+    Handler,
+    Instance,
+    Map,
+    Seq,
+    Value,
+)
 
 CLEARING = re.compile(r"\b(?:zero|clear)_grad(?:ients)?\b")
 
@@ -46,25 +59,50 @@ def _initialise(run: Run, optimizer: Instance, call: Call) -> None:
 
 def _add(run: Run, optimizer: Instance, given: Value, call: Call) -> None:
     members = run.sequence([], exact=False)
-    _gather(run, given, members, call)
-    for member in tensors.inputs_of(run, members.items):
-        mask = _hold(run, optimizer, member, call)
-        optimizer.held |= mask
-        optimizer.perhaps_held |= mask if members.partial else 0
+    conditions = _gather(run, given, members, call)
+    for item in members.items:
+        for member in tensors.inputs_of(run, [item]):
+            mask = _hold(run, optimizer, member, call)
+            optimizer.held |= mask
+            # A weight that exists only on one arm of an option is held whenever it exists.
+            is_certain = all(literal in member.born for literal in conditions[item])
+            optimizer.perhaps_held |= 0 if is_certain else mask
     groups = optimizer.attributes.get("param_groups")
     if type(groups) is Seq:
         groups.items.append(Map({"params": members, run.plain(): run.plain()}, run.guard, exact=False))
 
 
-def _gather(run: Run, given: Value, members: Seq, call: Call, depth: int = 0) -> None:
-    value = settle(run, given)
-    members.partial |= value is not given
-    if type(value) is Map and "params" in value.entries:
-        _gather(run, value.entries["params"], members, call, depth)
-    elif type(value) is Data or depth > 3:
-        run.add_item(members, value)
-    else:
-        run.each(value, call.node, lambda item: _gather(run, item, members, call, depth + 1))
+def _gather(run: Run, given: Value, members: Seq, call: Call) -> dict[Value, Guard]:
+    """Fills `members`. Returns, for each, the conditions under which it is one."""
+    conditions: dict[Value, Guard] = {}
+
+    def add(value: Value, depth: int, alike: Guard) -> None:
+        if type(value) is Choice:
+            # Where we cannot tell which of two models is meant, it is the same one that is run.
+            is_guess = value.condition in run.guesses and _are_disjoint(run, value)
+            alike += (value.condition, -value.condition) if is_guess else ()
+            outer = run.guard
+            for literal, arm in ((value.condition, value.yes), (-value.condition, value.no)):
+                if -literal not in outer and arm is not NONE:
+                    run.guard = (*outer, literal) if literal not in outer else outer
+                    add(arm, depth, alike)
+            run.guard = outer
+        elif type(value) is Map and "params" in value.entries:
+            add(value.entries["params"], depth, alike)
+        elif type(value) is Data or depth > 3:
+            guard = tuple(literal for literal in run.since(members.born) if literal not in alike)
+            if value not in conditions:
+                run.add_item(members, value)
+            conditions[value] = tuple(lit for lit in conditions.get(value, guard) if lit in guard)
+        else:
+            run.each(value, call.node, lambda item: add(item, depth + 1, alike))
+
+    add(given, 0, ())
+    return conditions
+
+
+def _are_disjoint(run: Run, choice: Choice) -> bool:
+    return not reach(run, [choice.yes]).parameters & reach(run, [choice.no]).parameters
 
 
 def _hold(run: Run, optimizer: Instance, data: Data, call: Call) -> int:
@@ -88,6 +126,17 @@ def _hold(run: Run, optimizer: Instance, data: Data, call: Call) -> int:
 
 
 def method(run: Run, optimizer: Instance, name: str, call: Call) -> Value | None:
+    outer, window = run.guard, run.log.window
+    if optimizer.prepared and window and name in ("step", "zero_grad") and window not in outer:
+        if -window in outer:
+            return NONE
+        run.guard = (*outer, window)
+    result = _method(run, optimizer, name, call)
+    run.guard = outer
+    return result
+
+
+def _method(run: Run, optimizer: Instance, name: str, call: Call) -> Value | None:
     if name == "__init__":
         _initialise(run, optimizer, call)
     elif name == "add_param_group":

@@ -25,6 +25,7 @@ def node_of(run: Run, data: Data) -> Node:
 
 def set_node(run: Run, data: Data, node: Node) -> None:
     old = data.node
+    run.changes += (old.live | node.live) > OPAQUE
     guard = run.since(data.born)
     for depth in reversed(range(len(guard))):
         node = join(guard[depth], node, old.under((*guard[:depth], -guard[depth])))
@@ -225,10 +226,14 @@ def entry(run: Run, settings: Value, key: object) -> Data | None:
     """One of many settings: a test of it has the same answer each time, and says nothing of the others."""
     if type(settings) is not Data or settings.is_tensor or settings.node.parents or settings.presumed:
         return None
-    return run.derived.setdefault((settings, "item", key), Data(settings.kind, settings.node, settings.born))
+    item = run.derived.setdefault((settings, "item", key), Data(settings.kind, settings.node, settings.born))
+    item.gap, item.setting = settings.gap, (settings, str(key))
+    return item
 
 
 def index(run: Run, source: Data, selector: Value, where: ast.expr) -> Data:
+    if source.hides:
+        run.reveal(source)
     if source.kind == "plain":
         return run.plain(source.node)
     if source.kind != "tensor" and _may_be_lookup(run, source, selector):
@@ -266,7 +271,8 @@ def element(run: Run, source: Data, where: ast.expr) -> Data:
         return Data("likely", derive(run, "layer", (node,), where), run.guard)
     kind = "unknown" if source.kind == "likely" else source.kind
     item = Data(kind, blend([node]) if node.parents else node, run.guard)
-    item.gap = source.gap
+    item.gap, item.hides, item.bystander = source.gap, source.hides, source.bystander
+    item.present = source.present
     return item
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, blend, union
 from gradsense.flow.library import tensors
+from gradsense.flow.library.bystanders import is_bystander
 from gradsense.flow.log import GRAD_UNKNOWN
 from gradsense.flow.places import callee_name
 from gradsense.flow.reach import Reach, parameters, reach
@@ -38,6 +39,14 @@ def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
     return result
 
 
+def stand_by(run: Run, call: Call, origin: str = "") -> Data:
+    """A call of a scheduler or a logger. Its result depends only on the tensors that it is given."""
+    nodes = [data.node for data in reach(run, call.everything).tensors if not data.leaf]
+    result = run.unknown(tensors.unreadable_result(run, nodes, 0, call.node), "installed-code")
+    result.origin, result.bystander = origin, not any(node.live > OPAQUE or node.cuts for node in nodes)
+    return result
+
+
 def _disturb(found: Reach) -> None:
     for container in found.containers:
         if type(container) is not Seq or container.kind != "tuple":
@@ -59,10 +68,16 @@ def spread_argument(run: Run, call: Call) -> Data:
     return run.unknown(blend(reach(run, given).nodes, OPAQUE))
 
 
+def extends_bystander(instance: Instance) -> bool:
+    bases = instance.cls.foreign if instance.cls else ()
+    return bool(bases) and all(map(is_bystander, bases))
+
+
 def unseen_attribute(run: Run, owner: Instance, name: str) -> Data:
     node = blend(owner.given, OPAQUE)
     data = Data("likely" if name in ("weight", "bias") else "unknown", node, owner.born)
     data.of_instance, data.gap = owner, run.gap("unseen-attribute")
+    data.bystander = name != "optimizer" and extends_bystander(owner)
     return data
 
 
@@ -86,6 +101,10 @@ def is_discarded(run: Run, call: Call) -> bool:
 def call(
     run: Run, call: Call, callee: Data | Instance | None = None, origin: str = "", follow: bool = True
 ) -> Data:
+    if type(callee) is Data and callee.bystander:
+        return stand_by(run, call)
+    if type(callee) is Data and callee.hides:
+        run.reveal(callee)
     arguments = call.everything
     found = reach(run, arguments)
     if run.notes and type(callee) is Data and found.tensors:

@@ -2,18 +2,20 @@
 
 import re
 
-from gradsense.flow.choices import settle
+from gradsense.flow.choices import distribute, settle
 from gradsense.flow.library import (
     autograd,
     collectives,
     factories,
     fields,
+    frameworks,
     leaves,
     module_methods,
     optimizers,
     tensors,
     unreadable,
 )
+from gradsense.flow.library.bystanders import NEUTRAL_METHODS
 from gradsense.flow.library.operations import FILLS, LIKE_FACTORIES, METHOD_OPERATIONS, TENSOR_ONLY_METHODS
 from gradsense.flow.reach import flatten
 from gradsense.flow.run import Run
@@ -39,6 +41,7 @@ TAKING_TENSORS = frozenset(
 AMBIGUOUS = frozenset(
     {"split", "log", "add", "sort", "type", "put", "take", "mode", "inverse", "unique", "fix", "dist"}
 )
+TRAINER_METHODS = frozenset({"validate", "test", "predict", "save_checkpoint"})  # those that do not train
 PREPARING = frozenset(
     {"prepare", "prepare_model", "setup", "setup_module", "setup_optimizers", "unwrap_model"}
 )
@@ -46,6 +49,8 @@ PREPARING = frozenset(
 
 def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
     """None if it is a tensor's method."""
+    if data.bystander:
+        return unreadable.stand_by(run, call)
     if data.kind == "unknown" and (
         result := _framework(run, data, name, call) or _module(run, data, name, call)
     ):
@@ -77,7 +82,10 @@ def _module(run: Run, data: Data, name: str, call: Call) -> Value | None:
     if name in MODULE_METHODS or (name == "train" and len(call.everything) < 2):
         leaves.presume_module(run, data, call.node)
         return module_methods.method(run, data, name, call)
+    if name in NEUTRAL_METHODS or (name == "generate" and data.origin.startswith(("transformers.", "peft."))):
+        return module_methods.method(run, data, name, call)
     if name in MOVES:
+        data.present = data.placed = True
         return None if any(factories.is_integer_type(run, value) for value in call.everything) else data
     if name == "requires_grad_" and (data.presumed or data.origin):
         leaves.presume_module(run, data, call.node)
@@ -106,8 +114,19 @@ def _framework(run: Run, data: Data, name: str, call: Call) -> Value | None:
     elif name in ("clip_grad_norm_", "clip_grad_value_"):
         return optimizers.clip(run, call)
     elif name in PREPARING and any(type(v) is Instance for a in call.args for v in flatten(a)):
+        for given in flatten(run.sequence(call.args)):
+            if type(given) is Instance and given.role == "optimizer":
+                given.prepared = data.origin.startswith("accelerate.")
         return call.args[0] if len(call.args) == 1 else run.sequence(list(call.args), "tuple", not call.open)
-    elif name not in ("unscale_", "accumulate", "no_sync", "autocast"):
+    elif name == "fit":
+        model = call.get(0, "model") or NONE
+        fitted = distribute(run, model, lambda arm: NONE if run.fit(arm) else arm)
+        return NONE if fitted is NONE and model is not NONE else None
+    elif name in TRAINER_METHODS and "lightning" in data.origin:
+        return run.unknown(why="installed-code")
+    elif name == "accumulate":
+        frameworks.open_window(run, data)
+    elif name not in ("unscale_", "no_sync", "autocast"):
         return None
     return run.plain()
 

@@ -3,7 +3,7 @@
 import ast
 import copy
 
-from gradsense.flow.choices import flag, settle
+from gradsense.flow.choices import distribute, flag, resolve, settle
 from gradsense.flow.graph import CONSTANT, Leaf, Node, blend, union
 from gradsense.flow.library import aliases, cuts, exits, leaves, tensors, unreadable, writes
 from gradsense.flow.log import Attachment
@@ -63,10 +63,13 @@ def install_somewhere(run: Run, module: Instance, value: Data, where: ast.expr) 
 
 
 def _deepcopy(run: Run, call: Call) -> Value:
-    source = settle(run, call.get(0, "x") or NONE)
+    source = resolve(call.get(0, "x") or NONE, run.guard)
+    if type(source) is Choice and any(type(arm) is Instance for arm in source.arms()):
+        return distribute(run, source, lambda arm: _deepcopy(run, call.having(arm)))
+    source = settle(run, source)
     if type(source) is Data and not source.is_tensor:
         duplicate = Data(source.kind, source.node, run.guard)
-        duplicate.origin, duplicate.gap = source.origin, source.gap
+        duplicate.origin, duplicate.gap, duplicate.setting = source.origin, source.gap, source.setting
         return duplicate
     originals = [leaf.data for leaf in run.leaves_in(reach(run, [source]).parameters)]
     return _Copier(run, call.node, cuts.sever(run, "copy", originals, call.node)).copy(source)

@@ -74,25 +74,18 @@ class MapInterpreter(Interpreter):
         return self.sequence([Const(part) for part in text.split(str(words[0]))]) if is_split else None
 
     def _through_frameworks(self, node: ast.Call, result: Value) -> Value:
-        """What a call into Lightning or transformers does with the user's model, once it has been made."""
+        """What a call into transformers does with the user's model, once it has been made."""
         keywords = {word.arg: self._values.get(word.value, NONE) for word in node.keywords if word.arg}
         model = keywords.get("model") or (self._values.get(node.args[0], NONE) if node.args else NONE)
         receiver = self._values.get(node.func.value, NONE) if type(node.func) is ast.Attribute else NONE
         receiver, method = settle(self, receiver), callee_name(node)
-        if method == "fit" and type(receiver) is Data:
-            for_each_arm(self, model, self._fit)
-        elif method == "train" and receiver in self._trained_by:
+        if method == "train" and receiver in self._trained_by:
             for_each_arm(self, self._trained_by[receiver], lambda arm: self._train(receiver, arm))
         elif method[:1].isupper() and _is_from_transformers(result, "Trainer"):
             self._trained_by[result] = model
         elif type(result) is Data and result.origin.startswith("transformers.modeling_outputs."):
             return Map(dict(keywords.items()), self.guard)
         return result
-
-    def _fit(self, module: Value) -> None:
-        if type(module) is Instance and module.cls and (step := self._method(module, "training_step")):
-            with self._beside(step):
-                hidden_loops.fit(self, module.cls, module)
 
     def _train(self, trainer: Value, model: Value) -> None:
         if type(model) is Data:

@@ -6,7 +6,7 @@ from gradsense.facts.timeline import Event, EventKind, Timeline
 from gradsense.findings import Span
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.log import LoggedEvent
-from gradsense.flow.places import Site, callee_name
+from gradsense.flow.places import Site, callee_name, compatible
 from gradsense.flow.run import Run
 from gradsense.flow.verdicts.usage import Usage
 
@@ -32,12 +32,13 @@ def export(run: Run, usage: Usage) -> Timeline | None:
             scaled,
             site.guard,
             site.loops,
+            run.periods.get(abs(site.guard[-1]), "") if site.guard else "",
         )
         for kind, site, mask, optimizer, scaled, _ in _happenings(run, known)
         if mask & known
     ]
     whole = log.kind == "program" and log.complete and not log.surrendered & usage.reached & ~usage.held
-    return Timeline(events, [leaf.name for leaf in leaves], whole)
+    return Timeline(events, [leaf.name for leaf in leaves], whole, log.repeated)
 
 
 def _blamed(kind: EventKind, site: Site) -> Span:
@@ -51,7 +52,8 @@ def _blamed(kind: EventKind, site: Site) -> Span:
 def _doubtful(run: Run, usage: Usage) -> int:
     """The leaves whose story we do not know in full, or have told already."""
     log = run.log
-    shared = union(a.perhaps_held & b.held for a in log.optimizers for b in log.optimizers if a is not b)
+    pairs = ((a, b) for a in log.optimizers for b in log.optimizers if a.site.node is not b.site.node)
+    shared = union(a.perhaps_held & b.held for a, b in pairs if compatible(a.born, b.born))
     claimed = usage.held | log.presumed_steps | (0 if log.optimizers else log.asked)
     elsewhere = (log.escaped | (usage.presumed if usage.reached & OPAQUE else 0)) & ~usage.reached
     return (

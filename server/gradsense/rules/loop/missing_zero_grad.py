@@ -59,7 +59,9 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
         yield RULE.finding(
             site,
             f"the gradients of {names_of(timeline, leaves)} are not cleared before this backward adds to "
-            f"them, so each {use} uses the sum of all earlier ones too",
+            f"them, so each {use} uses the sum of all earlier ones too"
+            + ", if this method is called repeatedly and its caller does not clear them"
+            * timeline.repeated,
             related=[(user.site, "the piled-up gradient is used here")],
             fixes=[
                 _zero_grad(code, backward, user)
@@ -67,7 +69,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
                 else _drop_grads(code, users) or _clear_model(code, backward, user)
             ],
             advice="call `optimizer.zero_grad()`, or set `.grad = None`, once per step",
-            severity="warning" if user.kind == "read" else "error",
+            severity="warning" if user.kind == "read" or timeline.repeated else "error",
         )
 
 

@@ -111,6 +111,8 @@ def _loops(event: Event) -> list[int]:
 @optional
 def modulus(context: Context, step: Event) -> str:
     """`n`, for a step that `if i % n == 0` lets through, or `if count == n` where the count starts again."""
+    if step.period:
+        return step.period
     code = context.code(step.site)
     statement = code.statement_at(step.site)
     skips = [
