@@ -65,18 +65,21 @@ def test_the_reason_for_a_refusal(text, replacements, reason):
 
 
 @pytest.mark.parametrize(
-    "ending",
+    ("ending", "reason"),
     [
-        "exported = features(x).numpy()",
-        "import numpy as np\nexported = np.mean(features(x))",
-        "import matplotlib.pyplot as plt\nplt.plot(features(x))",
-        "import copy\nhead.seen = features(x)\nbest = copy.deepcopy(head)",
+        ("exported = features(x).numpy()", "Can't call numpy()"),
+        (
+            "import numpy as np\nexported = np.mean(features(x))",
+            "would be given a tensor that it cannot take",
+        ),
+        ("import matplotlib.pyplot as plt\nplt.plot(features(x))", "Can't call numpy()"),
+        ("import copy\nhead.seen = features(x)\nbest = copy.deepcopy(head)", "the deepcopy protocol"),
     ],
 )
-def test_a_value_with_a_history_must_not_reach_code_that_refuses_it(ending):
+def test_a_value_with_a_history_must_not_reach_code_that_refuses_it(ending, reason):
     text = PROGRAM.replace("body(x).data", "features(x)") + ending
     text = text.replace("for x in", "def features(x):\n    return body(x).data\nfor x in")
-    assert "would be given a tensor that it cannot take" in refusal(text, {".data": ""})
+    assert reason in refusal(text, {".data": ""})
 
 
 def test_a_number_that_becomes_a_tensor_must_not_reach_json():

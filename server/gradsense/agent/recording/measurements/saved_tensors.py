@@ -27,6 +27,7 @@ class SavedTensors:
     def __init__(self, run: Recording, writes: Writes, shared: SharedMemory) -> None:
         self._run, self._writes, self._shared = run, writes, shared
         self._schedule = Schedule(first=8)
+        self._storages: dict[int, int] = {}  # numbered, since addresses differ from run to run
 
     def offender(self, current: Pass, text: str) -> tuple[Node, Tensor | None] | None:
         """The node that raised `text`, and the tensor that it saved."""
@@ -68,7 +69,7 @@ class SavedTensors:
             position = 0 if logged.version == expected else len(writes)
             writes.insert(position, _write(logged.node, logged.how, logged.name))
         writes = writes or [_write(_unseen_writer(current.graph, saved), "method", "")]
-        return {**_saved_tensor(current, node, memory, writes), "version": expected}
+        return {**self._saved_tensor(current, node, memory, writes), "version": expected}
 
     def _alive(self) -> Iterator[tuple[LeafRecord, Tensor]]:
         for leaf in self._run.registry.leaves:
@@ -105,8 +106,18 @@ class SavedTensors:
         for memory, clock, written in found:
             node = self._saver(current, savers.get(memory), clock)
             if node is not None:
-                items.setdefault(written["site"], _saved_tensor(current, node, memory, [written]))
+                items.setdefault(written["site"], self._saved_tensor(current, node, memory, [written]))
         return [Incident(site, saved_tensors=[item]) for site, item in items.items()]
+
+    def _saved_tensor(self, current: Pass, node: Node, memory: int, writes: list[Json]) -> Json:
+        saved = current.graph.stamps[node]
+        return {
+            "writes": [write for write in writes if write["site"] is not None],
+            "backward": current.visit.as_json(),
+            "site": saved.site,
+            "operation": saved.operation or graphs.kind(node),
+            "storage": self._storages.setdefault(memory, len(self._storages)),
+        }
 
     def _savers(self, current: Pass) -> dict[int, list[Node]]:
         savers: dict[int, list[Node]] = {}
@@ -127,17 +138,6 @@ def _write(site: Place, how: str, name: str) -> Json:
 
 def _unnoticed(site: Place, how: str, name: str) -> Json:
     return {**_write(site, how, name), "bumps_version": False, "changes_values": True}
-
-
-def _saved_tensor(current: Pass, node: Node, memory: int, writes: list[Json]) -> Json:
-    saved = current.graph.stamps[node]
-    return {
-        "writes": [write for write in writes if write["site"] is not None],
-        "backward": current.visit.as_json(),
-        "site": saved.site,
-        "operation": saved.operation or graphs.kind(node),
-        "storage": memory,
-    }
 
 
 def _described(text: str) -> tuple[tuple[int, ...], int]:
