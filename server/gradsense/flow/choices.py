@@ -185,7 +185,7 @@ def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
     data.parts = (*(yes.parts or (yes,)), *(no.parts or (no,)))[:MOST_ARMS]
     data.scalar = (yes.scalar or yes.kind == "plain") and (no.scalar or no.kind == "plain")
     data.scaled, data.gap = yes.scaled or no.scaled, yes.gap or no.gap
-    data.hides, data.bystander = yes.hides | no.hides, yes.bystander and no.bystander
+    data.hides, data.is_neutral = yes.hides | no.hides, yes.is_neutral and no.is_neutral
     # Not one that a cache may have kept: whether it did depends on values.
     if (mode := yes.inference or no.inference) and mode.site and mode.site.frame.in_forward:
         data.inference = mode

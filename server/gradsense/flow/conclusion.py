@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 from gradsense.facts import Fact, Observation
 from gradsense.facts.timeline import Timeline
+from gradsense.flow import attached_samples, harmless_uses
+from gradsense.flow.export import timeline
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root
 from gradsense.flow.export.trace import trace_of
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import union
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts import (
-    own_draws,
-    remarks,
-    timeline,
-)
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.verdicts.precedence import claims_of
 
 
@@ -24,14 +21,14 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
         return _observed(run, _taken(run)), None
     usage = Usage(run)
     told = [
-        leaf for leaf in run.leaves_in(usage.phantom) if any(c.explained for c in run.cuts_in(leaf.rewraps))
+        leaf for leaf in run.leaves_in(usage.dead_ends) if any(c.explained for c in run.cuts_in(leaf.rewraps))
     ]
     before = log.explained
     found = [(0, _taken(run), False), (before | union(leaf.bit for leaf in told), [], False)]
-    own_draws.judge(run, usage)
+    attached_samples.report(run, usage)
     found.append((log.explained & ~before, _taken(run), True))
     observations = _judged(run, usage, found)
-    remarks.judge(run)
+    harmless_uses.report(run)
     return observations + _observed(run, _taken(run)), timeline.export(run, usage)
 
 

@@ -107,7 +107,7 @@ def fit(run: Run, module: Value) -> bool:
     takes_turns = automatic and are_several and len(step.node.args.args) > 3
     stepping = [] if are_several else listed
     if automatic and not (stepping or takes_turns):
-        run.log.surrendered |= parameter_mask(module)
+        run.log.managed_elsewhere |= parameter_mask(module)
     for _ in run.two_passes():
         _run_hooks(run, module, ("on_train_batch_start",))
         if takes_turns:

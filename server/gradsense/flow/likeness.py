@@ -17,7 +17,7 @@ def like(
     if type(value) is Data:
         data = Data(value.kind, history(value.node), run.guard)
         data.scalar, data.integral, data.gap = value.scalar, value.integral, value.gap
-        data.bystander, data.origin, data.setting = value.bystander, value.origin, value.setting
+        data.is_neutral, data.origin, data.setting = value.is_neutral, value.origin, value.setting
         return data
     if type(value) not in (Choice, Seq, Map, Instance):
         return run.plain() if type(value) is Const and value is not NONE else value
@@ -25,16 +25,16 @@ def like(
         return run.unknown(why="budget")
     if type(value) is Choice:
         return Choice(value.condition, *(like(run, arm, history, depth) for arm in (value.yes, value.no)))
-    twin = copy.copy(value)
-    assert isinstance(twin, Seq | Map | Instance)
-    twin.born = run.guard
-    if isinstance(twin, Seq):
-        twin.items, twin.loops = [like(run, item, history, depth + 1) for item in twin.items], run.loops
-    elif isinstance(twin, Map):
-        twin.entries = {key: like(run, item, history, depth + 1) for key, item in twin.entries.items()}
+    copied = copy.copy(value)
+    assert isinstance(copied, Seq | Map | Instance)
+    copied.born = run.guard
+    if isinstance(copied, Seq):
+        copied.items, copied.loops = [like(run, item, history, depth + 1) for item in copied.items], run.loops
+    elif isinstance(copied, Map):
+        copied.entries = {key: like(run, item, history, depth + 1) for key, item in copied.entries.items()}
     else:
-        twin.site = run.here(run.frame.statement)
-        twin.attributes = {
-            name: like(run, item, history, depth + 1) for name, item in twin.attributes.items()
+        copied.site = run.here(run.frame.statement)
+        copied.attributes = {
+            name: like(run, item, history, depth + 1) for name, item in copied.attributes.items()
         }
-    return twin
+    return copied

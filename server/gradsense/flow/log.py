@@ -162,7 +162,7 @@ class Log:
         self.rebindings: list[tuple[Leaf, Data, Site, ast.stmt | None]] = []
         self.reseeded = 0  # the last time at which a call may have set the state of a random generator
         self.escaped = 0  # leaves that unreadable code may differentiate
-        self.surrendered = 0  # leaves that unreadable code may step, freeze or clear
+        self.managed_elsewhere = 0  # leaves that unreadable code may step, freeze or clear
         self.asked = 0  # leaves whose gradient is read, or requested from autograd.grad
         self.explained = 0  # leaves whose fault has been told, and would only echo in the timeline
         self.presumed_steps = 0  # leaves stepped by an object of unknown class

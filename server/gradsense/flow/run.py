@@ -218,7 +218,7 @@ class Run(ABC):
 
     def reveal(self, data: Data) -> None:
         """It is put to use, so we lose sight of the models that it stands for."""
-        self.log.surrendered |= data.hides
+        self.log.managed_elsewhere |= data.hides
         self.log.escaped |= data.hides
         self.lose_track(data.gap, data.hides)
 

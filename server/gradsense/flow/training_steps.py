@@ -27,7 +27,7 @@ def steps_of(run: Run) -> Iterator[TrainingStep]:
         gaps += _on_the_way(backward, lambda _, parent: parent.live > OPAQUE)
         if not in_sight and not gaps:  # the last thing that it came through may be the model
             gaps += _on_the_way(backward, lambda child, _: not child.gap)
-        if not behind & stepped and not (log.surrendered | log.presumed_steps) & behind:
+        if not behind & stepped and not (log.managed_elsewhere | log.presumed_steps) & behind:
             gaps.append(("no-optimizer", backward.site.frame.source, backward.site.node))
         followed = bool(in_sight & stepped)
         if not followed and not gaps:
@@ -39,7 +39,7 @@ def steps_of(run: Run) -> Iterator[TrainingStep]:
 def _is_for_inspection(run: Run, behind: int) -> bool:
     """The gradient is looked at, as an attack's is, or the whole program plainly trains nothing."""
     log = run.log
-    is_whole = log.kind == "program" and log.complete and not behind & (OPAQUE | log.surrendered)
+    is_whole = log.kind == "program" and log.complete and not behind & (OPAQUE | log.managed_elsewhere)
     return not log.optimizers and not log.presumed_steps and (is_whole or bool(behind & log.asked))
 
 

@@ -96,7 +96,7 @@ class Data(Value):
     present = False  # a batch, or a part of one, which is never None
     hides = 0  # the leaves of the unlike alternatives that were merged into it
     period = ""  # it is a remainder of a division by this
-    bystander = False  # a scheduler or a logger, which does nothing to gradients
+    is_neutral = False  # a scheduler or a logger, which does nothing to gradients
     undefined = False  # a name that nothing binds
     called = False
     differentiates = False  # it runs backward for its user, so its step() may also clear

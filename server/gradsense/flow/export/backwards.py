@@ -6,11 +6,11 @@ from gradsense.facts.basis import DERIVED, UNDECIDED_BRANCH
 from gradsense.flow.export import terms
 from gradsense.flow.export.numbering import RootNumbering, count
 from gradsense.flow.export.routes import BackwardRoutes
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE
 from gradsense.flow.library.tensors import computed_at
 from gradsense.flow.log import LoggedBackward
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace import Backward, Step, Term
 
 _MOST_RECENT = 9
@@ -29,13 +29,13 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> tuple[tuple[Back
 def _backward(run: Run, usage: Usage, numbering: RootNumbering, logged: LoggedBackward) -> Backward | None:
     root, routes = logged.root, BackwardRoutes(run, numbering, logged)
     is_disconnected, asked, idle = False, 0, []
-    consumed = (usage.consumed.get(logged) or logged.reached) | run.log.surrendered
+    consumed = (usage.consumed.get(logged) or logged.reached) | run.log.managed_elsewhere
     if logged.explained:
         found, asked = list(routes.suspected()), logged.wanted
     elif logged.wanted_in_vain:
         is_disconnected, asked = True, logged.wanted_in_vain
         found = list(routes.to(asked)) or list(routes.suspected())
-    elif not logged.assumed and not root.live & (~usage.phantom | logged.wanted):
+    elif not logged.assumed and not root.live & (~usage.dead_ends | logged.wanted):
         is_disconnected, found = True, list(routes.to(-1))
     elif logged.accumulates and not logged.inner:
         found = [*routes.to(~logged.reached), *routes.followed()]
@@ -99,7 +99,7 @@ def _steps(
             is_certain = all(guard == backward.site.guard[: len(guard)] for backward in recent[:1])
             before = [numbers[b] for b in recent if b in numbers and event.kind != "update"]
             yield Step(
-                numbering.including_unread(event.leaves & (-1 if is_empty else ~usage.phantom)),
+                numbering.including_unread(event.leaves & (-1 if is_empty else ~usage.dead_ends)),
                 tuple(dict.fromkeys(before)),
                 count([event.site]),
                 only_reads=event.kind == "read",

@@ -3,6 +3,7 @@
 import ast
 
 from gradsense.findings import Span
+from gradsense.flow.export.usage import expression_for
 from gradsense.flow.graph import Node, depends_on
 from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import Site
@@ -10,7 +11,6 @@ from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
 from gradsense.flow.values import Instance, Map, Seq
-from gradsense.flow.verdicts.usage import expression_for
 
 PREFERRED_STORES = ("write", "attribute", "variable", "container")
 

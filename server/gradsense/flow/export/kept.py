@@ -6,13 +6,13 @@ from itertools import pairwise
 
 from gradsense.facts.basis import DERIVED
 from gradsense.flow.export.numbering import RootNumbering
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, Node, ancestors, depends_on, union
 from gradsense.flow.log import LoggedStore
 from gradsense.flow.places import Guard, Site, compatible, repeating_loop
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
 from gradsense.flow.values import Data, Seq
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace import SETTLED
 from gradsense.trace.kept import KeptGraphs
 from gradsense.trace.stores import Store
@@ -46,7 +46,9 @@ def _gradients_with_graphs(run: Run) -> Iterator[KeptGraphs]:
     for backward in log.backwards if log.kind == "program" and log.complete else ():
         site = backward.site
         if backward.creates and backward.accumulates and backward.root.holds and site.loops:
-            released = log.surrendered | union(e.leaves for e in log.events if e.kind in ("clear", "assign"))
+            released = log.managed_elsewhere | union(
+                e.leaves for e in log.events if e.kind in ("clear", "assign")
+            )
             for leaf in run.leaves_in(backward.reached & ~released & ~OPAQUE):
                 if leaf.site.loops[:1] == site.loops[:1]:
                     store = Store(site.statement_span, "attribute", f"{leaf.name}.grad")

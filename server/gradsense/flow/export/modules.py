@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gradsense.facts.basis import DERIVED, UNKNOWN_OBJECT
 from gradsense.flow.export.numbering import RootNumbering
+from gradsense.flow.export.usage import Usage, mentioned_elsewhere
 from gradsense.flow.graph import union
 from gradsense.flow.library import fields
 from gradsense.flow.log import Attachment
@@ -12,7 +13,6 @@ from gradsense.flow.reach import flatten, parameter_mask, submodules
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
 from gradsense.flow.values import TRUE, Data, Instance, Map, Seq, Value
-from gradsense.flow.verdicts.usage import Usage, mentioned_elsewhere
 from gradsense.trace import SETTLED
 from gradsense.trace.modules import Module, Placement, Slot
 

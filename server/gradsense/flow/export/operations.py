@@ -6,12 +6,12 @@ from itertools import islice
 from gradsense.agent.counting import MOST_EVENTS, MOST_OPERATIONS
 from gradsense.facts.basis import DERIVED, UNKNOWN_OBJECT
 from gradsense.flow.export.numbering import RootNumbering, basis_at
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, Node
 from gradsense.flow.library.operations import LOSSES
 from gradsense.flow.log import LoggedBackward, LoggedEvent
 from gradsense.flow.places import compatible, span_of
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace.operations import GradientEvent, GraphOperation, LossGraph
 
 # Each node, and those that it is computed from; None where it is followed no further.

@@ -5,12 +5,12 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gradsense.flow.export.numbering import RootNumbering, basis_at, count
+from gradsense.flow.export.usage import Usage, expressions
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.log import Log
 from gradsense.flow.places import Site, repeating_loop
 from gradsense.flow.run import Run
 from gradsense.flow.values import Data, Instance
-from gradsense.flow.verdicts.usage import Usage, expressions
 from gradsense.trace import SETTLED, Optimizer
 from gradsense.trace.optimizers import Reference
 

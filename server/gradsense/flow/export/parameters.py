@@ -5,12 +5,12 @@ from functools import cached_property
 
 from gradsense.facts.basis import DERIVED, UNKNOWN_OBJECT
 from gradsense.flow.export.numbering import RootNumbering, count
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, Leaf, ancestors, union
 from gradsense.flow.places import callee_name
 from gradsense.flow.reach import flatten, parameter_mask
 from gradsense.flow.run import Run
 from gradsense.flow.values import Data, Instance
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace import SETTLED, Parameter
 from gradsense.trace.parameters import Creation, Gradient, Origin, ParameterKind
 
@@ -53,7 +53,7 @@ class _Parameters:
             kind=kind,
             stands_for_any=leaf.bit == OPAQUE,
             is_argument=leaf.kind == "input",
-            may_be_thawed=bool(leaf.bit & self._run.log.surrendered),
+            may_be_thawed=bool(leaf.bit & self._run.log.managed_elsewhere),
             owner=self._numbering.owner(leaf),
             is_rewritten=leaf.rewritten or any(s.recurs and not s.frame.is_initialiser for s in writes),
             creation=self._creation(leaf),
@@ -70,7 +70,7 @@ class _Parameters:
         )
 
     def _origin(self, leaf: Leaf) -> Origin:
-        if leaf.bit & self._usage.phantom:
+        if leaf.bit & self._usage.dead_ends:
             return "computed"
         if leaf.written:
             return "loaded" if leaf.loaded else "copied"
@@ -91,8 +91,8 @@ class _Parameters:
             calls,
             nonzero=calls > 0,
             assigned=bool(bit & log.escaped),
-            used=bool(bit & (log.asked | log.surrendered)),
-            stepped=bool(bit & (self._usage.stepped | log.surrendered)),
+            used=bool(bit & (log.asked | log.managed_elsewhere)),
+            stepped=bool(bit & (self._usage.stepped | log.managed_elsewhere)),
             first_use=self._first_uses.get(leaf),
             only_as_target=self._is_surveyed and not bit & self._predicting,
             through_model=bool(bit & self._inputs) if is_traceable else None,

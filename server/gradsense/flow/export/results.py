@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from gradsense.flow.export.numbering import RootNumbering, basis_at, count
 from gradsense.flow.export.operations import operations, top_of
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import depends_on
 from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import Site
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace.results import Rebinding, UnusedResult
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from gradsense.findings import Span
 from gradsense.flow.export.holders import before_handing_on, holder_expression, holding_store, use_in
 from gradsense.flow.export.numbering import RootNumbering, backward_call
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reaches, union
 from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import Site, compatible, nested, repeating_loop
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace import SETTLED
 from gradsense.trace.revisits import BackwardCall, Revisit
 from gradsense.trace.stores import Store

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from gradsense.facts.basis import DERIVED
 from gradsense.flow.export.numbering import RootNumbering
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import CutPoint, ancestors, union
 from gradsense.flow.library.operations import OPERATIONS
 from gradsense.flow.library.tensors import computed_at
 from gradsense.flow.places import span_of
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace import Stop
 from gradsense.trace.stops import Detail
 
@@ -23,7 +23,7 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Stop]:
     rewrapped = [leaf for leaf in usage.leaves if leaf.rewraps or leaf.written]
     for cuts in numbering.cuts:
         cut, bits, hidden_by = cuts[0], union(c.bit for c in cuts), [c.hidden_by for c in cuts if c.hidden_by]
-        into = union(leaf.bit for leaf in rewrapped if leaf.rewraps & bits and leaf.bit & usage.phantom)
+        into = union(leaf.bit for leaf in rewrapped if leaf.rewraps & bits and leaf.bit & usage.dead_ends)
         into |= union(leaf.bit for leaf in usage.leaves if leaf.site in hidden_by) if hidden_by else 0
         is_made_differentiable, inner = _is_made_differentiable(cut), cut.backward
         if is_write(cut) and is_made_differentiable:

@@ -17,8 +17,8 @@ from gradsense.flow.export import (
     writes,
 )
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root, count
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.trace import Explanation, Trace
 
 

@@ -101,7 +101,7 @@ def _set_item(run: Run, owner: Value, index: Value, value: Value, target: ast.Su
         for_each_arm(run, owner, lambda arm: _set_item(run, arm, index, value, target))
     elif type(owner) is Data and type(value) is Instance and value.role == "module":
         set_attribute(run, owner, f"[{ast.unparse(target.slice)}]", value, target)  # a layer of its own
-        run.log.surrendered |= parameter_mask(value)  # any lookup there may fetch it
+        run.log.managed_elsewhere |= parameter_mask(value)  # any lookup there may fetch it
     elif type(owner) is Data:
         writes.set_item(run, owner, index, value, target)
     elif type(owner) is Seq or type(owner) is Map:

@@ -6,7 +6,6 @@ from functools import lru_cache
 from gradsense.flow.language import builtins, iterators, lookups, reflection
 from gradsense.flow.library import (
     autograd,
-    bystanders,
     checkpoints,
     collectives,
     custom,
@@ -18,6 +17,7 @@ from gradsense.flow.library import (
     frameworks,
     layers,
     leaves,
+    loggers_and_schedulers,
     methods,
     modes,
     module_methods,
@@ -116,7 +116,7 @@ def _torch_handler(namespace: str, name: str) -> Handler | None:
 
 def _foreign_handler(dotted: str) -> Handler:
     package, _, rest = dotted.partition(".")
-    if bystanders.is_bystander(dotted):
+    if loggers_and_schedulers.is_logger_or_scheduler(dotted):
         return lambda run, call: unreadable.stand_by(run, call, dotted)
     if package == "math":
         return lambda run, call: cuts.leave_torch(run, call, "math", "plain")
@@ -162,6 +162,6 @@ def call_inherited(run: Run, instance: Instance, name: str, call: Call) -> Value
         result = custom.context_method(run, instance, name, call)
     elif name == "__init__" and not instance.incomplete:
         result = NONE
-    elif unreadable.extends_bystander(instance):
+    elif unreadable.extends_logger_or_scheduler(instance):
         result = unreadable.stand_by(run, call)
     return result or unreadable.call(run, call, instance)

@@ -141,7 +141,7 @@ def _expression(run: Run, node: ast.Expr) -> Signal:
     elif type(expression) is ast.Attribute and expression.attr in TRAINING_METHODS and _is_method(value):
         run.facts.append(Uncalled(run.here(expression).span, expression.attr))
         run.event("unknown", expression, run.all_leaves)
-        run.log.escaped = run.log.surrendered = run.all_leaves
+        run.log.escaped = run.log.managed_elsewhere = run.all_leaves
     return None
 
 

@@ -28,7 +28,7 @@ def any_attribute(run: Run, owner: Value) -> Value:
         return any_of(run, owner.dynamic)
     found = reach(run, [owner])
     run.log.escaped |= found.parameters
-    run.log.surrendered |= found.parameters
+    run.log.managed_elsewhere |= found.parameters
     data = run.unknown(
         tensors.unreadable_result(run, found.nodes, OPAQUE, run.frame.statement), "computed-name"
     )

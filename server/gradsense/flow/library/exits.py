@@ -55,4 +55,4 @@ def _requires_grad(run: Run, data: Data) -> bool:
     behind = ancestors(node, lambda _, parent: parent.live)
     if passed := {backward for earlier in behind for backward in earlier.passes}:
         return not passed.isdisjoint(on_this_branch)
-    return not node.live & log.surrendered and (log.kind == "program" or bool(on_this_branch))
+    return not node.live & log.managed_elsewhere and (log.kind == "program" or bool(on_this_branch))

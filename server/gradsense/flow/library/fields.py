@@ -55,7 +55,7 @@ def child(run: Run, data: Data, name: str) -> Data:
         "likely" if name in PARAMETER_NAMES else "unknown", blend([node]) if node.parents else node, data.born
     )
     made.parent, made.gap, made.setting = data, data.gap, (data, name)
-    made.bystander = data.bystander and name != "optimizer"
+    made.is_neutral = data.is_neutral and name != "optimizer"
     if data.hides:
         run.reveal(data)
     made.small = data.origin == "torch.finfo" and name in ("eps", "tiny")
@@ -126,7 +126,7 @@ def _grad(run: Run, data: Data, where: ast.expr) -> Value:
 def _last_set_to_none(run: Run, mask: int) -> Site | None:
     """The plain `zero_grad()` that is the last thing to have happened to these gradients, on this branch."""
     last = next((e for e in reversed(run.log.events) if e.leaves & mask and e.kind != "read"), None)
-    if last is None or last.kind != "clear" or mask & (~last.leaves | run.log.surrendered):
+    if last is None or last.kind != "clear" or mask & (~last.leaves | run.log.managed_elsewhere):
         return None
     call, owner = last.site.node, last.optimizer
     is_plain = (

@@ -111,7 +111,7 @@ def _autograd_method(run: Run, data: Data, name: str, call: Call) -> Value | Non
         data.retains_grad = True
     elif name.startswith("register_") and name.endswith("hook"):
         # The hook may do anything with the gradient, including stepping and clearing it.
-        run.log.surrendered |= leaves.mask_of(data)
+        run.log.managed_elsewhere |= leaves.mask_of(data)
         run.log.explained |= leaves.mask_of(data)
         if data.node.parents:
             data.node.hooked = True

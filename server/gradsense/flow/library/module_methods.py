@@ -4,7 +4,7 @@ from gradsense.flow.choices import constant, flag, overlay, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE
 from gradsense.flow.library import layers, leaves, tensors, unreadable, weights
 from gradsense.flow.library.attachments import any_attribute, attach, set_unnamed
-from gradsense.flow.library.bystanders import NEUTRAL_METHODS
+from gradsense.flow.library.loggers_and_schedulers import NEUTRAL_METHODS
 from gradsense.flow.library.modules import call_module, inherited_forward, torch_base
 from gradsense.flow.library.operations import MODULE_MOVES
 from gradsense.flow.paths import exact_paths

@@ -7,7 +7,7 @@ from gradsense.flow.choices import flag
 from gradsense.flow.graph import CONSTANT, LeafKind
 from gradsense.flow.language.definitions import find_member, lineage
 from gradsense.flow.library import layers, leaves, summaries, tensors, unreadable
-from gradsense.flow.library.bystanders import NEUTRAL_METHODS
+from gradsense.flow.library.loggers_and_schedulers import NEUTRAL_METHODS
 from gradsense.flow.library.operations import LAYER_CONTAINERS, LIGHTNING_METHODS, METHODS
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run

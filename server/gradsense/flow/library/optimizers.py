@@ -223,7 +223,7 @@ def step_unknown(run: Run, stepper: Data, call: Call) -> None:
     unclaimed = _unclaimed(run) & ~run.log.rewrapped
     pending = run.log.pending & unclaimed
     wraps = stepper.node.live & ~OPAQUE & ~_unclaimed(run) & run.log.pending
-    run.log.surrendered |= unclaimed
+    run.log.managed_elsewhere |= unclaimed
     run.log.pending &= ~pending
     run.lose_track(stepper.gap, -1 if pending & OPAQUE and not run.log.optimizers else pending | wraps)
     text = run.frame.source.bare_text
@@ -273,7 +273,7 @@ def scaler_method(run: Run, scaler: Instance, name: str, call: Call) -> Value | 
             scaler.held &= ~first.held
     elif name in ("step", "unscale_", "scale"):
         run.event("unknown", call.node, run.all_leaves)
-        run.log.surrendered = run.all_leaves
+        run.log.managed_elsewhere = run.all_leaves
         run.lose_track(first.gap if type(first) is Data else None, -1)
         return first
     return run.plain()

@@ -33,7 +33,7 @@ class ModuleCall(NamedTuple):
 
 def _traces(run: Run) -> tuple[int, ...]:
     log = run.log
-    return len(log.events), len(log.backwards), len(run.leaves), len(log.reassigned), log.surrendered
+    return len(log.events), len(log.backwards), len(run.leaves), len(log.reassigned), log.managed_elsewhere
 
 
 def _inputs(run: Run, call: Call) -> list[Node]:

@@ -271,7 +271,7 @@ def element(run: Run, source: Data, where: ast.expr) -> Data:
         return Data("likely", derive(run, "layer", (node,), where), run.guard)
     kind = "unknown" if source.kind == "likely" else source.kind
     item = Data(kind, blend([node]) if node.parents else node, run.guard)
-    item.gap, item.hides, item.bystander = source.gap, source.hides, source.bystander
+    item.gap, item.hides, item.is_neutral = source.gap, source.hides, source.is_neutral
     item.present = source.present
     return item
 

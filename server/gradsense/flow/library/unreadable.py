@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, blend, union
 from gradsense.flow.library import tensors
-from gradsense.flow.library.bystanders import is_bystander
+from gradsense.flow.library.loggers_and_schedulers import is_logger_or_scheduler
 from gradsense.flow.log import GRAD_UNKNOWN
 from gradsense.flow.places import callee_name
 from gradsense.flow.reach import Reach, parameters, reach
@@ -33,7 +33,7 @@ def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
     if origin.startswith(("random.shuffle", "heapq.")):
         _disturb(found)
     if origin.startswith("torch.") and not is_discarded(run, call):
-        run.log.surrendered |= found.parameters  # it may be a wrapper, whose parameters are these
+        run.log.managed_elsewhere |= found.parameters  # it may be a wrapper, whose parameters are these
     result = Data(kind, tensors.unreadable_result(run, found.nodes, 0, call.node), run.guard)
     result.origin, result.gap = origin, _gap(run, call, None, origin) if origin else None
     return result
@@ -43,7 +43,7 @@ def stand_by(run: Run, call: Call, origin: str = "") -> Data:
     """A call of a scheduler or a logger. Its result depends only on the tensors that it is given."""
     nodes = [data.node for data in reach(run, call.everything).tensors if not data.leaf]
     result = run.unknown(tensors.unreadable_result(run, nodes, 0, call.node), "installed-code")
-    result.origin, result.bystander = origin, not any(node.live > OPAQUE or node.cuts for node in nodes)
+    result.origin, result.is_neutral = origin, not any(node.live > OPAQUE or node.cuts for node in nodes)
     return result
 
 
@@ -56,7 +56,7 @@ def _disturb(found: Reach) -> None:
 def lose_sight_of(run: Run, values: Sequence[Value], why: Reason = "unknown-value") -> None:
     found = reach(run, values)
     run.lose_track(run.gap(why), found.parameters)
-    run.log.surrendered |= found.parameters
+    run.log.managed_elsewhere |= found.parameters
     run.log.escaped |= found.parameters | union(node.live for node in found.nodes)
 
 
@@ -68,16 +68,16 @@ def spread_argument(run: Run, call: Call) -> Data:
     return run.unknown(blend(reach(run, given).nodes, OPAQUE))
 
 
-def extends_bystander(instance: Instance) -> bool:
+def extends_logger_or_scheduler(instance: Instance) -> bool:
     bases = instance.cls.foreign if instance.cls else ()
-    return bool(bases) and all(map(is_bystander, bases))
+    return bool(bases) and all(map(is_logger_or_scheduler, bases))
 
 
 def unseen_attribute(run: Run, owner: Instance, name: str) -> Data:
     node = blend(owner.given, OPAQUE)
     data = Data("likely" if name in ("weight", "bias") else "unknown", node, owner.born)
     data.of_instance, data.gap = owner, run.gap("unseen-attribute")
-    data.bystander = name != "optimizer" and extends_bystander(owner)
+    data.is_neutral = name != "optimizer" and extends_logger_or_scheduler(owner)
     return data
 
 
@@ -101,7 +101,7 @@ def is_discarded(run: Run, call: Call) -> bool:
 def call(
     run: Run, call: Call, callee: Data | Instance | None = None, origin: str = "", follow: bool = True
 ) -> Data:
-    if type(callee) is Data and callee.bystander:
+    if type(callee) is Data and callee.is_neutral:
         return stand_by(run, call)
     if type(callee) is Data and callee.hides:
         run.reveal(callee)
@@ -117,7 +117,7 @@ def call(
         nodes += _call_back(run, found.functions, call)
     name = _foreign_name(call, callee, origin)
     gap = _gap(run, call, callee, origin) if follow else run.log.ran_out or run.gap("budget", call.node)
-    run.lose_track(gap, _surrender(run, call, found, weights, callee, name))
+    run.lose_track(gap, _hand_to_unread_code(run, call, found, weights, callee, name))
     if is_discarded(run, call) or type(run.frame.statement) is ast.With:  # it is called for its effect
         run.log.reseeded = run.fresh_condition()
     if any(type(argument) is ModeSwitch for argument in arguments):
@@ -179,7 +179,7 @@ def _call_back(run: Run, functions: list[Value], call: Call) -> list[Node]:
     return reach(run, results).nodes
 
 
-def _surrender(
+def _hand_to_unread_code(
     run: Run, call: Call, found: Reach, weights: list[Node], callee: Data | Instance | None, name: str
 ) -> int:
     """Returns the leaves that the callee may have differentiated, stepped or frozen."""
@@ -192,7 +192,7 @@ def _surrender(
     if discarded and callee is not None:
         exposed |= union(node.live for node in weights)
         exposed |= callee.node.live if isinstance(callee, Data) else callee.held
-    run.log.surrendered |= exposed & ~OPAQUE
+    run.log.managed_elsewhere |= exposed & ~OPAQUE
     for data in found.tensors:
         # A value that goes on to a loss keeps its graph in the result; a loss may be differentiated here.
         if (discarded or data.scalar) and not data.node.passes and not data.leaf:

@@ -15,7 +15,7 @@ from gradsense.flow.library import (
     tensors,
     unreadable,
 )
-from gradsense.flow.library.bystanders import NEUTRAL_METHODS
+from gradsense.flow.library.loggers_and_schedulers import NEUTRAL_METHODS
 from gradsense.flow.library.operations import FILLS, LIKE_FACTORIES, METHOD_OPERATIONS, TENSOR_ONLY_METHODS
 from gradsense.flow.reach import flatten
 from gradsense.flow.run import Run
@@ -49,7 +49,7 @@ PREPARING = frozenset(
 
 def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
     """None if it is a tensor's method."""
-    if data.bystander:
+    if data.is_neutral:
         return unreadable.stand_by(run, call)
     if data.kind == "unknown" and (
         result := _framework(run, data, name, call) or _module(run, data, name, call)

@@ -97,41 +97,41 @@ class _Copier:
             return self.done[value]
         if type(value) not in (Instance, Seq, Map):
             return value
-        twin = self.done[value] = copy.copy(value)
-        assert isinstance(twin, Instance | Seq | Map)
-        twin.born = self.run.guard
+        copied = self.done[value] = copy.copy(value)
+        assert isinstance(copied, Instance | Seq | Map)
+        copied.born = self.run.guard
         if len(self.done) == 1:
-            twin.name = ""
-        if isinstance(twin, Seq):
-            twin.items = [self.copy(item) for item in twin.items]
-        elif isinstance(twin, Map):
-            twin.entries = {key: self.copy(item) for key, item in twin.entries.items()}
+            copied.name = ""
+        if isinstance(copied, Seq):
+            copied.items = [self.copy(item) for item in copied.items]
+        elif isinstance(copied, Map):
+            copied.entries = {key: self.copy(item) for key, item in copied.entries.items()}
         else:
-            self._instance(twin)
-        return twin
+            self._instance(copied)
+        return copied
 
-    def _instance(self, twin: Instance) -> None:
-        parent = twin.parent and self.done.get(twin.parent)
-        twin.parent = parent if type(parent) is Instance else None
-        twin.site, twin.pretrained, twin.held = self.run.here(self.where), True, 0
-        twin.attributes = {name: self.copy(item) for name, item in twin.attributes.items()}
-        twin.dynamic = tuple(map(self.copy, twin.dynamic))
-        content = twin.content and self.copy(twin.content)
-        twin.content = content if isinstance(content, Seq | Map) else None
+    def _instance(self, copied: Instance) -> None:
+        parent = copied.parent and self.done.get(copied.parent)
+        copied.parent = parent if type(parent) is Instance else None
+        copied.site, copied.pretrained, copied.held = self.run.here(self.where), True, 0
+        copied.attributes = {name: self.copy(item) for name, item in copied.attributes.items()}
+        copied.dynamic = tuple(map(self.copy, copied.dynamic))
+        content = copied.content and self.copy(copied.content)
+        copied.content = content if isinstance(content, Seq | Map) else None
 
     def _data(self, data: Data) -> Data:
-        twin = Data(
+        copied = Data(
             data.kind,
             self.history if data.leaf else CONSTANT if data.is_tensor else data.node,
             self.run.guard,
         )
-        twin.name, twin.origin = data.name, data.origin
+        copied.name, copied.origin = data.name, data.origin
         if data.leaf:
             trainable = True if data.node.sure else None if data.node.live else False
-            leaf = leaves.make_leaf(self.run, twin, data.leaf.kind, self.where, trainable)
+            leaf = leaves.make_leaf(self.run, copied, data.leaf.kind, self.where, trainable)
             layer = data.leaf.layer and self.done.get(data.leaf.layer)
             leaf.layer, leaf.written, leaf.rewraps = layer if type(layer) is Instance else None, True, 0
-        return twin
+        return copied
 
 
 def _functional_call(run: Run, call: Call) -> Value:
@@ -149,7 +149,7 @@ def _functional_call(run: Run, call: Call) -> Value:
         if supplied.live & data.node.live:
             data.node = supplied
         else:
-            run.log.surrendered |= data.node.live
+            run.log.managed_elsewhere |= data.node.live
             data.node = tensors.derive(run, "clone", [supplied, blend([data.node])], call.node)
     result = run.call(module, inner)
     for data, node in zip(own, before, strict=True):

@@ -116,7 +116,7 @@ class MapExport:
     def _disuse(self, group: Sequence[Leaf]) -> tuple[Disuse, Span | None]:
         run, log = self._run, self._run.log
         mask = union(leaf.bit for leaf in group)
-        if all(map(_follows_another, group)) and not mask & (self._held | log.graded | log.surrendered):
+        if all(map(_follows_another, group)) and not mask & (self._held | log.graded | log.managed_elsewhere):
             return "target", None
         if all(leaf.frozen_at and not leaf.data.node.live for leaf in group):
             return "frozen", span_of(group[0].frozen_at)
@@ -154,7 +154,7 @@ class MapExport:
     def _optimizer(self, optimizer: Instance, reached: int) -> Optimizer:
         log = self._run.log
         by_hand = union(event.leaves for event in log.events if event.kind == "update")
-        others = reached & ~self._held & ~OPAQUE & (log.surrendered | by_hand)
+        others = reached & ~self._held & ~OPAQUE & (log.managed_elsewhere | by_hand)
         is_vague = optimizer.incomplete or optimizer.perhaps_held or others
         name = self._run.notes.name_of(optimizer) or (
             optimizer.cls.name if optimizer.cls else optimizer.builtin

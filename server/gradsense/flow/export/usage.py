@@ -28,9 +28,9 @@ class Usage:
         self.presumed = union(leaf.bit for leaf in self.leaves if leaf.kind == "presumed") | OPAQUE
         self.written = union(leaf.bit for leaf in self.leaves if leaf.written)
         self.inputs = union(leaf.bit for leaf in self.leaves if leaf.kind == "input")
-        self.cared_for = self.held | log.asked | log.surrendered
+        self.cared_for = self.held | log.asked | log.managed_elsewhere
         # Leaves set on top of a computed value, whose gradient nobody looks at.
-        self.phantom = ~self.cared_for & union(
+        self.dead_ends = ~self.cared_for & union(
             leaf.bit for leaf in self.leaves if leaf.rewraps and (leaf.kind == "tensor" or leaf.site.recurs)
         )
         self.next_optimizer: dict[LoggedBackward, Instance] = {}
@@ -39,7 +39,7 @@ class Usage:
     @property
     def neglected(self) -> int:
         """Leaves that get a gradient which nothing looks at, for no reason told so far."""
-        return self.reached & ~(self.cared_for | self.log.explained | self.phantom | self.inputs)
+        return self.reached & ~(self.cared_for | self.log.explained | self.dead_ends | self.inputs)
 
     def _consumed(self) -> dict[LoggedBackward, int]:
         """For each backward, the leaves whose gradient is put to use before it is cleared."""

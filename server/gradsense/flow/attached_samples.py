@@ -1,24 +1,24 @@
 """A draw from `rsample` earns a reward outside autograd, and is scored while it is still attached."""
 
 from gradsense.facts.graph import ZeroGradient
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import Node, ancestors
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts.usage import Usage
 from gradsense.verdicts.operations import LINEAR
 
 _THROUGH = LINEAR - {"mul"} | {"join", "target"}
 
 
-def judge(run: Run, usage: Usage) -> None:
+def report(run: Run, usage: Usage) -> None:
     for backward in usage.consumed:
         draws = {cut.source for cut in run.cuts_in(backward.root.cuts) if cut.source.op == "rsample"}
         for node in backward.came_from if draws else ():
             if node.op == "mul" and len(node.parents) == 2:
-                _judge_product(run, *node.parents)
-                _judge_product(run, *node.parents[::-1])
+                _report_product(run, *node.parents)
+                _report_product(run, *node.parents[::-1])
 
 
-def _judge_product(run: Run, score: Node, reward: Node) -> None:
+def _report_product(run: Run, score: Node, reward: Node) -> None:
     if reward.live or not score.sure:
         return
     draws = {cut.source for cut in run.cuts_in(reward.cuts) if cut.source.op == "rsample"}

@@ -4,11 +4,11 @@ from functools import cache
 
 from gradsense.facts.timeline import Event, EventKind, Timeline
 from gradsense.findings import Span
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.log import LoggedEvent
 from gradsense.flow.places import Site, callee_name, compatible
 from gradsense.flow.run import Run
-from gradsense.flow.verdicts.usage import Usage
 
 
 def export(run: Run, usage: Usage) -> Timeline | None:
@@ -37,7 +37,7 @@ def export(run: Run, usage: Usage) -> Timeline | None:
         for kind, site, mask, optimizer, scaled, _ in _happenings(run, known)
         if mask & known
     ]
-    whole = log.kind == "program" and log.complete and not log.surrendered & usage.reached & ~usage.held
+    whole = log.kind == "program" and log.complete and not log.managed_elsewhere & usage.reached & ~usage.held
     return Timeline(events, [leaf.name for leaf in leaves], whole, log.repeated)
 
 
@@ -62,7 +62,7 @@ def _doubtful(run: Run, usage: Usage) -> int:
         | shared
         | (usage.presumed & ~claimed)
         | elsewhere
-        | usage.phantom
+        | usage.dead_ends
     )
 
 

@@ -18,6 +18,6 @@ NEUTRAL_METHODS = frozenset(
 )
 
 
-def is_bystander(dotted: str) -> bool:
+def is_logger_or_scheduler(dotted: str) -> bool:
     """A logger, or a scheduler of rates or of noise."""
     return dotted.startswith(LOGGERS) or bool(SCHEDULER.search(dotted))

@@ -4,7 +4,7 @@ from gradsense.facts.graph import DataUse, EvaluationWithGraph
 from gradsense.flow.run import Run
 
 
-def judge(run: Run) -> None:
+def report(run: Run) -> None:
     log = run.log
     for site, node in log.evaluations if log.kind == "program" and log.complete else ():
         if site.loops and not node.passes and not node.live & (log.escaped | log.asked):

@@ -1,1 +1,0 @@
-"""Reads the log of a finished run and states its facts."""
