@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gradsense.facts.graph import Cost
 from gradsense.trace import Backward, Trace
 from gradsense.verdicts.claims import Claim, Explained
-from gradsense.verdicts.cuts.charges import charge
+from gradsense.verdicts.cuts.blame import blame
 from gradsense.verdicts.cuts.suspicion import FROZEN, Suspect, likeliest, suspects
 
 
@@ -26,9 +26,7 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
             trace.stops[r.stop].how == "no-grad" and r.stop in explained.stops for r in backward.routes
         ):
             for suspect in blamed:
-                new = charge(
-                    trace, suspect, backward, cost, measured, sure=True, explains=lost, is_final=True
-                )
+                new = blame(trace, suspect, backward, cost, measured, sure=True, explains=lost, is_final=True)
                 explained = explained.joined([new.explains])
                 yield new
         if not explained.parameters.issuperset(lost):

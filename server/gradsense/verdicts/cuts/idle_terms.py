@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gradsense.agent.counting import counted
 from gradsense.trace import SETTLED, Backward, Term, Trace
 from gradsense.verdicts.claims import Claim, Explained
-from gradsense.verdicts.cuts.charges import charge
+from gradsense.verdicts.cuts.blame import blame
 from gradsense.verdicts.cuts.suspicion import (
     ACCIDENT,
     DELIBERATE,
@@ -41,7 +41,7 @@ def _idle(trace: Trace, explained: Explained, reaches_modules: bool) -> Iterator
                 continue
             for suspect in _causes(trace, backward, term, useful, explained):
                 if suspect.route.stop not in explained.stops and not _is_offset(suspect, backward, term):
-                    new = _charge(trace, suspect, backward, term)
+                    new = _blame(trace, suspect, backward, term)
                     explained = explained.joined([new.explains])
                     yield new
 
@@ -85,7 +85,7 @@ def _is_offset(suspect: Suspect, backward: Backward, term: Term) -> bool:
     return term.is_per_sample and suspect.rank == DELIBERATE and not stop.is_made_differentiable
 
 
-def _charge(trace: Trace, suspect: Suspect, backward: Backward, term: Term) -> Claim:
+def _blame(trace: Trace, suspect: Suspect, backward: Backward, term: Term) -> Claim:
     calls = counted(backward.calls, "backward call")
     measured = f"this term of the loss was a constant in {backward.calls} of {calls}"
     if term.reaches:
@@ -94,4 +94,4 @@ def _charge(trace: Trace, suspect: Suspect, backward: Backward, term: Term) -> C
     is_term_at_fault = suspect.rank == INHERENT and suspect.route.is_shared
     sure = suspect.rank != DELIBERATE and not is_term_at_fault
     place, is_final = term.site if is_term_at_fault else None, sure and backward.calls >= SETTLED
-    return charge(trace, suspect, backward, "term", measured, sure=sure, term=place, is_final=is_final)
+    return blame(trace, suspect, backward, "term", measured, sure=sure, term=place, is_final=is_final)

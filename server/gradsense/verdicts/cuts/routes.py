@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gradsense.agent.counting import counted
 from gradsense.trace import Backward, Route, Stop, Trace
 from gradsense.verdicts.claims import Claim, Explained
-from gradsense.verdicts.cuts.charges import charge, dead_ends
+from gradsense.verdicts.cuts.blame import blame, dead_ends
 from gradsense.verdicts.cuts.suspicion import RANKS, suspect_of
 
 _WRITES = ("data-write", "data-assign", "no-grad-write")
@@ -27,7 +27,7 @@ def lost_routes(trace: Trace, explained: Explained) -> Iterator[Claim]:
             sure = stop.how in _WRITES and bool(is_hidden or stop.is_made_differentiable)
             lost = (index for index in stop.behind if not trace.parameters[index].is_argument)
             suspect, explains = suspect_of(trace, route, lost), stop.into if stop.how in _WRITES else ()
-            yield charge(trace, suspect, backward, "path", measured, sure=sure, explains=explains)
+            yield blame(trace, suspect, backward, "path", measured, sure=sure, explains=explains)
 
 
 def _is_counted_on(trace: Trace, backward: Backward, route: Route) -> bool:

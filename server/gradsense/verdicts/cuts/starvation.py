@@ -6,7 +6,7 @@ from gradsense.agent.counting import counted, listing
 from gradsense.facts.graph import Cost
 from gradsense.trace import SETTLED, Backward, Step, Trace
 from gradsense.verdicts.claims import Claim, Explained, labels
-from gradsense.verdicts.cuts.charges import charge
+from gradsense.verdicts.cuts.blame import blame
 from gradsense.verdicts.cuts.suspicion import ACCIDENT, FROZEN, Suspect, likeliest, suspects
 from gradsense.verdicts.ownership import holding
 
@@ -59,7 +59,7 @@ class _Starvation:
                     break
                 for suspect in likeliest(found):
                     suspect = suspect._replace(lost=frozenset(wanted.intersection(suspect.stop.behind)))
-                    yield from self._charge(suspect, backward, step, is_total or suspect.rank == ACCIDENT)
+                    yield from self._blame(suspect, backward, step, is_total or suspect.rank == ACCIDENT)
                 is_total, wanted = False, wanted & self._never_trained(step)
 
     def without_steps(self) -> Iterator[Claim]:
@@ -76,7 +76,7 @@ class _Starvation:
             found = suspects(trace, backward.routes if backward.accumulates else (), wanted - self._told)
             for suspect in likeliest([s for s in found if s.rank == ACCIDENT]):
                 if suspect.route.role in ("operand", "unknown") and suspect.route.recurs:
-                    yield from self._charge(suspect, backward, Step(()), sure=True)
+                    yield from self._blame(suspect, backward, Step(()), sure=True)
 
     def _never_trained(self, step: Step) -> set[int]:
         parameters = self._trace.parameters
@@ -119,23 +119,23 @@ class _Starvation:
             lost, known = lost - apart, known - apart
         if suspect.rank == ACCIDENT:
             is_setting = stop.how == "data-read" or route.role == "selector"
-            return any(not (is_setting and self._is_set_aside(index, step)) for index in lost)
+            return any(not (is_setting and self._is_meant_to_be_frozen(index, step)) for index in lost)
         if trace.basis.is_assumed and not (trace.complete and trace.optimizers):
             return False
-        return not all(self._is_set_aside(index, step) for index in known.difference(step.uncertain))
+        return not all(self._is_meant_to_be_frozen(index, step) for index in known.difference(step.uncertain))
 
     def _is_given_values(self, index: int) -> bool:
         parameter = self._trace.parameters[index]
         return parameter.creation.origin in ("loaded", "copied") or parameter.is_rewritten
 
-    def _is_set_aside(self, index: int, step: Step) -> bool:
+    def _is_meant_to_be_frozen(self, index: int, step: Step) -> bool:
         """A target network or loaded backbone among fresh weights, or a layer that alone is in eval mode."""
         trace, parameter = self._trace, self._trace.parameters[index]
         if holding.is_in_eval_mode(trace, parameter):
             return trace.modules[holding.lineage(trace, parameter.owner)[-1]].training
         return self._is_given_values(index) and not all(map(self._is_given_values, step.parameters))
 
-    def _charge(self, suspect: Suspect, backward: Backward, step: Step, sure: bool) -> Iterator[Claim]:
+    def _blame(self, suspect: Suspect, backward: Backward, step: Step, sure: bool) -> Iterator[Claim]:
         trace, lost = self._trace, suspect.lost
         self._told |= lost
         if suspect.route.stop in self._explained.stops:
@@ -152,7 +152,7 @@ class _Starvation:
         # Any other may be a warm-up.
         is_final = sure and step.times > SETTLED and (suspect.rank == ACCIDENT or len(trace.optimizers) == 1)
         cost: Cost = "path" if is_penalised else "parameters"
-        yield charge(trace, suspect, backward, cost, measured, sure=sure, explains=lost, is_final=is_final)
+        yield blame(trace, suspect, backward, cost, measured, sure=sure, explains=lost, is_final=is_final)
 
 
 def _only_penalised(trace: Trace) -> set[int]:

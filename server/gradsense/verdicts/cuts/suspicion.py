@@ -72,6 +72,6 @@ def likeliest(candidates: list[Suspect]) -> list[Suspect]:
 def _order(suspect: Suspect) -> tuple[int, ...]:
     how, route = suspect.stop.how, suspect.route
     # Among deliberate stops: a forgotten flag first, and last a block that may hold only plain data.
-    nicety = 0 if how == "constant-gradient" else 2 if how == "no-grad" and suspect.is_vague else 1
-    is_aside = route.role in ("target", "condition")
-    return suspect.rank == FROZEN, is_aside, not route.recurs, suspect.is_vague, suspect.rank, nicety
+    tiebreak = 0 if how == "constant-gradient" else 2 if how == "no-grad" and suspect.is_vague else 1
+    is_incidental = route.role in ("target", "condition")
+    return suspect.rank == FROZEN, is_incidental, not route.recurs, suspect.is_vague, suspect.rank, tiebreak

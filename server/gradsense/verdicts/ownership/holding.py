@@ -36,7 +36,7 @@ def working(trace: Trace) -> list[Optimizer]:
     ]
 
 
-def is_astray(optimizer: Optimizer) -> bool:
+def misses_its_backward(optimizer: Optimizer) -> bool:
     """The backward calls just before its steps reach nothing that it holds."""
     return not optimizer.may_hold_more and set(optimizer.follows).isdisjoint(optimizer.parameters)
 

@@ -35,8 +35,8 @@ def unregistered(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 def _is_to_train(trace: Trace, parameter: Parameter) -> bool:
     """A teacher or a loss network is loaded, in eval mode, or made to follow another model."""
-    is_set_aside = parameter.creation.origin == "loaded" or holding.is_in_eval_mode(trace, parameter)
-    return holding.is_lasting(trace, parameter) and not (is_set_aside or parameter.is_rewritten)
+    is_meant_to_be_frozen = parameter.creation.origin == "loaded" or holding.is_in_eval_mode(trace, parameter)
+    return holding.is_lasting(trace, parameter) and not (is_meant_to_be_frozen or parameter.is_rewritten)
 
 
 def remade(trace: Trace, explained: Explained) -> Iterator[Claim]:

@@ -13,8 +13,8 @@ from gradsense.verdicts.ownership import holding
 
 def crossed(trace: Trace, _: Explained) -> Iterator[Claim]:
     """Optimizers that each step after the backward for the other's parameters, and not for their own."""
-    astray = filter(holding.is_astray, holding.working(trace))
-    for one, other in permutations(astray, 2):
+    missing = filter(holding.misses_its_backward, holding.working(trace))
+    for one, other in permutations(missing, 2):
         if one.site and set(one.follows) & set(other.parameters) and set(other.follows) & set(one.parameters):
             fact = Unoptimized(one.site, "wrong-model", labels(trace, other.parameters), one.site)
             measured = "each step followed a backward that reached none of its own"

@@ -51,16 +51,16 @@ class _Holdings:
         self._thawed = {i: thaw for thaw in trace.thaws for i in thaw.parameters}
         self._stepping: dict[int, Optimizer] = {}  # by each parameter whose gradient its steps follow
         self._idle: dict[int, Optimizer] = {}  # likewise
-        self._holder: dict[int, Optimizer] = {}
+        self._optimizer_by_parameter: dict[int, Optimizer] = {}
         self._within: dict[int, dict[int, Parameter]] = {}  # by module: the parameters in it that are held
         working = (optimizer for optimizer in holding.working(trace) if optimizer.site)
         # One that gets nothing from the backward before its step is the likeliest to be wrong.
-        for optimizer in sorted(working, key=holding.is_astray, reverse=True):
+        for optimizer in sorted(working, key=holding.misses_its_backward, reverse=True):
             self._stepping = dict.fromkeys(optimizer.follows, optimizer) | self._stepping
             if holding.is_idle(trace, optimizer, explained):
                 self._idle = dict.fromkeys(optimizer.follows, optimizer) | self._idle
-            self._holder |= dict.fromkeys(optimizer.parameters, optimizer)
-        for index in self._holder:
+            self._optimizer_by_parameter |= dict.fromkeys(optimizer.parameters, optimizer)
+        for index in self._optimizer_by_parameter:
             for module in self._lineage(trace.parameters[index].owner):
                 self._within.setdefault(module, {})[index] = trace.parameters[index]
 
@@ -95,7 +95,7 @@ class _Holdings:
             return late or _Cause("left-out", optimizer.site, optimizer)
         return None
 
-    def _held_beside(self, parameter: Parameter) -> dict[int, Parameter]:
+    def _held_of_same_model(self, parameter: Parameter) -> dict[int, Parameter]:
         """What the optimizers hold of its model."""
         modules = self._lineage(parameter.owner)
         return self._within.get(modules[-1], {}) if modules else {}
@@ -103,10 +103,13 @@ class _Holdings:
     def _optimizer_of_model(self, parameter: Parameter, placement: Placement | None) -> Optimizer | None:
         """It holds the rest of the parameter's model, or what its variable used to mean."""
         for index in placement.predecessors if placement else ():
-            holder = self._holder.get(index)
+            holder = self._optimizer_by_parameter.get(index)
             if holder and self._trace.parameters[index].gradient.calls < holder.steps:
                 return holder
-        return next((self._holder[index] for index in reversed(self._held_beside(parameter))), None)
+        return next(
+            (self._optimizer_by_parameter[index] for index in reversed(self._held_of_same_model(parameter))),
+            None,
+        )
 
     @staticmethod
     def _late_change(optimizer: Optimizer, placement: Placement | None, thaw: Thaw | None) -> _Cause | None:
@@ -130,15 +133,15 @@ class _Holdings:
             return False
         if parameter.gradient.only_as_target or holding.is_in_eval_mode(trace, parameter):
             return False
-        if held := self._held_beside(parameter):
+        if held := self._held_of_same_model(parameter):
             return self._is_forgotten_part(parameter, list(held.values()))
-        if parameter.owner is not None and not self._trains_model_beside(parameter):
+        if parameter.owner is not None and not self._could_have_own_optimizer(parameter):
             return False
         return trace.complete  # or its own optimizer may be yet to come
 
-    def _trains_model_beside(self, parameter: Parameter) -> bool:
+    def _could_have_own_optimizer(self, parameter: Parameter) -> bool:
         trace = self._trace
-        held = [trace.parameters[index] for index in self._holder]
+        held = [trace.parameters[index] for index in self._optimizer_by_parameter]
         if (
             not self._within
             and any(p.gradient.is_fed for p in held)

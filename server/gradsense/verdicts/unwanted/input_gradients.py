@@ -23,17 +23,17 @@ def stepped_too(trace: Trace, _: Explained) -> Iterator[Claim]:
         inputs = {index for index in loss.parameters if trace.parameters[index].kind != "presumed"} - held
         weights = held.intersection(loss.parameters)
         read: Span | None = None
-        is_aside, has_own_loss = _is_bare_output(loss), False
+        is_incidental, has_own_loss = _is_bare_output(loss), False
         for kind, site, parameters in loss.events:
             if kind == "read" and not inputs.isdisjoint(parameters):
                 read = read or site
             elif kind in ("clear", "assign", "unknown"):
                 weights.difference_update(parameters)
             elif kind == "backward" and read and not weights.isdisjoint(parameters):
-                is_aside |= site == loss.site and not has_own_loss
+                is_incidental |= site == loss.site and not has_own_loss
                 has_own_loss |= site != loss.site
             elif kind == "step" and (stepped := weights.intersection(parameters)):
-                if is_aside and has_own_loss:
+                if is_incidental and has_own_loss:
                     fact = StrayBackward(loss.site, labels(trace, stepped), read, site)
                     yield claim(trace, fact, "nothing cleared them before the step", [loss], is_final=True)
                 break

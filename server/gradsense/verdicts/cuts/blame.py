@@ -14,7 +14,7 @@ from gradsense.verdicts.claims import Claim, Explained, claim, labels
 from gradsense.verdicts.cuts.suspicion import Suspect
 
 
-def charge(
+def blame(
     trace: Trace,
     suspect: Suspect,
     backward: Backward,
