@@ -43,7 +43,7 @@ class ModuleFlow(NamedTuple):
         return next(alike, ParameterFlow(self.module, self.status))
 
     @property
-    def is_bystander(self) -> bool:
+    def is_never_trained(self) -> bool:
         """Nothing trains it and nothing was cut, as with a target network or a model made to check shapes."""
         return self.status == "none" and not self.cut and not any(p.optimised for p in self.parameters)
 
@@ -103,6 +103,6 @@ class Report(NamedTuple):
     @property
     def coverage(self) -> tuple[int, int]:
         """How many of the trainable parameters get a usable gradient, and how many there are."""
-        modules = [module for module in self.flow if not (self.steps and module.is_bystander)]
+        modules = [module for module in self.flow if not (self.steps and module.is_never_trained)]
         statuses = [p.status for module in modules for p in module.parameters if p.status != "frozen"]
         return sum(status in ARRIVING for status in statuses), len(statuses)

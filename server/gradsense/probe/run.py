@@ -53,12 +53,12 @@ class ProbeRun:
         interruption = self._wait()
         if self._transcript.wants_cold_start:
             return None
-        self._collect_last_words()
+        self._collect_final_messages()
         status = self._process.status
         self._process.kill()
         self._listen()
-        self._transcript.trust_the_dead()
-        return self._with_leftovers(self._conclude(interruption, status))
+        self._transcript.judge_unfinished()
+        return self._with_file_changes(self._conclude(interruption, status))
 
     def _wait(self) -> Ending | None:
         deadline = time.monotonic() + self._launch.timeout
@@ -74,7 +74,7 @@ class ProbeRun:
                 return "timeout"
         return None
 
-    def _collect_last_words(self) -> None:
+    def _collect_final_messages(self) -> None:
         self._listen()
         self._process.ask_to_stop()
         # Before the first backward there is little to wait for, and a hung process says nothing.
@@ -138,7 +138,7 @@ class ProbeRun:
             "If it is slow rather than stuck, raise --timeout."
         )
 
-    def _with_leftovers(self, report: Report) -> Report:
+    def _with_file_changes(self, report: Report) -> Report:
         scratch, request = self._process.scratch, self._launch.request
         scratch.unlock()
         changed = changes.redirected(scratch) - {os.path.realpath(path) for path in self._launch.texts}

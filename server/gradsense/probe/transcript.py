@@ -79,7 +79,7 @@ class Transcript:
         except _UNREADABLE as error:
             self._could_not_read(error)
 
-    def trust_the_dead(self) -> None:
+    def judge_unfinished(self) -> None:
         """Judge the processes that died without a report by the last that they said."""
         for sender in self._snapshots.keys() - self.ends.keys():
             self._judge(self._snapshots[sender])

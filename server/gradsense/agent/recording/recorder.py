@@ -7,20 +7,23 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Optional
 
+from .core.cuts import Cuts
 from .core.listener import Json, Listener
 from .core.recording import Recording
 from .core.sender import FactMessage, Message, span
 from .explanations import errors
 from .explanations.backward_errors import BackwardErrors
+from .explanations.contexts import Contexts
+from .explanations.dead_routes import DeadRoutes
 from .explanations.missing_derivatives import MissingDerivatives
+from .explanations.non_finite import Numerics
+from .explanations.zeros import Zeros
 from .export import flow_table
 from .export.assembly import Snapshots
-from .hooks.backward import BackwardHook, Inspectors
+from .hooks.backward import BackwardHook, BackwardObservers
 from .hooks.captures import Captures
 from .hooks.checkpoints import Checkpoints
 from .hooks.collectives import Collectives
-from .hooks.contexts import Contexts
-from .hooks.cuts import Cuts
 from .hooks.derivatives import Derivatives
 from .hooks.freezes import Freezes
 from .hooks.function_backwards import FunctionBackwards
@@ -40,20 +43,17 @@ from .hooks.steps import Steps
 from .hooks.transparency import Transparency
 from .hooks.uses import Uses
 from .hooks.writes import Writes
-from .measurements.dead_routes import DeadRoutes
+from .measurements.leaf_names import LeafNames
 from .measurements.loss_graphs import LossGraphs
 from .measurements.losses import Losses
-from .measurements.naming import Naming
-from .measurements.numerics import Numerics
 from .measurements.retention import Retention
 from .measurements.revisits import Revisits
 from .measurements.saved_tensors import SavedTensors
 from .measurements.sinks import Sinks
 from .measurements.unused_results import UnusedResults
 from .measurements.updates import Updates
-from .measurements.zeros import Zeros
 
-Verdict = Callable[[bool], Iterable[Optional[Message]]]  # given whether the program ran to its own end
+Explainer = Callable[[bool], Iterable[Optional[Message]]]  # given whether the program ran to its own end
 _installed: weakref.WeakSet[Recorder] = weakref.WeakSet()
 
 
@@ -62,7 +62,7 @@ class Recorder:
 
     def __init__(self, is_user_file: Callable[[str], bool], listener: Listener) -> None:
         run = self._run = Recording(is_user_file, listener)
-        cuts, naming, freezes = Cuts(run), Naming(run), Freezes(run)
+        cuts, leaf_names, freezes = Cuts(run), LeafNames(run), Freezes(run)
         statements, unused = LeafStatements(run), UnusedResults(run, cuts)
         sinks, zeros = Sinks(run, cuts), Zeros(run, cuts)
         retention, loss_graphs = Retention(run), LossGraphs(run)
@@ -72,15 +72,15 @@ class Recorder:
             ModuleHooks(run, cuts, freezes),
         )
         shared, checkpoints = SharedMemory(run, cuts), Checkpoints(run, cuts)
-        derivatives, absences = Derivatives(run, cuts), MissingDerivatives(run, cuts)
+        derivatives, missing_derivatives = Derivatives(run, cuts), MissingDerivatives(run, cuts)
 
         collectives = Collectives(run, cuts)
-        optimizers = Optimizers(run, naming)
+        optimizers = Optimizers(run, leaf_names)
         uses, updates, dead_routes = Uses(run), Updates(run), DeadRoutes(run)
         losses = Losses(run, cuts, uses)
         on_step = [sinks.stepped, freezes.stepped, losses.stepped]
         steps = Steps(run, optimizers, updates, on_step)
-        gradients = Gradients(run, cuts, optimizers, derivatives, absences)
+        gradients = Gradients(run, cuts, optimizers, derivatives, missing_derivatives)
 
         results = ResultHooks(run, cuts, origins, modes, retention, shared, statements, unused, uses)
         writes = Writes(run, cuts, results, gradients, uses)
@@ -91,38 +91,42 @@ class Recorder:
         returns = FunctionBackwards(run, cuts, writes, functions, contexts)
 
         saved, revisits = SavedTensors(run, writes, shared), Revisits(run, modes)
-        failures = BackwardErrors(
-            run, cuts, freezes, absences, derivatives, saved, revisits, returns, checkpoints
+        backward_errors = BackwardErrors(
+            run, cuts, freezes, missing_derivatives, derivatives, saved, revisits, returns, checkpoints
         )
-        inspectors = Inspectors(
-            naming, modules, steps, checkpoints, sinks, derivatives, absences,
-            saved, revisits, retention, Numerics(run, zeros, dead_routes), failures, losses,
+        observers = BackwardObservers(
+            leaf_names, modules, steps, checkpoints, sinks, derivatives, missing_derivatives,
+            saved, revisits, retention, Numerics(run, zeros, dead_routes), backward_errors, losses,
             loss_graphs,
         )  # fmt: skip
         on_loss = [
-            absences.starting,
+            missing_derivatives.starting,
             collectives.starting,
             unused.starting,
         ]
-        backward = BackwardHook(run, inspectors, on_loss)
+        backward = BackwardHook(run, observers, on_loss)
 
         patching = (
-            origins, modes, modules, shared, checkpoints, optimizers, steps, derivatives, absences, gradients,
-            functions, returns, backward, Scaling(run, optimizers), Transparency(run), collectives,
-            Sharding(run),
-            Captures(run), run.mode,
+            origins, modes, modules, shared, checkpoints, optimizers, steps, derivatives, missing_derivatives,
+            gradients, functions, returns, backward, Scaling(run, optimizers), Transparency(run), collectives,
+            Sharding(run), Captures(run), run.mode,
         )  # fmt: skip
         self._installers = [observer.install for observer in patching]
-        self._steps, self._derivatives, self._cuts, self._absences = steps, derivatives, cuts, absences
+        self._steps, self._derivatives, self._cuts, self._missing_derivatives = (
+            steps,
+            derivatives,
+            cuts,
+            missing_derivatives,
+        )
         self._updates, self._losses = updates, losses
         self._snapshots = Snapshots(
             run, losses, freezes, loss_graphs, unused, statements, retention, cuts, sinks
         )
         # In this order: a leaf that one of them has explained is passed over by the others.
-        self._verdicts: list[Verdict] = [
+        self._explainers: list[Explainer] = [
             zeros.facts,
             dead_routes.facts,
-            absences.facts,
+            missing_derivatives.facts,
             functions.facts,
         ]
 
@@ -156,7 +160,9 @@ class Recorder:
     def explain(self, error: BaseException) -> bool:
         """Report the cause of an autograd error. False for any other exception."""
         with self._run.pause(), self._run.shield():
-            return self._run.sender.send(errors.cause(self._run, self._cuts, self._absences, error))
+            return self._run.sender.send(
+                errors.cause(self._run, self._cuts, self._missing_derivatives, error)
+            )
         return False
 
     def trace_if_due(self, stepped: bool = True) -> Json | None:
@@ -176,9 +182,9 @@ class Recorder:
         run = self._run
         with run.pause(), run.shield():
             self._updates.read()
-        for verdict in self._verdicts:
+        for explainer in self._explainers:
             with run.pause(), run.shield():
-                for fact in verdict(complete):
+                for fact in explainer(complete):
                     if isinstance(fact, FactMessage) and fact.site and fact.explains:
                         self._snapshots.explanations.append(fact)
                     else:

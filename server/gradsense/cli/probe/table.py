@@ -94,7 +94,7 @@ def _rows(outcome: Outcome) -> Iterator[ModuleFlow]:
 
 
 def _remark(row: ModuleFlow, outcome: Outcome) -> str:
-    is_unheld = row.is_bystander and outcome.report.steps
+    is_unheld = row.is_never_trained and outcome.report.steps
     reason = wording.reason(row, lambda span: label(span, outcome))
     alike = [one.name.rpartition(".")[2] for one in row.parameters if one.status == row.status]
     is_part = row.status != "healthy" and any(one.status == "healthy" for one in row.parameters)

@@ -98,7 +98,9 @@ def notes(report: Report, unreached: Sequence[Span], where: Place) -> Iterator[s
 def _is_too_short(report: Report) -> bool:
     """In a part of a run, a module that misses one or two steps may only be waiting for its turn."""
     is_part = not all(timeline.whole for timeline in report.evidence.timelines)
-    unexplained = (row for row in report.flow if row.status == "none" and not (row.cut or row.is_bystander))
+    unexplained = (
+        row for row in report.flow if row.status == "none" and not (row.cut or row.is_never_trained)
+    )
     return is_part and not report.error and 0 < report.steps < FEWEST_STEPS and any(unexplained)
 
 

@@ -11,8 +11,8 @@ from typing import Optional
 from torch import Tensor, nn
 
 from ...counting import SETTLED
-from ..measurements.health import Health
 from . import tensors
+from .health import Health
 from .notes import Note, TensorNotes
 from .sites import CallSite, Stack, first
 
@@ -63,7 +63,7 @@ class OptimizerRecord:
     scaled = False  # its step is being taken by a GradScaler
     deliveries = 0  # gradients that backward calls had brought its leaves, at its last step
     empty_steps = 0  # its latest steps in a row for which none came
-    idle_steps = 0  # steps in which none of its leaves required grad
+    frozen_steps = 0  # steps in which none of its leaves required grad
 
     def __init__(self, number: int, site: CallSite | None, born: int) -> None:
         self.number, self.site, self.born = number, site, born
@@ -117,7 +117,7 @@ class LeafRecord:
     is_sharded = False  # each process has a part of it
     used_at: CallSite | None = None  # the first operation that computed with it
     written_at: CallSite | None = None  # by hand, after a backward
-    blamed = False  # a fact has explained why it does not train
+    is_explained = False  # a fact has explained why it does not train
 
     def __init__(self, note: Note, tensor: Tensor, born: int) -> None:
         self.note, self.born = note, born

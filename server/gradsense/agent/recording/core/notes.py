@@ -22,7 +22,7 @@ FIRST_FREE_BIT = 8
 
 
 class Note:
-    hollow = False  # requires grad, yet nothing that trains would receive any
+    is_dead_end = False  # requires grad, yet nothing that trains would receive any
     data_site: CallSite | None = None  # the `.data` that hides writes from autograd
     made: CallSite | None = None
     computed_at: Stack = ()  # for a single number without a graph

@@ -17,7 +17,7 @@ from .sites import Locator
 
 _SEQUENCES = (list, tuple, deque)
 _HELD = (Tensor, nn.Module, dict, *_SEQUENCES)
-_BARREN = frozenset(
+_HOLDS_NO_TENSOR = frozenset(
     {int, float, bool, str, type(None), type, FunctionType, ModuleType}
 )  # hold nothing for us
 _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
@@ -54,14 +54,14 @@ def held(frames: Iterable[FrameType], locator: Locator) -> Iterator[tuple[str, A
     seen: set[int] = set()
     while queue and len(seen) < _BUDGET:
         name, value = queue.popleft()
-        if id(value) in seen or type(value) in _BARREN or _PYTHONS_OWN.fullmatch(name):
+        if id(value) in seen or type(value) in _HOLDS_NO_TENSOR or _PYTHONS_OWN.fullmatch(name):
             continue
         seen.add(id(value))
         if is_a(value, _HELD):
             yield name, value
         if type(value) is not Tensor and type(value) is not nn.Parameter:
             parts = _parts(value, locator)
-            queue += [(name + suffix, part) for suffix, part in parts if type(part) not in _BARREN]
+            queue += [(name + suffix, part) for suffix, part in parts if type(part) not in _HOLDS_NO_TENSOR]
 
 
 def _parts(value: Any, locator: Locator) -> list[tuple[str, Any]]:

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from ..core import graphs, syntax, valueflow
+from ..core.cuts import CutRecord, Cuts
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import Disconnection, FactMessage, Incident, Message, Place
 from ..core.sites import CallSite
 from ..core.tracebacks import FREED, MODIFIED, is_about_resources, raised_at
 from ..hooks.checkpoints import Checkpoints
-from ..hooks.cuts import CutRecord, Cuts
 from ..hooks.derivatives import Derivatives
 from ..hooks.freezes import Freezes
 from ..hooks.function_backwards import FunctionBackwards
@@ -30,14 +30,19 @@ class BackwardErrors:
         run: Recording,
         cuts: Cuts,
         freezes: Freezes,
-        absences: MissingDerivatives,
+        missing_derivatives: MissingDerivatives,
         derivatives: Derivatives,
         saved: SavedTensors,
         revisits: Revisits,
         functions: FunctionBackwards,
         checkpoints: Checkpoints,
     ) -> None:
-        self._run, self._cuts, self._freezes, self._absences = run, cuts, freezes, absences
+        self._run, self._cuts, self._freezes, self._missing_derivatives = (
+            run,
+            cuts,
+            freezes,
+            missing_derivatives,
+        )
         self._derivatives, self._saved = derivatives, saved
         self._revisits, self._functions, self._checkpoints = revisits, functions, checkpoints
 
@@ -80,7 +85,7 @@ class BackwardErrors:
         absent = [t for t in inputs if not t.requires_grad] or [
             t for t in inputs if id(t) not in reached and t.grad_fn not in current.graph.stamps
         ]
-        return self._absences.unused(current, absent[0]) if absent and current.site else None
+        return self._missing_derivatives.unused(current, absent[0]) if absent and current.site else None
 
     def _modified(self, current: Pass, text: str) -> Message | None:
         offender = self._saved.offender(current, text)
@@ -107,7 +112,7 @@ class BackwardErrors:
                     "ConstantGradient", leaf.last_backward, measured, sink=current.site, raises=True
                 )
         cuts = self._cuts.stops_among(current.taint | current.terms)
-        rebinding = self._absences.latest_rebinding()
+        rebinding = self._missing_derivatives.latest_rebinding()
         if rebinding is not None:
             return rebinding
         inputs = [tensor for tensor in current.inputs if isinstance(tensor, Tensor)]
@@ -116,7 +121,7 @@ class BackwardErrors:
             is_behind = any(not cut.leaves.isdisjoint(asked) for cut in cuts)
             return Disconnection(current.site, current.taint | current.terms, asked if is_behind else ())
         if inputs and current.site:
-            return self._absences.unused(current, inputs[0])
+            return self._missing_derivatives.unused(current, inputs[0])
         return self._nothing_to_train(current, measured)
 
     def _is_down_to_a_freeze(self, current: Pass, cuts: list[CutRecord]) -> bool:

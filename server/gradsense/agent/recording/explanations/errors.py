@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from torch.nn.parallel import DistributedDataParallel
 
 from ..core import syntax
+from ..core.cuts import Cuts
 from ..core.recording import Recording
 from ..core.sender import Disconnection, FactMessage, Message
 from ..core.sites import CallSite, first
 from ..core.tracebacks import raised_at
-from ..hooks.cuts import Cuts
 from .missing_derivatives import MissingDerivatives
 
 _RECENT = 8  # operations between reading a `.grad` that is None and failing on it
@@ -28,14 +28,16 @@ _AUTOGRAD = re.compile(
 _MISTYPED = re.compile(r"' as parameter '|given to the optimizer should be|can only optimize Tensors")
 
 
-def cause(run: Recording, cuts: Cuts, absences: MissingDerivatives, error: BaseException) -> Message | None:
+def cause(
+    run: Recording, cuts: Cuts, missing_derivatives: MissingDerivatives, error: BaseException
+) -> Message | None:
     for link in _chain(error):
         text, site = str(link), raised_at(run.locator, link)
         if run.diagnosis is not None and run.has_diagnosed(link):
             return run.diagnosis[1]
         if site is None:
             continue
-        none = absences.none_cause
+        none = missing_derivatives.none_cause
         if "NoneType" in text and none is not None and none[0].last_run >= run.clock - _RECENT:
             return none[1]
         if re.fullmatch(r"'(float|int|numpy.\w+)' object has no attribute 'backward'", text):

@@ -6,13 +6,13 @@ import ast
 import re
 
 from ..core import syntax
+from ..core.custom_functions import CustomFunction
 from ..core.sender import FactMessage
 from ..core.sites import Locator
 from ..core.tracebacks import FREED, MODIFIED, is_about_resources, raised_at
-from ..measurements.custom_functions import Custom
 
 
-def in_forward(custom: Custom, error: Exception) -> FactMessage | None:
+def in_forward(custom: CustomFunction, error: Exception) -> FactMessage | None:
     match, saves = re.search(r"save_for_backward can only save.*argument (\d+)", str(error)), custom.saves()
     if not match or not saves:
         return None
@@ -20,7 +20,9 @@ def in_forward(custom: Custom, error: Exception) -> FactMessage | None:
     return FactMessage("SavedTensorsMisused", saved[min(int(match[1]), len(saved) - 1)], how="non-tensor")
 
 
-def in_backward(custom: Custom, error: Exception, locator: Locator, outputs: int) -> FactMessage | None:
+def in_backward(
+    custom: CustomFunction, error: Exception, locator: Locator, outputs: int
+) -> FactMessage | None:
     text, site = str(error), raised_at(locator, error)
     if is_about_resources(error) or MODIFIED in text or FREED in text:
         return None  # the cause lies outside it
@@ -30,7 +32,7 @@ def in_backward(custom: Custom, error: Exception, locator: Locator, outputs: int
     return next(filter(None, own), FactMessage("AutogradError", site, message=text.partition("\n")[0]))
 
 
-def _never_stored(custom: Custom, text: str) -> FactMessage | None:
+def _never_stored(custom: CustomFunction, text: str) -> FactMessage | None:
     missing = re.search(r"Backward' object has no attribute '(\w+)'", text)
     stores: list[ast.AST] = [*custom.attributes(missing[1], ast.Store)] if missing else []
     if "got 0)" in text or "tuple index out of range" in text:
@@ -41,7 +43,7 @@ def _never_stored(custom: Custom, text: str) -> FactMessage | None:
     return FactMessage("SavedTensorsMisused", branch.test, text, how="skipped", saved_at=stores[0])
 
 
-def _badly_unpacked(custom: Custom, text: str, failed: ast.AST) -> FactMessage | None:
+def _badly_unpacked(custom: CustomFunction, text: str, failed: ast.AST) -> FactMessage | None:
     reads, saves = custom.attributes("saved_tensors", ast.Load), custom.saves()
     if not reads:
         return None

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from ..core import graphs, syntax, tensors, valueflow
+from ..core.cuts import Cuts
 from ..core.graphs import Graph
 from ..core.leaves import LeafRecord
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import Disconnection, FactMessage, Message
 from ..core.sites import CallSite, Stack
-from ..hooks.cuts import Cuts
 
 
 class MissingDerivatives:
@@ -65,7 +65,7 @@ class MissingDerivatives:
     def _cut_between(self, site: CallSite | None, taint: int, tensor: Tensor) -> Disconnection | None:
         sources = self._run.leaves(graphs.variables_under(tensor))
         is_cut = any(not cut.leaves.isdisjoint(sources) for cut in self._cuts.among(taint))
-        inner = taint & self._cuts.unprocessed  # a derivative of a derivative
+        inner = taint & self._cuts.raw_gradients  # a derivative of a derivative
         return Disconnection(site, taint if is_cut else inner, sources) if is_cut or inner else None
 
     def _hidden(self, current: Pass, tensor: Tensor, alone: bool) -> Message | None:

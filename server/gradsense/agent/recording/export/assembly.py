@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ...counting import SETTLED
+from ..core.cuts import Cuts
 from ..core.leaves import LeafRecord
 from ..core.listener import Json
 from ..core.recording import Recording
 from ..core.sender import FactMessage
-from ..hooks.cuts import Cuts
 from ..hooks.freezes import Freezes
 from ..hooks.statements import LeafStatements
 from ..measurements.loss_graphs import LossGraphs
@@ -16,9 +16,9 @@ from ..measurements.retention import Retention
 from ..measurements.sinks import Sinks
 from ..measurements.unused_results import UnusedResults
 from . import freezes, incidents, modules, operations, optimizers, parameters, results
+from .gradient_map import RunMapExport
 from .numbering import RunNumbering
 from .stops import StopExport
-from .trace import LiveExport
 
 
 class Snapshots:
@@ -60,7 +60,9 @@ class Snapshots:
     def trace(self, complete: bool) -> Json:
         run = self._run
         numbering = RunNumbering(run)
-        mapped = LiveExport(run, self._losses, self._sinks, StopExport(run, self._cuts, numbering), numbering)
+        mapped = RunMapExport(
+            run, self._losses, self._sinks, StopExport(run, self._cuts, numbering), numbering
+        )
         numbering.of(leaf for leaf in list(run.registry.leaves) if leaf.reached and leaf.is_parameter)
         trace = {
             **mapped.as_json(),
@@ -86,7 +88,9 @@ class Snapshots:
         ]
         # These come last, as they describe whatever the other items refer to.
         described = zip(list(numbering.leaves), parameters.export(run, numbering))
-        explained = [number for leaf, number in numbering.leaves.items() if leaf.blamed and leaf not in told]
+        explained = [
+            number for leaf, number in numbering.leaves.items() if leaf.is_explained and leaf not in told
+        ]
         return {
             **trace,
             "parameters": [{**mapped.address(leaf), **rest} for leaf, rest in described],

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from ..core.cuts import CutRecord
 from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.listener import Json
 from ..core.recording import Recording
 from ..core.sender import Disconnection, Incident, span
 from ..core.sites import CallSite
-from ..hooks.cuts import CutRecord
 from ..measurements.losses import Loss, TermRecord
 from ..measurements.sinks import Sink
 from .numbering import RunNumbering
@@ -39,11 +39,11 @@ class BackwardExport:
         shown = {cut for term in split if term.is_constant for cut in list(term.cuts)}
         inside = [cut for cut in stops.among(terms & ~taint) if cut not in shown and cut.is_on_route]
         consumed = self._consumed(sinks, loss)
-        revived = [cut.revived for cut in stops.among(taint) if cut.revived and cut.revived.reached]
+        new_leaves = [cut.new_leaf for cut in stops.among(taint) if cut.new_leaf and cut.new_leaf.reached]
         return {
             "calls": sum(sink.calls for sink in sinks),
             "routes": routes + self._outside,
-            "reaches": sorted({*self._numbering.of(revived), *stops.parameters(reached)}),
+            "reaches": sorted({*self._numbering.of(new_leaves), *stops.parameters(reached)}),
             "consumed": consumed,
             "summands": list(self._summands(site, inside)),
             "accumulates": accumulates,

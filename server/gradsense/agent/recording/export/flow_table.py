@@ -10,7 +10,7 @@ from ..core.listener import Json
 from ..core.recording import Recording
 from ..core.sender import span
 from ..core.sites import CallSite, first
-from ..measurements import statuses
+from . import statuses
 
 _MAX_TENSORS = 200
 

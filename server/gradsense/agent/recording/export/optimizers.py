@@ -29,7 +29,7 @@ def export(numbering: RunNumbering) -> Iterator[Json]:
             "stepped_at": span(last.stepped_at),
             "follows": numbering.of(follows),
             "empty_steps": sum(record.steps for record in records) if is_always_empty else last.empty_steps,
-            "frozen_steps": sum(record.idle_steps for record in records),
+            "frozen_steps": sum(record.frozen_steps for record in records),
             "skipped_steps": sum(record.skipped for record in records),
         }
 

@@ -60,9 +60,9 @@ def _origin(leaf: LeafRecord, backwards: int) -> str:
         return "loaded"
     if leaf.layer is not None and leaf.layer.loaded and not is_restored_at_end:
         return "copied"
-    if leaf.note.hollow and leaf.after_backward:
+    if leaf.note.is_dead_end and leaf.after_backward:
         return "computed"
-    return "unknown" if leaf.site is None else "given" if leaf.note.hollow else "random"
+    return "unknown" if leaf.site is None else "given" if leaf.note.is_dead_end else "random"
 
 
 def _condition_of_step(backward: CallSite) -> ast.AST | None:

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 
 from ...counting import SETTLED
 from ..core import syntax
+from ..core.cuts import CutRecord, Cuts, is_running_average, is_straight_through
 from ..core.leaves import LeafRecord
 from ..core.listener import Json
 from ..core.recording import Recording
 from ..core.sender import Place, plain, span
-from ..hooks.cuts import CutRecord, Cuts, is_running_average, is_straight_through
 from .numbering import RunNumbering
 
 _HOW = {
@@ -89,7 +89,7 @@ class StopExport:
             cut, bits, follows = cuts[0], 0, 0
             for one in cuts:
                 bits, follows = bits | one.bit, follows | one.follows
-            into = [cut.revived] if cut.revived else []
+            into = [cut.new_leaf] if cut.new_leaf else []
             if cut.into_leaves and cut.of_activation:
                 into += [leaf for leaf in list(self._run.registry.leaves) if leaf.note.taint & bits]
             earlier = (self._numbers.get(_key(other)) for other in self.among(follows))
@@ -102,7 +102,7 @@ class StopExport:
                 "into": self._numbering.of(set(into)),
                 "of_activation": cut.of_activation,
                 "passes_zeros": cut.passes_zeros,
-                "has_rsample": cut.continuous,
+                "has_rsample": cut.has_rsample,
                 "is_made_differentiable": how == "detach"
                 and any(c.kind == "higher" for c in self._cuts.among(follows)),
                 "of_input": any(one.of_input for one in cuts),

@@ -21,10 +21,10 @@ from ..core.sender import FactMessage, Message, span
 from ..core.sites import CallSite
 from ..explanations.backward_errors import BackwardErrors
 from ..explanations.missing_derivatives import MissingDerivatives
+from ..explanations.non_finite import Numerics
+from ..measurements.leaf_names import LeafNames
 from ..measurements.loss_graphs import LossGraphs
 from ..measurements.losses import Losses, Sampling
-from ..measurements.naming import Naming
-from ..measurements.numerics import Numerics
 from ..measurements.retention import Retention
 from ..measurements.revisits import Revisits
 from ..measurements.saved_tensors import SavedTensors
@@ -38,31 +38,31 @@ from .steps import Steps
 _key_of, _is_sharded, _grad_of = attrgetter("key"), attrgetter("is_sharded"), attrgetter("grad")
 
 
-class Inspectors(NamedTuple):
+class BackwardObservers(NamedTuple):
     """The observers that have a part in each backward."""
 
-    naming: Naming
+    leaf_names: LeafNames
     modules: ModuleHooks
     steps: Steps
     checkpoints: Checkpoints
     sinks: Sinks
     derivatives: Derivatives
-    absences: MissingDerivatives
+    missing_derivatives: MissingDerivatives
     saved: SavedTensors
     revisits: Revisits
     retention: Retention
     numerics: Numerics
-    failures: BackwardErrors
+    backward_errors: BackwardErrors
     losses: Losses
     loss_graphs: LossGraphs
 
 
 class BackwardHook:
     def __init__(
-        self, run: Recording, inspectors: Inspectors, on_loss: Sequence[Callable[[Pass], None]]
+        self, run: Recording, observers: BackwardObservers, on_loss: Sequence[Callable[[Pass], None]]
     ) -> None:
         """`on_loss` are called before each `backward`, as opposed to `autograd.grad`."""
-        self._run, self._by, self._on_loss = run, inspectors, on_loss
+        self._run, self._observers, self._on_loss = run, observers, on_loss
         # What the backward calls within this one have met, as in a checkpoint.
         self._inner_leaves: list[LeafRecord] = []
         self._inner_taint = 0
@@ -78,20 +78,20 @@ class BackwardHook:
         watch: NodeHooks | None = None
         sampling: Sampling | None = None
         pending: list[Message] = []
-        self._by.steps.recover(frame)
+        self._observers.steps.recover(frame)
         with run.shield():
             if not tensors.in_transform():
                 current = Pass(run, frame, roots, args, kwargs, nested)
                 pending = [] if nested else self._before(current, frame)
                 if current.accumulates and not nested:
-                    sampling = self._by.losses.starting(current, frame)
-                watch = self._by.numerics.watch(current, is_spoiled=bool(pending))
+                    sampling = self._observers.losses.starting(current, frame)
+                watch = self._observers.numerics.watch(current, is_spoiled=bool(pending))
         try:
             results = original(roots, *args, **kwargs)
         except Exception as error:
             with run.shield():
                 if current is not None:
-                    self._by.failures.explain(current, error, watch)
+                    self._observers.backward_errors.explain(current, error, watch)
             raise
         finally:
             if watch is not None:
@@ -101,7 +101,7 @@ class BackwardHook:
         with run.shield():
             if current is not None:
                 if sampling is not None:
-                    self._by.losses.finished(current, sampling)
+                    self._observers.losses.finished(current, sampling)
                 self._after(current, watch, results, frame)
             for fact in pending:
                 run.sender.send(fact)
@@ -115,17 +115,17 @@ class BackwardHook:
         run.running_at = current.site
         leaves = current.leaves
         if not run.backwards or not all(map(_key_of, leaves)):
-            self._by.naming.ensure(leaves, frame, anyway=not run.backwards)
-        self._by.naming.note_modes()
-        self._by.modules.check_flags()
-        self._by.checkpoints.check_bindings()
-        self._by.derivatives.starting(current)
+            self._observers.leaf_names.ensure(leaves, frame, anyway=not run.backwards)
+        self._observers.leaf_names.note_modes()
+        self._observers.modules.check_flags()
+        self._observers.checkpoints.check_bindings()
+        self._observers.derivatives.starting(current)
         if current.accumulates and not run.timeline.dirty.isdisjoint(leaves):
             run.timeline.reconcile(current.site, leaves)
         for observer in self._on_loss if current.accumulates else ():
             observer(current)
-        reused = self._by.revisits.silent(current) if current.accumulates else None
-        silent = self._by.saved.silent(current)
+        reused = self._observers.revisits.silent(current) if current.accumulates else None
+        silent = self._observers.saved.silent(current)
         return [reused] if isinstance(reused, FactMessage) else [*filter(None, [reused]), *silent]
 
     def _after(self, current: Pass, watch: NodeHooks | None, results: Any, frame: FrameType) -> None:
@@ -140,7 +140,7 @@ class BackwardHook:
             asked = [(v, g) for v, g in zip(current.inputs, results) if isinstance(v, Tensor)]
             variables, gradients = [v for v, _ in asked], [g for _, g in asked]
         if watch is not None:
-            self._by.numerics.judge(current, watch, variables, gradients)
+            self._observers.numerics.judge(current, watch, variables, gradients)
         elif current.accumulates:
             for leaf in leaves:
                 leaf.nonzero = True  # known already, or beyond measuring, which must not count as starved
@@ -153,14 +153,14 @@ class BackwardHook:
             return
         current.taint, self._inner_taint = current.taint | self._inner_taint & ~current.terms, 0
         if not current.accumulates:
-            self._by.derivatives.returned(current, results)
-            self._by.absences.returned(current, results)
+            self._observers.derivatives.returned(current, results)
+            self._observers.missing_derivatives.returned(current, results)
         elif watch is not None and watch.thorough:
-            self._by.loss_graphs.finished(current)
-        self._by.sinks.reached(current)
+            self._observers.loss_graphs.finished(current)
+        self._observers.sinks.reached(current)
         current.graph.mark(current.visit)
         if current.accumulates:
-            self._by.retention.finished(current, frame)
+            self._observers.retention.finished(current, frame)
 
     def _accumulated(self, current: Pass, leaves: list[LeafRecord], gradients: list[Any]) -> None:
         run = self._run

@@ -13,11 +13,11 @@ from typing import Any
 import torch
 
 from ..core import randomness, tensors
+from ..core.cuts import Cuts
 from ..core.invocation import Invocation
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
-from .cuts import Cuts
 
 
 class Checkpoints:

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from ..core import graphs, optable, tensors
+from ..core.cuts import Cuts
 from ..core.graphs import Node
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import FactMessage
-from .cuts import Cuts
 
 _FILLING = optable.words(
     """all_gather all_gather_into_tensor all_gather_single all_to_all all_to_all_single reduce_scatter

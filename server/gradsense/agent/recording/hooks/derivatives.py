@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..core import graphs, tensors
+from ..core.cuts import Cuts
 from ..core.graphs import Stamp
 from ..core.leaves import LeafRecord
 from ..core.optable import ADDING
@@ -16,7 +17,6 @@ from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import Disconnection
 from ..core.sites import CallSite
-from .cuts import Cuts
 
 
 class Derivatives:
@@ -54,7 +54,7 @@ class Derivatives:
         for tensor in current.inputs:
             leaf = run.registry.known(tensor)
             if leaf is not None:
-                leaf.used, leaf.note.hollow = True, False
+                leaf.used, leaf.note.is_dead_end = True, False
         if current.creates_graph:
             graphs.stamp_new((g.grad_fn for g in gradients), Stamp(current.visit.stack, "grad", run.tick()))
             taint = self._cuts.at(site, "higher").bit
@@ -67,8 +67,8 @@ class Derivatives:
     def _constant(self, site: CallSite) -> int:
         raw = self._cuts.at(site, "gradient").bit
         sized = self._cuts.at(site, "sized").bit
-        self._cuts.unprocessed |= raw
-        self._cuts.unnormalised |= sized
+        self._cuts.raw_gradients |= raw
+        self._cuts.unnormalised_gradients |= sized
         return raw | sized | self._cuts.at(site, "inner").bit
 
     def _describe(self, current: Pass, site: CallSite) -> None:
@@ -102,7 +102,7 @@ class Derivatives:
         )
         if not current.accumulates:
             return
-        for cut in self._cuts.among(current.taint & self._cuts.unprocessed):
+        for cut in self._cuts.among(current.taint & self._cuts.raw_gradients):
             is_direction = not current.taint & self._cuts.at(cut.site, "sized").bit  # a normal, as a target
             if cut.site in earlier & self._of_inputs and cut.site is not current.site and not is_direction:
                 cut.of_input = cut.is_penalised = True
@@ -120,7 +120,7 @@ class Derivatives:
 
     def constant_in(self, current: Pass, source: CallSite | None = None) -> Disconnection | None:
         """A gradient without a graph, in a backward that has failed: from `source`, or of this very graph."""
-        for cut in self._cuts.among((current.taint | current.terms) & self._cuts.unprocessed):
+        for cut in self._cuts.among((current.taint | current.terms) & self._cuts.raw_gradients):
             if cut.site is not current.site and cut.site in (source, *current.visit.earlier):
                 return Disconnection(current.site, cut.bit)
         return None

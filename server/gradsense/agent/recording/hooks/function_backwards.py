@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 
 from ..core import graphs, randomness, tensors
+from ..core.custom_functions import CustomFunction
+from ..core.cuts import Cuts
 from ..core.graphs import Graph
 from ..core.invocation import Invocation
 from ..core.passes import Pass
@@ -19,10 +21,8 @@ from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import constructor_call
 from ..explanations import function_errors
-from ..measurements.custom_functions import Custom
+from ..explanations.contexts import Contexts
 from .checkpoints import is_checkpoint
-from .contexts import Contexts
-from .cuts import Cuts
 from .functions import ARGUMENTS, DRAWN, Functions
 from .writes import Writes
 
@@ -34,8 +34,10 @@ class FunctionBackwards:
         self._run, self._cuts, self._writes = run, cuts, writes
         self._functions, self._contexts = functions, contexts
         self._schedule = Schedule(first=4)
-        self._latest: tuple[Custom, ast.AST, list[bool], int] | None = None  # the last backward's return
-        self._once: Custom | None = None
+        self._latest: tuple[CustomFunction, ast.AST, list[bool], int] | None = (
+            None  # the last backward's return
+        )
+        self._once: CustomFunction | None = None
 
     def install(self) -> None:
         self._run.around(BackwardCFunction, "apply", self._backward)
@@ -90,7 +92,7 @@ class FunctionBackwards:
             thread.recomputing = outer
 
     def _returned(
-        self, custom: Custom, ctx: Any, gradients: tuple[Any, ...], inside: Invocation, watched: bool
+        self, custom: CustomFunction, ctx: Any, gradients: tuple[Any, ...], inside: Invocation, watched: bool
     ) -> None:
         run = self._run
         is_tensor = ctx.metadata.get(ARGUMENTS) or [True] * len(ctx.needs_input_grad)
@@ -108,17 +110,17 @@ class FunctionBackwards:
         rebuilt = [leaf for leaf in inside.parameters if not leaf.loaded and not leaf.updated]
         if rebuilt and inside.differentiated:
             site = constructor_call(rebuilt[0].made)
-            custom.blamed = True
+            custom.is_explained = True
             measured = "the backward differentiated parameters that it had just initialised"
             run.sender.send(FactMessage("RebuiltModule", site, measured, **custom.module_in_forward(site)))
 
-    def _dropped(self, custom: Custom, index: int, edge: Any) -> None:
+    def _dropped(self, custom: CustomFunction, index: int, edge: Any) -> None:
         cut = self._cuts.at(custom.site, f"dropped {index}")
         cut.leaves.update(self._run.leaves(Graph([edge]).variables))
         cut.alive, cut.passes_zeros = cut.alive + 1, True
         cut.details = {"site": custom.returns, "input": custom.input(index)}
 
-    def _check_upstream(self, custom: Custom, upstream: tuple[Any, ...], versions: list[int]) -> None:
+    def _check_upstream(self, custom: CustomFunction, upstream: tuple[Any, ...], versions: list[int]) -> None:
         for index, (gradient, version) in enumerate(zip(upstream, versions)):
             if isinstance(gradient, Tensor) and tensors.version(gradient) != version:
                 memory = tensors.memory(gradient)

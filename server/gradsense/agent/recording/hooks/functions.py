@@ -10,16 +10,15 @@ import torch
 from torch import Tensor
 
 from ..core import graphs, randomness, tensors
+from ..core.custom_functions import CustomFunction
+from ..core.cuts import Cuts
 from ..core.graphs import Stamp
 from ..core.invocation import Invocation
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
-from ..explanations import function_errors
-from ..measurements import finite_differences
-from ..measurements.custom_functions import Custom
+from ..explanations import finite_differences, function_errors
+from ..explanations.contexts import Contexts
 from .checkpoints import Checkpoints, is_checkpoint
-from .contexts import Contexts
-from .cuts import Cuts
 
 ARGUMENTS = "gradsense.arguments"  # in a node's metadata: which of them were tensors
 DRAWN = "gradsense.drawn"  # likewise: the random states after a forward that drew numbers
@@ -29,14 +28,14 @@ class Functions:
     def __init__(self, run: Recording, cuts: Cuts, checkpoints: Checkpoints, contexts: Contexts) -> None:
         self._run, self._cuts, self._checkpoints, self._contexts = run, cuts, checkpoints, contexts
         self._schedule = Schedule(first=4)
-        self._customs: dict[Any, Custom | None] = {}
+        self._customs: dict[Any, CustomFunction | None] = {}
 
     def install(self) -> None:
         self._run.around(torch.autograd.Function, "apply", self._apply)
 
-    def custom(self, function: Any) -> Custom | None:
+    def custom(self, function: Any) -> CustomFunction | None:
         if function not in self._customs:
-            self._customs[function] = Custom.of(function, self._run.locator)
+            self._customs[function] = CustomFunction.of(function, self._run.locator)
         return self._customs[function]
 
     def _apply(self, original: Any, frame: FrameType, function: Any, /, *args: Any, **kwargs: Any) -> Any:

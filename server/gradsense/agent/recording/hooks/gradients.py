@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from ..core import graphs, syntax, tensors
 from ..core.calls import OperationCall
+from ..core.cuts import Cuts
 from ..core.notes import FROM_GRAD, Note
 from ..core.recording import Recording
 from ..core.sender import FactMessage
 from ..core.sites import CallSite, outside
 from ..explanations.missing_derivatives import MissingDerivatives
-from .cuts import Cuts
 from .derivatives import Derivatives
 from .optimizers import Optimizers, is_spent
 
@@ -31,10 +31,10 @@ class Gradients:
         cuts: Cuts,
         optimizers: Optimizers,
         derivatives: Derivatives,
-        absences: MissingDerivatives,
+        missing_derivatives: MissingDerivatives,
     ) -> None:
         self._run, self._cuts, self._optimizers, self._derivatives = run, cuts, optimizers, derivatives
-        self._absences = absences
+        self._missing_derivatives = missing_derivatives
         self._reading: dict[CallSite, bool] = {}
 
     def install(self) -> None:
@@ -60,10 +60,10 @@ class Gradients:
             return
         leaf = note.grad_of = run.leaf(tensor)
         if is_read:
-            leaf.used, leaf.note.hollow = True, False
+            leaf.used, leaf.note.is_dead_end = True, False
             run.timeline.add("read", site, [leaf])
             self._derivatives.attribute_read(site, leaf, gradient)
-            self._absences.attribute_read(site, leaf)
+            self._missing_derivatives.attribute_read(site, leaf)
 
     def _is_read(self, site: CallSite) -> bool:
         if site not in self._reading:
@@ -76,16 +76,16 @@ class Gradients:
             if tensor.requires_grad and not isinstance(call.site.statement, ast.Assert):
                 self._run.leaf(tensor).missed = True
             if is_read:
-                self._absences.missing(call.site, tensor)
+                self._missing_derivatives.missing(call.site, tensor)
         elif not tensor.retains_grad:
             fact = self._non_leaf(call.site, tensor)
-            self._absences.none_cause = call.site, fact
+            self._missing_derivatives.none_cause = call.site, fact
             if is_read or graphs.mark_of(tensor.grad_fn):
                 self._run.sender.send(fact)
 
     def _non_leaf(self, site: CallSite, tensor: Tensor) -> FactMessage:
         made = graphs.stamp_of(tensor.grad_fn).site
-        rebound = self._absences.rebound_at(made)
+        rebound = self._missing_derivatives.rebound_at(made)
         if rebound is not None:
             return rebound
         sources = self._run.leaves(graphs.variables_under(tensor))

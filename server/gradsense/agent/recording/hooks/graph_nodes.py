@@ -38,7 +38,7 @@ class Result(NamedTuple):
 class NodeHooks:
     def __init__(self, graph: Graph, whole: bool, thorough: bool, is_due: bool, examines: bool) -> None:
         self.whole = whole  # every node is hooked, and not only those that can be singular
-        self.thorough = thorough  # the passages will be read even if no gradient is bad
+        self.thorough = thorough  # the norms will be read even if no gradient is bad
         self.is_due = is_due  # all gradients are to be measured, even if nothing is hooked
         self.examines = examines  # they will be searched for dead routes
         self.queued: dict[Node, tuple[int, list[Tensor | None]]] = {}
@@ -63,11 +63,11 @@ class NodeHooks:
             self._handles.pop().remove()
 
     @cached_property
-    def passages(self) -> list[NodeGradients]:
+    def gradients_by_node(self) -> list[NodeGradients]:
         """In the order in which the nodes ran."""
         numbers = iter(tensors.numbers([size for _, sizes in self.queued.values() for size in sizes]))
-        passages = []
+        gradients_by_node = []
         for node, (count, sizes) in self.queued.items():
             zeroed, *norms = (next(numbers) for _ in sizes)
-            passages.append(NodeGradients(node, norms[:count], norms[count:], zeroed))
-        return passages
+            gradients_by_node.append(NodeGradients(node, norms[:count], norms[count:], zeroed))
+        return gradients_by_node

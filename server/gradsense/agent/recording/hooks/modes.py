@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from ..core import syntax
 from ..core.calls import OperationCall
+from ..core.cuts import Cuts
 from ..core.recording import Recording
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..core.variables import local_variables
-from .cuts import Cuts
 
 _GRAD_WORDS = ("grad", "inference")
 _DECORATING = ("decorate_context", "generator_context", "decorate_autocast")
@@ -151,8 +151,8 @@ class Modes:
             cut.switch = switch
             for leaf in map(self._run.registry.known, sources):
                 if leaf not in cut.computed_at and call.stack and len(cut.computed_at) < 4096:
-                    beside = (site for site in call.stack if site.function == switch.site.function)
-                    cut.computed_at[leaf] = next(beside, call.stack[0])
+                    in_same_function = (site for site in call.stack if site.function == switch.site.function)
+                    cut.computed_at[leaf] = next(in_same_function, call.stack[0])
         return bit
 
     def inference_tensor(self, call: OperationCall) -> FactMessage:

@@ -11,13 +11,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..core import graphs, syntax, tensors, valueflow
+from ..core.cuts import Cuts
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..core.variables import local_variables
-from ..measurements.naming import is_flag_spelling
-from . import aliases
-from .cuts import Cuts
+from ..explanations import aliases
+from ..measurements.leaf_names import is_flag_spelling
 from .freezes import Freezes
 
 _INTERESTING = (Tensor, nn.Module, list, tuple, dict)
@@ -106,7 +106,7 @@ class ModuleHooks:
                 self._run.sender.send(
                     FactMessage("ConvertedParameter", made, measured, name=f"self.{name}", always=always)
                 )
-                leaf.blamed = True
+                leaf.is_explained = True
 
     def check_flags(self) -> None:
         """By the next backward, did anything make the parameters agree with a flag set on their module?"""

@@ -21,7 +21,7 @@ from .results import ResultHooks
 from .writes import Writes
 
 _C: Any = torch._C
-_LAYERS = os.path.dirname(torch.nn.modules.__file__)
+_TORCH_LAYERS_FOLDER = os.path.dirname(torch.nn.modules.__file__)
 _Unseen = torch._C.DisableTorchFunction
 _is_tracing = torch._C._is_tracing  # a trace would record even a look at a shape
 
@@ -32,7 +32,7 @@ class Operations(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self._run, self._results, self._writes = run, results, writes
-        self._routine = results.routine
+        self._fast_path = results.fast_path
         self._known: dict[Any, OperationInfo] = {}
         self._accessors: dict[str, Callable[[OperationCall, Any], None]] = {
             "get grad": gradients.got,
@@ -95,7 +95,7 @@ class Operations(TorchFunctionMode):
         try:  # as `run.shield()` does, but this is the hottest path
             with _Unseen():
                 frame, arguments = sys._getframe(1), (*args, *kwargs.values()) if kwargs else args
-                if op.role != "compute" or not self._routine.stamped(op.name, arguments, result, frame):
+                if op.role != "compute" or not self._fast_path.stamped(op.name, arguments, result, frame):
                     call = OperationCall(run, op, args, kwargs, frame)
                     self._accessors.get(op.role, self._results.computed)(call, result)
         except Exception as error:
@@ -131,7 +131,9 @@ class Operations(TorchFunctionMode):
 
 def _is_counting(args: Any, caller: FrameType) -> bool:
     """One of torch's layers adds a whole number to a tensor, as a norm does to count its batches."""
-    return len(args) == 2 and type(args[1]) is int and caller.f_code.co_filename.startswith(_LAYERS)
+    return (
+        len(args) == 2 and type(args[1]) is int and caller.f_code.co_filename.startswith(_TORCH_LAYERS_FOLDER)
+    )
 
 
 def _note_hook(call: OperationCall, _: Any) -> None:

@@ -18,12 +18,12 @@ from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
-from ..measurements.naming import Naming
+from ..measurements.leaf_names import LeafNames
 
 
 class Optimizers:
-    def __init__(self, run: Recording, naming: Naming) -> None:
-        self._run, self._naming = run, naming
+    def __init__(self, run: Recording, leaf_names: LeafNames) -> None:
+        self._run, self._leaf_names = run, leaf_names
         self._optimizers: weakref.WeakKeyDictionary[Any, OptimizerRecord] = weakref.WeakKeyDictionary()
         self._first_uses: dict[ast.AST, CallSite | None] = {}  # of the iterator that each assignment makes
         self._surveys = Schedule(first=8)
@@ -49,8 +49,8 @@ class Optimizers:
             record.groups, record.leaves = groups, frozenset(leaf for group in groups for leaf in group)
             for leaf in record.leaves:
                 leaf.optimizers[:] = [*(h for h in leaf.optimizers[-3:] if h is not record), record]
-                leaf.note.hollow = False
-            self._naming.ensure(list(record.leaves), frame)
+                leaf.note.is_dead_end = False
+            self._leaf_names.ensure(list(record.leaves), frame)
         return record
 
     def _construct(
@@ -76,7 +76,7 @@ class Optimizers:
             is_subclass = is_subclass and len(stack) > 1
             record.site, record.born = stack[is_subclass] if stack else None, run.tick()
             if self._surveys.due(record.site):
-                record.in_scope = self._naming.in_scope(frame)
+                record.in_scope = self._leaf_names.in_scope(frame)
 
     def _restored(self, frame: FrameType, _: None, optimizer: Any, *__: Any) -> None:
         """By `load_state_dict`; or it is new, from `deepcopy` or a pickle."""
@@ -87,7 +87,7 @@ class Optimizers:
 
     def _nothing_to_hold(self, frame: FrameType) -> FactMessage:
         run = self._run
-        self._naming.survey(frame)
+        self._leaf_names.survey(frame)
         for leaf in reversed(run.registry.leaves):
             fact = _unregistered(leaf, "the optimizer got no parameters")
             if fact is not None:
@@ -121,7 +121,7 @@ class Optimizers:
         repeated = [leaf for leaf, count in counts.items() if count > 1]
         if not repeated:
             return None
-        self._naming.ensure(repeated, frame)
+        self._leaf_names.ensure(repeated, frame)
         site = run.locator.innermost(frame)
         return FactMessage(
             "RepeatedParameters", site, "one group listed them twice", names=run.registry.names(repeated)

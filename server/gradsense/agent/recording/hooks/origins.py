@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from ..core import syntax, tensors
 from ..core.calls import OperationCall, is_torch
+from ..core.cuts import Cuts
 from ..core.recording import Recording
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..core.variables import local_variables
-from .cuts import Cuts
 from .freezes import Freezes
 
 
@@ -35,7 +35,7 @@ class Origins:
         run.notes.of(tensor).made = call.site
         if tensor.requires_grad and tensor.grad_fn is None:
             run.leaf(tensor).made = call.stack
-            self._revive(tensor, None)
+            self._note_new_leaf(tensor, None)
             switch = run.thread.switch
             if not torch.is_grad_enabled() and switch is not None and switch.how == "block":
                 run.sender.send(FactMessage("FactoryUnderNoGrad", call.site, "the tensor required grad"))
@@ -57,14 +57,14 @@ class Origins:
             return
         leaf.marked_at, leaf.marked_when = decided, call.clock
         if call.direct and not leaf.is_parameter:
-            self._revive(tensor, call.site)
+            self._note_new_leaf(tensor, call.site)
 
-    def _revive(self, tensor: Tensor, site: CallSite | None) -> None:
+    def _note_new_leaf(self, tensor: Tensor, site: CallSite | None) -> None:
         """A new leaf made of a cut value lets backward run, and goes no further."""
         note = self._run.notes.of(tensor)
         for cut in self._cuts.among(note.taint):
-            note.hollow = True
-            cut.revived, cut.hidden_by = self._run.leaf(tensor), cut.hidden_by or site
+            note.is_dead_end = True
+            cut.new_leaf, cut.hidden_by = self._run.leaf(tensor), cut.hidden_by or site
 
     def _parameter_made(
         self, frame: FrameType, parameter: Tensor, _: type, data: Any = None, *__: Any, **___: Any
@@ -106,7 +106,7 @@ class Origins:
         notes.of(wrapper).taint = bit or notes.taint(data) | self._cuts.entering(site)
         notes.of(wrapper).sources = notes.of(data).sources
         if wrapper.requires_grad:
-            self._revive(wrapper, None)
+            self._note_new_leaf(wrapper, None)
 
 
 def _takes_flag_from_caller(site: CallSite) -> bool:

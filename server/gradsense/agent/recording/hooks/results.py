@@ -11,19 +11,19 @@ from torch.nn import Parameter
 
 from ..core import graphs, optable, tensors
 from ..core.calls import OperationCall
+from ..core.custom_functions import forward_called
+from ..core.cuts import Cuts
 from ..core.graphs import Stamp
 from ..core.notes import SHARED, Note
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite, outwards
 from ..core.variables import local_variables
-from ..measurements.custom_functions import forward_called
 from ..measurements.retention import Retention
 from ..measurements.unused_results import UnusedResults
-from .cuts import Cuts
+from .fast_path import MEASURED, FastPath, takes_numbers
 from .modes import Modes
 from .origins import Origins
-from .routine import MEASURED, Routine, takes_numbers
 from .shared_memory import SharedMemory
 from .statements import LeafStatements
 from .sums import Sums
@@ -59,7 +59,7 @@ class ResultHooks:
         self._modes, self._retention, self._shared = modes, retention, shared
         self._statements, self._unused = statements, unused
         self._uses, self._sums = uses, Sums(run, cuts)
-        self.routine = Routine(run, cuts, uses, retention)
+        self.fast_path = FastPath(run, cuts, uses, retention)
         self._sizes = Schedule(first=16)
         self._bypassing: dict[CallSite, FactMessage | None] = {}
         self._samples = 0  # the bits of the cuts that draw samples
@@ -76,7 +76,7 @@ class ResultHooks:
             if run.sums_since is not None:
                 self._note_sum(call, outputs[0], has_graph)
             if call.site in run.values.settled or not (call.direct or call.entry):
-                self.routine.admit(call)
+                self.fast_path.admit(call)
             return
         if outputs:
             self.describe(call, outputs, has_graph)
@@ -197,7 +197,7 @@ class ResultHooks:
     def _escaped(self, call: OperationCall, result: Any) -> None:
         if not call.direct or call.site is None or not call.inputs:
             return
-        taint = self._run.notes.taint(call.inputs[0]) & ~self._cuts.unprocessed & ~SHARED
+        taint = self._run.notes.taint(call.inputs[0]) & ~self._cuts.raw_gradients & ~SHARED
         if call.live:
             taint = self._cuts.record(call.site, _HOW[call.op.role], call.live)
         if taint:
@@ -209,13 +209,13 @@ class ResultHooks:
     def _taint(self, call: OperationCall, outputs: list[Tensor]) -> None:
         notes, cuts, role = self._run.notes, self._cuts, call.op.role
         if role == "factory":
-            taint, terms, hollow = cuts.entering(call.site) if "full" in call.op.name else 0, 0, False
+            taint, terms, is_dead_end = cuts.entering(call.site) if "full" in call.op.name else 0, 0, False
         else:
-            taint, terms, hollow = cuts.spread(call)
+            taint, terms, is_dead_end = cuts.spread(call)
         if taint & self._samples and (call.entry == "log_prob" or "sub" in call.op.name):
             self._score(call)
         if role in ("detach", "get data") or not torch.is_grad_enabled():
-            taint &= ~cuts.unprocessed
+            taint &= ~cuts.raw_gradients
         elif taint and call.op.name in optable.LOSSES and len(call.inputs) > 1:
             self._note_roles(*call.inputs[:2])
         if self._shared.watching:
@@ -231,9 +231,12 @@ class ResultHooks:
                         stamp.has_data = stamp.has_data or (
                             stamp.weighted and taint != self._live_taint(call)
                         )
-                    note.taint, note.terms, note.hollow = note.taint & SHARED | taint, terms, hollow
+                    note.taint, note.terms, note.is_dead_end = note.taint & SHARED | taint, terms, is_dead_end
                 else:
-                    note.taint, note.hollow = note.taint & SHARED | taint | terms | bit, output.requires_grad
+                    note.taint, note.is_dead_end = (
+                        note.taint & SHARED | taint | terms | bit,
+                        output.requires_grad,
+                    )
 
     def _note_roles(self, prediction: Tensor, target: Tensor) -> None:
         for cut in self._cuts.among(self._run.notes.taint(prediction)):
@@ -277,13 +280,13 @@ class ResultHooks:
         cut.passes_zeros = keeps_graph
         if how == "sample" and not cut.bit & self._samples:
             self._samples |= cut.bit
-            cut.continuous = _is_continuous(call)
+            cut.has_rsample = _is_continuous(call)
 
     def _score(self, call: OperationCall) -> None:
         """A sample that meets its own distribution again is used as in REINFORCE."""
         notes = [(tensor, self._run.notes.get(tensor)) for tensor in call.inputs]
-        constant = [note for tensor, note in notes if note and (note.hollow or not tensor.requires_grad)]
-        if call.entry == "log_prob" or len(call.live) > sum(note.hollow for note in constant):
+        constant = [note for tensor, note in notes if note and (note.is_dead_end or not tensor.requires_grad)]
+        if call.entry == "log_prob" or len(call.live) > sum(note.is_dead_end for note in constant):
             for note in constant:
                 for cut in self._cuts.among(note.taint & self._samples):
                     cut.scored = True

@@ -16,10 +16,10 @@ from torch import Tensor
 
 from ..core import graphs, syntax, tensors, valueflow
 from ..core.calls import OperationCall
+from ..core.cuts import Cuts
 from ..core.notes import SHARED
 from ..core.recording import Recording, Schedule
 from ..core.sites import CallSite
-from .cuts import Cuts
 
 
 class Fingerprint(NamedTuple):

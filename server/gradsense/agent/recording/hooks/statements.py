@@ -1,4 +1,4 @@
-"""LeafStatements that compute a new tensor from a leaf, and leave the leaf as it was."""
+"""Statements that compute a new tensor from a leaf, and leave the leaf as it was."""
 
 from __future__ import annotations
 

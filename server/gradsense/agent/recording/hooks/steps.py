@@ -194,7 +194,7 @@ class Steps:
         deliveries = sum(map(_reached, record.leaves))
         record.empty_steps = record.empty_steps + 1 if deliveries == record.deliveries else 0
         record.deliveries = deliveries
-        record.idle_steps += not trainable
+        record.frozen_steps += not trainable
         record.follows.append(run.reached)
         run.timeline.add("step", site, record.leaves, record.number, record.scaled)
         if not type(optimizer).__module__.startswith("torch."):

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from ..core import graphs, optable, syntax
 from ..core.calls import OperationCall, is_torch
+from ..core.cuts import Cuts
 from ..core.optable import words
 from ..core.recording import Recording
 from ..core.sites import CallSite, Stack, outwards
 from ..measurements.tensor_names import name_in
-from .cuts import Cuts
 
 _JOINING = words("stack cat")
 REDUCING = words("mean sum")

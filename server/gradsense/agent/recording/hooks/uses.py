@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from ..core import graphs, valueflow
 from ..core.calls import OperationCall
+from ..core.cuts import CutRecord
 from ..core.leaves import LeafRecord
 from ..core.recording import Recording, Schedule
 from ..core.sites import Stack
-from .cuts import CutRecord
 
 _MOST_SOURCES = 8192
 

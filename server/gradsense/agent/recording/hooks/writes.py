@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from ..core import graphs, syntax, tensors
 from ..core.calls import OperationCall
+from ..core.cuts import Cuts
 from ..core.notes import FROM_GRAD, Note
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite, first, outwards
 from ..core.variables import is_a, local_variables
-from .aliases import Aliases
-from .cuts import Cuts
+from ..explanations.aliases import Aliases
 from .gradients import Gradients
 from .results import ResultHooks
 from .uses import Uses
@@ -47,7 +47,7 @@ class Effect(NamedTuple):
 
     taint: int
     terms: int
-    hollow: bool
+    is_dead_end: bool
     from_values: int  # the part of it that does not come from those tensors themselves
     fingerprint: Tensor | None
 
@@ -130,7 +130,7 @@ class Writes:
             cut, origin = self._cuts.at(site, how), _origin(self._run.notes.of(target))
             cut.target = origin.made
             if call.op.name in ("copy", "setitem", "data"):
-                cut.revived = origin.leaf
+                cut.new_leaf = origin.leaf
         return bit
 
     def after(self, call: OperationCall, effect: Effect) -> None:
@@ -171,12 +171,12 @@ class Writes:
         note = notes.of(tensor)
         has_graph = graphs.node_of(tensor) is not None
         if has_graph:
-            note.taint, note.terms, note.hollow = effect.taint, effect.terms, effect.hollow
+            note.taint, note.terms, note.is_dead_end = effect.taint, effect.terms, effect.is_dead_end
             note.taint |= effect.from_values & ~effect.terms
         wholes = [note.alias_of, notes.of(tensor._base) if tensor._base is not None else None]
         for whole in wholes if has_graph else [note, *wholes]:
             if whole is not None:
-                kept = ~(FROM_GRAD | self._cuts.unprocessed) if whole.leaf else -1
+                kept = ~(FROM_GRAD | self._cuts.raw_gradients) if whole.leaf else -1
                 if whole.leaf and effect.from_values & kept & ~whole.taint:
                     for cut in self._cuts.among(effect.from_values):
                         cut.into_leaves = True

@@ -11,15 +11,15 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..core import tensors
+from ..core.cuts import CutRecord, Cuts
 from ..core.graphs import UNKNOWN, Graph
+from ..core.health import is_faint
 from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.passes import Pass
 from ..core.recording import Recording, Schedule
 from ..core.sites import CallSite, Stack
-from ..hooks.cuts import CutRecord, Cuts
 from ..hooks.uses import UntrackedUse, Uses
 from . import term_norms
-from .health import is_faint
 from .tensor_names import name_in
 from .term_norms import Taps
 from .terms import GraphSummand, Key, terms_of

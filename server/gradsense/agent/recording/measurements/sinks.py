@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ..core.cuts import Cuts
 from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sites import Stack
-from ..hooks.cuts import Cuts
 
 _MOST_OPTIMIZERS = 64
 

@@ -129,8 +129,8 @@ def _is_better(inner: GraphSummand, outer: GraphSummand, via: Sum) -> bool:
         return bool(inner.name) and inner.size == 1
     if not outer.name:
         return bool(inner.name) or (inner.size == 1 and bool(inner.stack))
-    is_beside = via.is_direct and inner.seen_from[1:] == outer.seen_from[1:]
-    return bool(inner.name) and inner.size == 1 and is_beside
+    is_same_function = via.is_direct and inner.seen_from[1:] == outer.seen_from[1:]
+    return bool(inner.name) and inner.size == 1 and is_same_function
 
 
 def _parts(current: Pass, value: GraphSummand) -> list[GraphSummand]:

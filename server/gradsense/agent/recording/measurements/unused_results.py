@@ -7,12 +7,12 @@ import ast
 from torch import Tensor
 
 from ..core import graphs, syntax, valueflow
+from ..core.cuts import Cuts
 from ..core.graphs import Graph, Stamp
 from ..core.leaves import LeafRecord
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sites import CallSite, Stack
-from ..hooks.cuts import Cuts
 from .loss_graphs import OperationRecord, top_of
 
 _KEPT = 64  # operations at each place

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from ..core import tensors
+from ..core.health import SETTLED
 from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.recording import Recording
-from .health import SETTLED
 
 _grad_of, _params_of = attrgetter("grad"), itemgetter("params")
 _BATCH = 8  # steps that are read back together, so that a GPU seldom has to wait

@@ -11,6 +11,7 @@ import torch
 
 from ..core import graphs, optable, tensors
 from ..core.graphs import Graph, Node, Stamp
+from ..core.health import FAINT, SETTLED, VANISHED
 from ..core.leaves import LeafRecord
 from ..core.optable import words
 from ..core.passes import Pass
@@ -18,8 +19,7 @@ from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage, counted, listing
 from ..core.sites import CallSite
 from ..hooks.graph_nodes import SQUASHING, NodeHooks, Result
-from .health import FAINT, SETTLED, VANISHED
-from .terms import terms_of
+from ..measurements.terms import terms_of
 
 _FLAT = words("relu threshold clamp clampmin clampmax hardtanh hardsigmoid hardswish gelu silu elu softplus")
 _COASTING = 10  # steps for which momentum carries weights on, and may yet revive them
@@ -57,7 +57,7 @@ class DeadRoutes:
     def examine(self, current: Pass, watch: NodeHooks) -> None:
         run, graph = self._run, current.graph
         self._examined.add(current.site)
-        dead = dict(_dead_ends(graph, watch))
+        dead = dict(_dead_nodes(graph, watch))
         earlier = {site: route for site, route in self._routes.items() if route.backward is current.site}
         self._routes = {site: route for site, route in self._routes.items() if site not in earlier}
         if not dead or current.site is None:
@@ -89,7 +89,7 @@ class DeadRoutes:
 
     def _starving(self, route: DeadRoute) -> FactMessage | None:
         """Nothing else trains what lies behind it."""
-        behind = {leaf for leaves in route.lost.values() for leaf in leaves if not leaf.blamed}
+        behind = {leaf for leaves in route.lost.values() for leaf in leaves if not leaf.is_explained}
         faint = self._whole_modules(leaf for leaf in behind if leaf.health.is_always_faint)
         if faint and route.why != "flat" and faint[0].health.steps >= SETTLED:
             measured = f"their gradient was negligible in {counted(faint[0].health.steps, 'step')}"
@@ -110,7 +110,9 @@ class DeadRoutes:
         if route.exams < 2 or not (route.is_constant or is_saturated):
             return None
         for name, leaves in route.lost.items():
-            trained = (leaf for leaf in leaves if not leaf.blamed and (leaf.optimizers or leaf.is_parameter))
+            trained = (
+                leaf for leaf in leaves if not leaf.is_explained and (leaf.optimizers or leaf.is_parameter)
+            )
             if modules := self._whole_modules(trained):
                 for leaf in modules:
                     leaf.dead_terms += (name,)
@@ -134,7 +136,7 @@ class DeadRoutes:
     ) -> FactMessage:
         stamp, why = route.stamp, route.why
         for leaf in leaves if blames else ():
-            leaf.cut, leaf.blamed, leaf.is_round_off = stamp.site, True, why == "round-off"
+            leaf.cut, leaf.is_explained, leaf.is_round_off = stamp.site, True, why == "round-off"
         sizes = filter(math.isfinite, filter(None, tensors.numbers(stamp.input_range)))
         fact = FactMessage(
             "ZeroGradient",
@@ -152,14 +154,14 @@ class DeadRoutes:
         return fact
 
 
-def _dead_ends(graph: Graph, watch: NodeHooks) -> Iterator[tuple[Node, tuple[Stamp, str, bool]]]:
+def _dead_nodes(graph: Graph, watch: NodeHooks) -> Iterator[tuple[Node, tuple[Stamp, str, bool]]]:
     """The nodes that pass on nothing of what should have come, each with the operation to blame and why."""
     givers: dict[Node, list[tuple[Node, float]]] = defaultdict(list)
-    for passage in watch.passages:
-        node, stamp, kind = passage.node, graph.stamps[passage.node], graphs.kind(passage.node)
-        received, passed = (math.hypot(*filter(None, sizes)) for sizes in (passage.received, passage.passed))
+    for at_node in watch.gradients_by_node:
+        node, stamp, kind = at_node.node, graph.stamps[at_node.node], graphs.kind(at_node.node)
+        received, passed = (math.hypot(*filter(None, sizes)) for sizes in (at_node.received, at_node.passed))
         given = givers.pop(node, [])
-        if len(given) > 1 and any(size is not None for size in passage.received):
+        if len(given) > 1 and any(size is not None for size in at_node.received):
             latest = max((giver for giver, _ in given), key=lambda giver: graph.stamps[giver].clock)
             largest = max(size for _, size in given)
             is_constant = graphs.kind(latest) == "div" and _are_alike(
@@ -169,14 +171,14 @@ def _dead_ends(graph: Graph, watch: NodeHooks) -> Iterator[tuple[Node, tuple[Sta
             if received < limit * largest:
                 yield node, (graph.stamps[latest], "round-off", is_constant)
                 continue
-        if received > VANISHED and passed < FAINT * received and passage.passed[:1] != [None]:
+        if received > VANISHED and passed < FAINT * received and at_node.passed[:1] != [None]:
             if kind == "softmax" and _is_over_one(node, watch.results.get(node)):
                 yield node, (stamp, "round-off", True)
             elif kind in SQUASHING:
                 yield node, (stamp, "saturated", False)
             elif kind in _FLAT and not _is_hinge(graph, node):
                 yield node, (stamp, "flat", False)
-        for (child, _), size in zip(node.next_functions, passage.passed):
+        for (child, _), size in zip(node.next_functions, at_node.passed):
             if size and size > VANISHED:
                 givers[child].append((node, size))
 

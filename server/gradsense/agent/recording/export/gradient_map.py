@@ -6,17 +6,17 @@ import math
 import re
 from collections import Counter
 
+from ..core.cuts import CutRecord
+from ..core.health import SETTLED
 from ..core.leaves import WRAPPED, LeafRecord, ModuleRecord, OptimizerRecord
 from ..core.listener import Json
 from ..core.recording import Recording
 from ..core.sender import span
 from ..core.sites import CallSite
-from ..hooks.cuts import CutRecord
-from ..measurements import statuses
-from ..measurements.health import SETTLED
 from ..measurements.losses import Loss, Losses, TermRecord
 from ..measurements.sinks import Sink, Sinks
 from ..measurements.terms import Key
+from . import statuses
 from .backwards import BackwardExport
 from .numbering import RunNumbering
 from .stops import StopExport
@@ -24,7 +24,7 @@ from .stops import StopExport
 _PARALLEL = ("DistributedDataParallel", "DataParallel")
 
 
-class LiveExport:
+class RunMapExport:
     def __init__(
         self, run: Recording, losses: Losses, sinks: Sinks, stops: StopExport, numbering: RunNumbering
     ) -> None:
@@ -160,14 +160,14 @@ def _state(leaf: LeafRecord, term: TermRecord, is_zeroed: bool, is_sole: bool) -
     history = term.reached[leaf]
     if history and is_zeroed and not any(sample.norm for sample in history):
         return "stopped"  # as by `round`, which keeps the graph
-    if leaf.health.is_waking and not leaf.blamed and (not history or history[-1].norm):
+    if leaf.health.is_waking and not leaf.is_explained and (not history or history[-1].norm):
         return "reaches"
     # The steps measure more often than the samples do, and may have seen an idle expert at work.
     is_idle = is_sole and leaf.health.sound and not any(sample.norm for sample in history[-SETTLED:])
     if history and all(sample.is_faint for sample in history[-SETTLED:]) and not is_idle:
         return "negligible"
     is_gone = leaf.health.has_stopped or leaf.health.is_always_faint
-    return "negligible" if is_gone and (history[-1].is_faint if history else leaf.blamed) else "reaches"
+    return "negligible" if is_gone and (history[-1].is_faint if history else leaf.is_explained) else "reaches"
 
 
 def _number(norm: float) -> float | str:

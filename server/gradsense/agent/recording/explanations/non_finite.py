@@ -20,7 +20,7 @@ from ..core.recording import Recording
 from ..core.sender import FactMessage, listing
 from ..core.sites import CallSite, Stack
 from ..hooks.graph_nodes import NodeHooks
-from . import updates
+from ..measurements import updates
 from .dead_routes import DeadRoutes
 from .zeros import Zeros
 
@@ -39,7 +39,7 @@ class Numerics:
         self._rescales: dict[
             CallSite | None, int
         ] = {}  # how many had been, at the last backward that was sound
-        self._poisoned = False  # NaN has reached the weights, so all later ones are consequences
+        self._weights_are_nan = False  # NaN has reached the weights, so all later ones are consequences
         self._callers: set[Stack] = set()
 
     def watch(self, current: Pass, is_spoiled: bool) -> NodeHooks | None:
@@ -74,22 +74,26 @@ class Numerics:
             self._rescales[current.site] = run.rescales
         if not current.nested:
             self._bad_streak[current.site] = streak
-        if streak >= self._patience and not self._poisoned:
+        if streak >= self._patience and not self._weights_are_nan:
             may_be_scale = (
                 is_scaled and run.rescales - self._rescales.get(run.running_at, 0) < self._patience - 1
             )
             is_explained = run.sender.send(self._singular(current, watch, bad, may_be_scale))
             # A scaler keeps NaN from the weights, so a later one is no consequence.
-            self._poisoned = current.accumulates and (is_explained or not (current.nested or is_scaled))
+            self._weights_are_nan = current.accumulates and (
+                is_explained or not (current.nested or is_scaled)
+            )
         if current.accumulates:
             self._record(watch, variables, gradients, sizes, bad)
         if watch.examines and current.accumulates and not (bad or current.nested):
             self._dead_routes.examine(current, watch)
         if watch.thorough and current.accumulates:
-            received = ((graphs.stamp_of(passage.node), passage.received) for passage in watch.passages)
+            received = (
+                (graphs.stamp_of(at_node.node), at_node.received) for at_node in watch.gradients_by_node
+            )
             run.values.measure(received, current.scale)
         if watch.thorough and not bad:
-            self._zeros.examine(current, watch.passages, sizes)
+            self._zeros.examine(current, watch.gradients_by_node, sizes)
 
     def _record(
         self,
@@ -105,7 +109,13 @@ class Numerics:
             if gradient is not None:
                 leaf = run.leaf(variable)
                 leaf.nonzero = leaf.nonzero or size != 0
-                if bad and self._patience > 1 and not self._poisoned and leaf.measured and not leaf.nonfinite:
+                if (
+                    bad
+                    and self._patience > 1
+                    and not self._weights_are_nan
+                    and leaf.measured
+                    and not leaf.nonfinite
+                ):
                     continue  # a scaler's overflow is routine
                 leaf.measured += 1
                 leaf.norm, leaf.nonfinite = size and size / scale, id(variable) in spoiled
@@ -163,12 +173,12 @@ def _first_bad_value(graph: Graph) -> Node:
 def _first_bad_gradient(graph: Graph, watch: NodeHooks, bad: list[Tensor]) -> Node:
     spoiled, origins = set(map(id, bad)), []
     bad_nodes = {tensor.grad_fn for tensor in bad}
-    for passage in watch.passages:
-        if _are_finite(passage.passed) or not _are_finite(passage.received):
+    for at_node in watch.gradients_by_node:
+        if _are_finite(at_node.passed) or not _are_finite(at_node.received):
             continue
-        below = Graph([passage.node])
+        below = Graph([at_node.node])
         if not spoiled.isdisjoint(map(id, below.variables)) or not bad_nodes.isdisjoint(below.stamps):
-            origins.append(passage.node)
+            origins.append(at_node.node)
     # A ReLU or a mask just beneath an operation usually discards its NaN.
     origins.sort(key=lambda node: any(graphs.kind(child) in _MASKS for child in graphs.children(node)))
     return next(iter(origins), None)

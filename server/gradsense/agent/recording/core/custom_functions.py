@@ -12,18 +12,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..core import syntax, tensors
-from ..core.sender import FactMessage
-from ..core.sites import CallSite, Locator
-from ..hooks.cuts import CutRecord
+from . import syntax, tensors
+from .cuts import CutRecord
+from .sender import FactMessage
+from .sites import CallSite, Locator
 
 _SAMPLE_ELEMENTS = 1 << 20
 _CONSTANTS = (int, float, bool, str, type(None), torch.dtype, torch.device, torch.Size)
 
 
-class Custom:
+class CustomFunction:
     returns: Any = None  # the statement by which `backward` returned, once it has
-    blamed = False
+    is_explained = False
     quantises = False  # its forward rounds, so only the scale of what it rounds has a true slope
     is_scaled = False  # its output is one number, whose incoming gradient has been other than 1
 
@@ -38,14 +38,14 @@ class Custom:
         self.once = next((d for d in backward.decorator_list if "once_diff" in ast.unparse(d)), None)
 
     @staticmethod
-    def of(function: Any, locator: Locator) -> Custom | None:
+    def of(function: Any, locator: Locator) -> CustomFunction | None:
         codes = [
             getattr(inspect.unwrap(method), "__code__", None)
             for method in (function.forward, function.backward)
         ]
         sites = [locator.definition(code) for code in codes if code is not None and locator.is_user(code)]
         nodes = [site.node for site in sites if isinstance(site.node, ast.FunctionDef)]
-        return Custom(function, nodes[0], nodes[1], sites[1]) if len(nodes) == 2 else None
+        return CustomFunction(function, nodes[0], nodes[1], sites[1]) if len(nodes) == 2 else None
 
     def input(self, index: int) -> str:
         has_context = "setup_context" not in vars(self.function)

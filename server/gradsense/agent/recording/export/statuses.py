@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ..core.health import SETTLED
 from ..core.leaves import LeafRecord
 from ..core.recording import Recording
 from ..core.sites import CallSite
-from .health import SETTLED
 
 _NEGLIGIBLE = ("zero", "dead", "round-off", "vanishing", "moves-without-gradient")
 
@@ -17,7 +17,12 @@ def statuses(run: Recording, leaves: Iterable[LeafRecord]) -> dict[LeafRecord, s
     found = {leaf: status(run, leaf) for leaf in leaves}
     if any(word in ("healthy", "not-optimised", "spiking") for word in found.values()):
         for leaf, word in found.items():
-            if word in _NEGLIGIBLE and not leaf.health.sound and may_be_redundant(leaf) and not leaf.blamed:
+            if (
+                word in _NEGLIGIBLE
+                and not leaf.health.sound
+                and may_be_redundant(leaf)
+                and not leaf.is_explained
+            ):
                 found[leaf] = "redundant"
     return found
 
@@ -31,11 +36,16 @@ def status(run: Recording, leaf: LeafRecord) -> str:
     health = leaf.health
     if leaf.nonfinite:
         return "non-finite"
-    if health.is_always_faint and (leaf.blamed or not health.is_waking):
+    if health.is_always_faint and (leaf.is_explained or not health.is_waking):
         return "round-off" if leaf.is_round_off else "vanishing"
-    if health.has_stopped and (health.is_alone or leaf.blamed) and leaf.trainable:
+    if health.has_stopped and (health.is_alone or leaf.is_explained) and leaf.trainable:
         return "dead" if health.is_zero else "vanishing"
-    if health.steps >= SETTLED and not (health.sound or health.faint) and health.moved and not leaf.blamed:
+    if (
+        health.steps >= SETTLED
+        and not (health.sound or health.faint)
+        and health.moved
+        and not leaf.is_explained
+    ):
         return "moves-without-gradient"
     if not leaf.fed:
         # The first: through autograd.grad.

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from ...counting import SETTLED
 from ..core import graphs, optable, tensors
+from ..core.cuts import Cuts
 from ..core.graphs import Graph, Node, Stamp
+from ..core.health import FAINT, VANISHED
 from ..core.leaves import LeafRecord
 from ..core.optable import words
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import FactMessage, counted, listing
 from ..core.sites import CallSite
-from ..hooks.cuts import Cuts
 from ..hooks.graph_nodes import SQUASHING, NodeGradients
 from . import cancelling
-from .health import FAINT, VANISHED
 
 # Why a kind of node may pass back zeros. Any other, such as a selection, does so by design.
 _CAUSES = {
@@ -74,23 +74,25 @@ class Zeros:
         # One that requires grad is a placeholder, for a product of the Jacobian by double backward.
         return is_new and seed is not None and not seed.requires_grad and tensors.norms([seed]) == [0]
 
-    def examine(self, current: Pass, passages: list[NodeGradients], sizes: list[float | None]) -> None:
+    def examine(
+        self, current: Pass, gradients_by_node: list[NodeGradients], sizes: list[float | None]
+    ) -> None:
         """After a backward in which every node was hooked. `sizes` are those of its results."""
         if current.creates_graph and sizes and all(size == 0 for size in sizes):
             self._note_flat(current)
-        self._find_saturated(current.graph, passages)
+        self._find_saturated(current.graph, gradients_by_node)
         if current.nested:
             return
         if current.accumulates:
-            self._find_constant(current, passages)
+            self._find_constant(current, gradients_by_node)
         for stamp in cancelling.dead_terms(current.graph, self._cuts):
             measured = "both of its operands came from one tensor, and their gradients cancelled"
             self._run.sender.send(self._fact(ZeroSource(stamp, "cancelled", set()), measured))
         if 0 in sizes:
             self.any_zero = True
-            self._note_balanced(passages)
-            self._find_silencing(current.graph, passages)
-            self._find_cancelled(current.graph, passages)
+            self._note_balanced(gradients_by_node)
+            self._find_silencing(current.graph, gradients_by_node)
+            self._find_cancelled(current.graph, gradients_by_node)
 
     def _note_flat(self, current: Pass) -> None:
         """The second derivative of a network of ReLUs is zero everywhere."""
@@ -98,10 +100,10 @@ class Zeros:
         if current.site and has_bends and not any(leaf.is_parameter for leaf in current.leaves):
             self._flat.add(current.site)
 
-    def _find_saturated(self, graph: Graph, passages: list[NodeGradients]) -> None:
+    def _find_saturated(self, graph: Graph, gradients_by_node: list[NodeGradients]) -> None:
         # A surrogate exists only for its slope. Elsewhere a steep sigmoid may be meant as a soft step.
         limit = 0.5 if self._run.thread.invocation else 0.95
-        for node, received, _, zeroed in passages:
+        for node, received, _, zeroed in gradients_by_node:
             if (
                 zeroed is not None
                 and zeroed > limit
@@ -112,17 +114,17 @@ class Zeros:
                 measured = f"it turned {zeroed:.0%} of the gradient's elements into exact zeros"
                 self._run.sender.send(self._fact(ZeroSource(graph.stamps[node], "flat", starved), measured))
 
-    def _note_balanced(self, passages: list[NodeGradients]) -> None:
+    def _note_balanced(self, gradients_by_node: list[NodeGradients]) -> None:
         """Under a hinge with as many samples on each side, a bias gets zero while the hinge is not flat."""
-        for node, received, _, _ in passages:
+        for node, received, _, _ in gradients_by_node:
             kind = graphs.kind(node)
             indices = (0, 1) if kind in ("add", "sub") else (_BIAS[kind],) if kind in _BIAS else ()
             ends = (node.next_functions[index][0] for index in indices if _size(received) > VANISHED)
             self._balanced.update(self._run.leaves(end.variable for end in ends if hasattr(end, "variable")))
 
-    def _find_silencing(self, graph: Graph, passages: list[NodeGradients]) -> None:
+    def _find_silencing(self, graph: Graph, gradients_by_node: list[NodeGradients]) -> None:
         examined = set()  # the first at each place has all the others beneath it, or their likes
-        for node, received, passed, _ in passages:
+        for node, received, passed, _ in gradients_by_node:
             stamp, kind = graph.stamps[node], graphs.kind(node)
             if stamp.site is None or kind not in _CAUSE_OF or (stamp.site, kind) in examined:
                 continue
@@ -136,10 +138,10 @@ class Zeros:
                 is_penalty = kind in _PENALTIES and optable.PENALISING.issuperset(above)
                 self._suspects[stamp.site] = ZeroSource(stamp, _CAUSE_OF[kind], leaves, is_penalty)
 
-    def _find_cancelled(self, graph: Graph, passages: list[NodeGradients]) -> None:
+    def _find_cancelled(self, graph: Graph, gradients_by_node: list[NodeGradients]) -> None:
         """A node that several others pass a gradient to, and that receives zero."""
         givers: dict[Node, list[Stamp]] = defaultdict(list)
-        for node, received, passed, _ in passages:
+        for node, received, passed, _ in gradients_by_node:
             if len(givers[node]) > 1 and not any(received):
                 stamp = max(givers[node], key=lambda giver: giver.clock)
                 if stamp.site is not None:
@@ -148,9 +150,12 @@ class Zeros:
                 if size and size > VANISHED:
                     givers[edge].append(graph.stamps[node])
 
-    def _find_constant(self, current: Pass, passages: list[NodeGradients]) -> None:
+    def _find_constant(self, current: Pass, gradients_by_node: list[NodeGradients]) -> None:
         """A normalisation that lets only rounding errors through, so its leaves do not look starved."""
-        graph, incoming = current.graph, {passage.node: _size(passage.received) for passage in passages}
+        graph, incoming = (
+            current.graph,
+            {at_node.node: _size(at_node.received) for at_node in gradients_by_node},
+        )
         tops: dict[Stamp, float] = {}
         for node, stamp in graph.stamps.items():
             tops.setdefault(stamp, incoming.get(node, 0.0))
@@ -170,7 +175,11 @@ class Zeros:
         largest = max((abs(size or 0) for size in tensors.numbers(stamp.input_range)), default=0.0)
         saturated = stamp.operation in SQUASHING or (stamp.operation == "softmax" and largest > 15)
         for leaf in starved:
-            leaf.cut, leaf.blamed, leaf.is_round_off = stamp.site, True, why == "constant" and not saturated
+            leaf.cut, leaf.is_explained, leaf.is_round_off = (
+                stamp.site,
+                True,
+                why == "constant" and not saturated,
+            )
         return FactMessage(
             "ZeroGradient",
             stamp.site,
@@ -210,7 +219,7 @@ class Zeros:
     def _starving(
         self, suspect: ZeroSource, leaves: list[LeafRecord], needed: int, what: str
     ) -> FactMessage | None:
-        dead = [leaf for leaf in leaves if not leaf.blamed and leaf.measured >= needed]
+        dead = [leaf for leaf in leaves if not leaf.is_explained and leaf.measured >= needed]
         dead = [leaf for leaf in dead if leaf not in self._balanced or suspect.why == "cancelled"]
         dead = [
             leaf for leaf in dead if leaf.used or any(record.steps >= needed for record in leaf.optimizers)

@@ -50,8 +50,8 @@ class Health:
                 self._recent.extend(norms)
                 return False
         has_fallen = False
-        for step, norm, beside in zip(steps, norms, largest):
-            self._add(step, norm, beside)
+        for step, norm, step_largest in zip(steps, norms, largest):
+            self._add(step, norm, step_largest)
             has_fallen = has_fallen or (self.silent == 2 and self.sound > 0 and norm is not None)
         return has_fallen
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..core import graphs
+from ..core.cuts import Cuts, is_straight_through
 from ..core.graphs import Graph, Node, Stamp
-from ..hooks.cuts import Cuts, is_straight_through
 
 _Edge = tuple[Node, int]
 

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
 
-from ..core import graphs, optable, syntax, valueflow
-from ..core.calls import OperationCall
-from ..core.leaves import LeafRecord
-from ..core.notes import FIRST_FREE_BIT, SHARED
-from ..core.recording import Recording, Schedule
-from ..core.sites import CallSite, Stack
+from . import graphs, optable, syntax, valueflow
+from .calls import OperationCall
+from .leaves import LeafRecord
+from .notes import FIRST_FREE_BIT, SHARED
+from .recording import Recording, Schedule
+from .sites import CallSite, Stack
 
 if TYPE_CHECKING:
-    from .modes import Switch
+    from ..hooks.modes import Switch
 
 _MAX_LEAVES = 20000
 
@@ -43,9 +43,9 @@ class CutRecord:
     listed: bool | None = None  # a constructor was given a list
     passes_zeros = False  # the graph goes on, but the gradient is zero or None
     steers = False  # its value decides a branch of a forward pass, or a size
-    continuous = False  # a sample that could have had a pathwise gradient
+    has_rsample = False  # a sample that could have had a pathwise gradient
     scored = False  # a sample whose log-probability was taken
-    revived: LeafRecord | None = None  # a leaf that is made of its value
+    new_leaf: LeafRecord | None = None  # a leaf that is made of its value
 
     def __init__(self, site: CallSite, how: str, bit: int) -> None:
         self.site, self.how, self.bit = site, how, bit
@@ -71,8 +71,8 @@ class Cuts:
         self._walks = Schedule(first=12)
         self._escapes: dict[Stack, tuple[set[ast.AST], int]] = {}
         self.escaped: dict[ast.AST, int] = {}  # the cuts whose numbers go into each node of the text
-        self.unprocessed = 0  # the bits that a layer, `sign` or an explicit detach takes away
-        self.unnormalised = 0  # those that are lost when a value is divided by its own size
+        self.raw_gradients = 0  # the bits that a layer, `sign` or an explicit detach takes away
+        self.unnormalised_gradients = 0  # those that are lost when a value is divided by its own size
 
     def __iter__(self) -> Iterator[CutRecord]:
         return iter(list(self._cuts.values()))
@@ -145,33 +145,33 @@ class Cuts:
         return self.escaped.get(site.node, 0) if self.escaped and site else 0
 
     def spread(self, call: OperationCall) -> tuple[int, int, bool]:
-        """The taint, constant terms and hollowness of an operation's result."""
+        """The taint and constant terms of an operation's result, and whether it is a dead end."""
         notes = self._run.notes.by_id
-        taint = terms = constant = solid = 0
+        taint = terms = constant = trainable = 0
         for tensor in call.inputs:
             note = notes.get(id(tensor))
-            if tensor.requires_grad and not (note and note.hollow):
-                solid += 1
+            if tensor.requires_grad and not (note and note.is_dead_end):
+                trainable += 1
                 if note:
                     taint, terms = taint | note.taint, terms | note.terms
             elif note:
                 constant |= note.taint
-        if self.escaped and (solid < len(call.inputs) or _has_numbers(call)):
+        if self.escaped and (trainable < len(call.inputs) or _has_numbers(call)):
             constant |= self.entering(call.site) & ~terms
         name = call.op.name
-        if constant and solid and name in optable.ADDING and _adds_a_term(call):
+        if constant and trainable and name in optable.ADDING and _adds_a_term(call):
             for cut in self.among(constant) if any(tensor.numel() > 1 for tensor in call.live) else ():
                 cut.is_per_sample = True
             terms, constant = terms | constant, 0
-        elif name not in optable.LINEAR or (solid > 1 and name in optable.SCALING):
+        elif name not in optable.LINEAR or (trainable > 1 and name in optable.SCALING):
             taint, terms = taint | terms, 0
         taint = (taint | constant) & ~SHARED
         if name in optable.LAYERS:
-            taint &= ~self.unprocessed
+            taint &= ~self.raw_gradients
             self._run.last_frozen_layer = self._run.last_frozen_layer if call.live else call.clock
-        elif taint & self.unnormalised and (name == "normalize" or "div" in name):
-            taint &= ~(self._run.notes.taint(call.inputs[-1]) & self.unnormalised)
-        return taint, terms, bool(call.live) and not solid
+        elif taint & self.unnormalised_gradients and (name == "normalize" or "div" in name):
+            taint &= ~(self._run.notes.taint(call.inputs[-1]) & self.unnormalised_gradients)
+        return taint, terms, bool(call.live) and not trainable
 
 
 def _is_spent(tensor: Tensor) -> bool:

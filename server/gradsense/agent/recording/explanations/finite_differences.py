@@ -19,9 +19,9 @@ import torch
 from torch import Tensor
 
 from ..core import syntax, tensors, valueflow
+from ..core.custom_functions import CustomFunction
 from ..core.sender import FactMessage
 from ..core.sites import Locator
-from .custom_functions import Custom
 from .purity import is_pure
 
 _ELEMENTS = 12  # tried for each input
@@ -34,7 +34,7 @@ _SECONDS = 2.0
 class Trial:
     """One sample of a Function's inputs, in double precision, with a fixed random upstream gradient."""
 
-    def __init__(self, custom: Custom, sample: tuple[Any, ...], precise: bool) -> None:
+    def __init__(self, custom: CustomFunction, sample: tuple[Any, ...], precise: bool) -> None:
         self._custom = custom
         self._generator = torch.Generator().manual_seed(0)
         self._deadline = time.monotonic() + _SECONDS
@@ -106,10 +106,10 @@ class Trial:
         return float((sides[0] - sides[1]).sum()) / (2 * step)
 
 
-def check(custom: Custom, locator: Locator) -> FactMessage | None:
+def check(custom: CustomFunction, locator: Locator) -> FactMessage | None:
     function = custom.function
     methods = [function.forward, function.backward, function.setup_context]
-    if custom.returns is None or custom.blamed or not custom.samples or not tensors.may_compute():
+    if custom.returns is None or custom.is_explained or not custom.samples or not tensors.may_compute():
         return None
     if not all(is_pure(method, locator) for method in methods):
         return None
@@ -124,7 +124,7 @@ def check(custom: Custom, locator: Locator) -> FactMessage | None:
     return None
 
 
-def _judge(custom: Custom, trial: Trial) -> FactMessage | None:
+def _judge(custom: CustomFunction, trial: Trial) -> FactMessage | None:
     claimed, other = trial.gradients(trial.arguments), trial.gradients(trial.arguments, scale=-3.0)
     wrong = None
     for index, gradient, scaled in zip(trial.indices, claimed, other):
@@ -154,7 +154,7 @@ def _judge(custom: Custom, trial: Trial) -> FactMessage | None:
     return wrong or _withheld(custom, trial, claimed) or _second_order(custom, trial, claimed)
 
 
-def _withheld(custom: Custom, trial: Trial, claimed: list[Any]) -> FactMessage | None:
+def _withheld(custom: CustomFunction, trial: Trial, claimed: list[Any]) -> FactMessage | None:
     """None for an input with a slope, from a backward that is exact for its other inputs."""
     if all(gradient is None for gradient in claimed) or _is_meant(custom):
         return None
@@ -178,7 +178,7 @@ def _withheld(custom: Custom, trial: Trial, claimed: list[Any]) -> FactMessage |
     return None
 
 
-def _second_order(custom: Custom, trial: Trial, claimed: list[Any]) -> FactMessage | None:
+def _second_order(custom: CustomFunction, trial: Trial, claimed: list[Any]) -> FactMessage | None:
     needed = next((cut for cut in custom.differentiated_by if cut.alive or cut.dead), None)
     if needed is None:
         return None
@@ -222,7 +222,7 @@ def _copies(tensor: Tensor, others: list[Tensor]) -> bool:
     )
 
 
-def _is_meant(custom: Custom) -> bool:
+def _is_meant(custom: CustomFunction) -> bool:
     """`forward` rounds, or takes an argument that only `backward` computes with."""
     if custom.quantises:
         return True

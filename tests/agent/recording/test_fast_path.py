@@ -5,13 +5,13 @@ import random
 
 import pytest
 
-from gradsense.agent.recording.measurements.health import Health
+from gradsense.agent.recording.core.health import Health
 
 PROGRAM = """
 from agent.recording.core.graphs import Graph
-from agent.recording.hooks.routine import Routine
-taken, stamped = [], Routine.stamped
-Routine.stamped = lambda *args: taken.append(IS_SHORT and stamped(*args)) or taken[-1]
+from agent.recording.hooks.fast_path import FastPath
+taken, stamped = [], FastPath.stamped
+FastPath.stamped = lambda *args: taken.append(IS_SHORT and stamped(*args)) or taken[-1]
 net = nn.Sequential(nn.Conv1d(1, 2, 3), nn.BatchNorm1d(2), nn.ReLU(), nn.Flatten(), nn.Linear(4, 4))
 head, opt, stamps, kept = nn.Linear(4, 1), Adam(net.parameters()), [], []
 for step in range(40):

@@ -19,7 +19,7 @@ _FLAG_SPELLINGS = ("requiresgrad", "requiregrad", "requiredgrad", "requiresgrads
 _LONGER_SPELLINGS = ("requiresgradient", "requiregradient", "reqiresgrad", "requriesgrad", "requresgrad")
 
 
-class Naming:
+class LeafNames:
     def __init__(self, run: Recording) -> None:
         self._run = run
         self._schedule = Schedule(first=12)

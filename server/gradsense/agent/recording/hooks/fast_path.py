@@ -10,11 +10,11 @@ from torch.nn import Parameter
 
 from ..core import graphs, optable, tensors
 from ..core.calls import OperationCall
+from ..core.cuts import Cuts
 from ..core.graphs import Stamp
 from ..core.recording import Recording
 from ..core.sites import CallSite, Stack
 from ..measurements.retention import Retention
-from .cuts import Cuts
 from .sums import Sums
 from .uses import Uses
 
@@ -22,7 +22,7 @@ MEASURED = optable.SCALING | optable.SINGULAR | optable.SATURATING  # their stam
 _MOST_PLACES = 65536
 
 
-class Routine:
+class FastPath:
     def __init__(self, run: Recording, cuts: Cuts, uses: Uses, retention: Retention) -> None:
         self._run, self._cuts, self._uses, self._retention = run, cuts, uses, retention
         self._names: set[str] = set()  # of the operations that are routine at some place

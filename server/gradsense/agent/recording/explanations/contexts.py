@@ -9,10 +9,10 @@ from typing import Any
 from torch import Tensor
 
 from ..core import graphs, syntax, tensors
+from ..core.custom_functions import CustomFunction
 from ..core.recording import Recording
 from ..core.sender import FactMessage
-from ..measurements.custom_functions import Custom
-from .writes import Writes
+from ..hooks.writes import Writes
 
 _VERSIONS = "gradsense.versions"
 _ENOUGH, _TRACKED = 4, 64  # outputs
@@ -21,9 +21,9 @@ _ENOUGH, _TRACKED = 4, 64  # outputs
 class Contexts:
     def __init__(self, run: Recording, writes: Writes) -> None:
         self._run, self._writes = run, writes
-        self._outputs: dict[tuple[Custom, str], list[tuple[int, weakref.ref[Any]]]] = {}
+        self._outputs: dict[tuple[CustomFunction, str], list[tuple[int, weakref.ref[Any]]]] = {}
 
-    def filled(self, custom: Custom, ctx: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+    def filled(self, custom: CustomFunction, ctx: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         kept = {name: value for name, value in vars(ctx).items() if isinstance(value, Tensor)}
         custom.tensors_on_ctx.update(kept)
         shared = set(map(id, inputs + outputs))
@@ -31,7 +31,7 @@ class Contexts:
         for name in (name for name, tensor in kept.items() if any(tensor is output for output in outputs)):
             self._output_kept(custom, ctx, name)
 
-    def _output_kept(self, custom: Custom, ctx: Any, name: str) -> None:
+    def _output_kept(self, custom: CustomFunction, ctx: Any, name: str) -> None:
         """The output holds its node and the node its output, so neither is freed."""
         earlier = self._outputs.get((custom, name), [])[-_TRACKED:]
         alive = [(step, node) for step, node in earlier if hasattr(node(), name)]
@@ -43,7 +43,7 @@ class Contexts:
             measured = f"the outputs of {len(alive)} earlier calls were still alive"
             self._run.sender.send(FactMessage("GraphRetained", store, measured, **fields))
 
-    def read(self, custom: Custom, ctx: Any) -> None:
+    def read(self, custom: CustomFunction, ctx: Any) -> None:
         """Before its backward: has one been changed in place since?"""
         stamp = graphs.stamp_of(ctx)
         for name, version in ctx.metadata.get(_VERSIONS, {}).items():
