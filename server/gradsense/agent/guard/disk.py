@@ -65,8 +65,8 @@ def try_to_replace(source: str, target: str) -> bool:
 def move_file(source: str, target: str) -> None:
     """The target is never opened: it may be a link, and we may be killed midway."""
     if not try_to_replace(source, target):
-        copy(source, beside := _beside(target), keep_content=True)
-        replace(beside, target)
+        copy(source, temporary := _temporary_name(target), keep_content=True)
+        replace(temporary, target)
         unlink(source)
 
 
@@ -75,18 +75,18 @@ def copy_up(source: str, target: str, keep_content: bool) -> None:
     if not (keep_content and stat.S_ISREG(mode_of(source))):
         copy(source, target, keep_content)
         return
-    copy(source, beside := _beside(target), keep_content)
+    copy(source, temporary := _temporary_name(target), keep_content)
     try:
-        link(beside, target)
+        link(temporary, target)
     except FileExistsError:
         pass
     except OSError:  # a disk without hard links
-        replace(beside, target)
+        replace(temporary, target)
     with contextlib.suppress(OSError):
-        unlink(beside)
+        unlink(temporary)
 
 
-def _beside(path: str) -> str:
+def _temporary_name(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".gradsense-{os.urandom(8).hex()}")
 
 

@@ -82,7 +82,7 @@ def _table(table: Table, whole: GradientMap, label: Label) -> Iterator[str]:
         remarks = [f"computed at {label(term.site)}" * (homonyms[term.name] > 1), term.basis.reason]
         heading[-1:] = _narrowed(noted(heading[-1], list(filter(None, remarks))))
         cells = [[column.cells[name] for name in names if name in column.cells] for names in rows.values()]
-        texts = [noted(cell_text(same), remarks_on(same[0], label)) if same else "." for same in cells]
+        texts = [noted(cell_text(same), notes_on(same[0], label)) if same else "." for same in cells]
         columns.append((heading, texts))
     yield from _grid(labels, columns)
     if notes:
@@ -104,7 +104,7 @@ def mark_of(table: Table, row: Row) -> str:
 
 def rows_of(table: Table, whole: GradientMap, label: Label) -> dict[str, list[str]]:
     def look(cell: Cell | None) -> Hashable:
-        return cell and (cell.state, *remarks_on(cell, label), cell.norm is None)
+        return cell and (cell.state, *notes_on(cell, label), cell.norm is None)
 
     looks: dict[str, Hashable] = {
         row.name: (mark_of(table, row), *(look(column.cells.get(row.name)) for column in table.columns))
@@ -166,7 +166,7 @@ def cell_text(cells: Sequence[Cell]) -> str:
     return _STATES.get(state, state)
 
 
-def remarks_on(cell: Cell, label: Label) -> list[str]:
+def notes_on(cell: Cell, label: Label) -> list[str]:
     remarks = [
         f"a route is stopped at {label(stop.site)}, by {STOPS.get(stop.how, stop.how)}" for stop in cell.stops
     ]

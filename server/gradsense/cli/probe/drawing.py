@@ -56,7 +56,7 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
             sites = [*(stop.site for stop in first.stops), *filter(None, [first.frozen_at])]
             yield (
                 f'<span class="cell {first.state}"><small class="term">{plain(term.name)}</small>'
-                f"<b>{unbroken(text.cell_text(cells))}{noted(text.remarks_on(first, at), sites)}</b>"
+                f"<b>{unbroken(text.cell_text(cells))}{noted(text.notes_on(first, at), sites)}</b>"
                 f"{_history(cells)}</span>"
             )
         yield "</div>"

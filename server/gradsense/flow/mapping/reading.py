@@ -91,10 +91,10 @@ class MapInterpreter(Interpreter):
         if type(model) is Data:
             leaves.presume_module(self, model, place_of(self.frame.statement))
         if hook := self._method(trainer, "compute_loss"):
-            with self._beside(hook):
+            with self._in_scope_of(hook):
                 hidden_loops.train_with(self, trainer, hook, model)
         elif type(model) is Instance and (forward := self._method(model, "forward")):
-            with self._beside(forward):
+            with self._in_scope_of(forward):
                 hidden_loops.train_model(self, model, forward)
 
     def _method(self, owner: Value, name: str) -> Function | None:
@@ -102,7 +102,7 @@ class MapInterpreter(Interpreter):
         return member if type(member) is Function else None
 
     @contextmanager
-    def _beside(self, hook: Function) -> Iterator[None]:
+    def _in_scope_of(self, hook: Function) -> Iterator[None]:
         """A hidden loop is placed at its hook, so it has to run in the file of that hook."""
         caller, self.frame = self.frame, hook.scope
         yield

@@ -7,10 +7,10 @@ from gradsense.facts.graph import Cut
 from gradsense.findings import Fix
 from gradsense.rules.cut.retrace import Retracer
 from gradsense.rules.cut.sampling import reparameterise
-from gradsense.rules.editing.bystanders import protect_bystanders
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import carries_history, serves_several_routes, users
 from gradsense.rules.editing.functional import run_with_weights, use_directly
+from gradsense.rules.editing.logged_values import detach_where_logged
 from gradsense.rules.editing.passes import reduces
 from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
@@ -117,9 +117,11 @@ def _keep_variables(code: Code, call: ast.Call) -> Fix:
     need(callee(call) == "state_dict" and not calls(code.statement(call), "load_state_dict", "deepcopy"))
     patch = Patch(code)
     method = code.parent(call)
-    if twin := {"values": "parameters", "items": "named_parameters"}.get(last_name(method)):
-        patch.put(shaped(code.parent(need(method)), ast.Call), f"{patch.text(receiver(call))}.{twin}()")
-        return patch.fix(f"Use `{twin}()`")
+    if replacement := {"values": "parameters", "items": "named_parameters"}.get(last_name(method)):
+        patch.put(
+            shaped(code.parent(need(method)), ast.Call), f"{patch.text(receiver(call))}.{replacement}()"
+        )
+        return patch.fix(f"Use `{replacement}()`")
     patch.set_keyword(call, "keep_vars", "True")
     return patch.fix("Get the parameters themselves, with `keep_vars=True`")
 
@@ -137,7 +139,7 @@ def _retrace(code: Code, cut: Cut, node: ast.expr, siblings: Sequence[Cut]) -> F
     for flag in _flags(code, cut, node):
         patch.delete(flag)
     if cut.how in ("detach", "data-read", "number"):
-        protect_bystanders(patch, node, was_number=callee(node) in ("item", "float"))
+        detach_where_logged(patch, node, was_number=callee(node) in ("item", "float"))
     if cut.how in ("math", "numpy", "constructor"):
         return patch.fix("Compute this with torch operations, which keep the history")
     return patch.fix(f"Remove `{callee(node) or '.data'}` and keep the history")

@@ -4,10 +4,9 @@ import ast
 from collections.abc import Container
 from typing import Literal
 
-from gradsense.rules.cut import twins
+from gradsense.rules.cut import torch_equivalents
 from gradsense.rules.cut.numbers import may_be_a_number, wants_a_number
 from gradsense.rules.cut.stacking import reshaping, stacked
-from gradsense.rules.editing.bystanders import only_collects
 from gradsense.rules.editing.dataflow import (
     backwards_reached,
     callers,
@@ -17,6 +16,7 @@ from gradsense.rules.editing.dataflow import (
     users,
 )
 from gradsense.rules.editing.expressions import bracketed
+from gradsense.rules.editing.logged_values import only_collects
 from gradsense.rules.editing.passes import runs_a_model
 from gradsense.rules.editing.patch import Patch
 from gradsense.rules.editing.syntax import (
@@ -152,7 +152,7 @@ class Retracer:
         """An array would take only the numbers of what is written into it."""
         made = self.code.origin(buffer)
         if path(buffer) not in self.names and self.code.qualified(made).startswith("numpy."):
-            self.patch.put(made, twins.buffer(self.patch, shaped(made, ast.Call)))
+            self.patch.put(made, torch_equivalents.buffer(self.patch, shaped(made, ast.Call)))
             self.names[path(buffer)] = "tensor"
             self.in_numpy = True
 
@@ -271,8 +271,8 @@ class Retracer:
                 self.patch.drop_suffix(call)
         elif name == "requires_grad_":
             drop_requires_grad(self.patch, call)
-        elif self.in_numpy and own == "tensor" and name in twins.NDARRAY_METHODS:
-            self.patch.put(call, twins.ndarray_method(self.patch, call))
+        elif self.in_numpy and own == "tensor" and name in torch_equivalents.NDARRAY_METHODS:
+            self.patch.put(call, torch_equivalents.ndarray_method(self.patch, call))
         return own
 
     def _bring_along(self, call: ast.Call) -> None:
@@ -312,13 +312,13 @@ class Retracer:
         name = callee(call)
         if name in ("array", "asarray", "float32", "float64"):
             return self._construct(call, kinds[0])
-        if name not in twins.TAKES_SEQUENCE:
+        if name not in torch_equivalents.TAKES_SEQUENCE:
             if kinds[0] == "list":
                 self.patch.put(call.args[0], stacked(self.patch, call.args[0], self.names))
             elif library == "math" and may_be_a_number(self.code, call.args[0]):
                 self.patch.surround(call.args[0], self.patch.spell("torch.as_tensor", call))
             self._join_torch([given for given, kind in zip(call.args, kinds, strict=True) if not kind])
-        self.patch.replace(call, twins.function(self.patch, call, library))
+        self.patch.replace(call, torch_equivalents.function(self.patch, call, library))
         return "tensor"
 
     def _kind_of(self, value: ast.expr) -> Kind | None:

@@ -4,8 +4,8 @@ import ast
 
 from gradsense.rules.editing.syntax import callee, is_in_place, path
 
-# Each of these has an in-place twin, whose name ends in `_`.
-HAS_TWIN = """
+# Each of these has an in-place form, whose name ends in `_`.
+HAS_IN_PLACE_FORM = """
     abs add addcdiv addcmul addmm clamp clamp_max clamp_min clip cos div dropout elu erf exp expm1 hardtanh
     index_add index_copy index_fill index_put leaky_relu lerp log log1p masked_fill masked_scatter mul
     nan_to_num neg pow reciprocal relu rsqrt scatter scatter_add scatter_reduce selu sigmoid sin sqrt square
@@ -32,6 +32,6 @@ _OTHER_METHODS = """
 def is_tensor_method(call: ast.Call) -> bool:
     if not isinstance(call.func, ast.Attribute) or path(call.func.value) == "self":
         return False
-    return callee(call) in (*HAS_TWIN, *METADATA, *COPIES, *VIEWS, *_OTHER_METHODS) or is_in_place(
+    return callee(call) in (*HAS_IN_PLACE_FORM, *METADATA, *COPIES, *VIEWS, *_OTHER_METHODS) or is_in_place(
         callee(call)
     )

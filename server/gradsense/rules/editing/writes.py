@@ -7,7 +7,7 @@ from gradsense.findings import Fix, Span
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import sources
 from gradsense.rules.editing.expressions import bracketed
-from gradsense.rules.editing.methods import HAS_TWIN
+from gradsense.rules.editing.methods import HAS_IN_PLACE_FORM
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     argument,
@@ -133,12 +133,14 @@ def _call_out_of_place(patch: Patch, call: ast.Call) -> None:
     while not is_function(code, chain[-1]) and is_in_place(callee(inner := receiver(chain[-1]))):
         chain.append(shaped(inner, ast.Call))
     written = given.value if (given := keyword(call, "out")) else subject(code, chain[-1])
-    has_twins = all(callee(link)[:-1] in HAS_TWIN and is_in_place(callee(link)) for link in chain)
+    has_in_place_forms = all(
+        callee(link)[:-1] in HAS_IN_PLACE_FORM and is_in_place(callee(link)) for link in chain
+    )
     _drop_aliases(patch, written)
     if (
         isinstance(statement, ast.Expr)
         and not given
-        and (not has_twins or isinstance(written, ast.Subscript))
+        and (not has_in_place_forms or isinstance(written, ast.Subscript))
     ):
         slot = _slot(code, written)
         name = code.text(slot) if slot else _rebindable(code, tensor_of(written))
@@ -146,7 +148,7 @@ def _call_out_of_place(patch: Patch, call: ast.Call) -> None:
         return
     if given:
         patch.drop_argument(call, given)
-    elif has_twins:
+    elif has_in_place_forms:
         for link in chain:
             patch.rename(link.func, callee(link)[:-1])
     else:
@@ -205,7 +207,7 @@ def find_write(code: Code, site: Span) -> ast.Call | ast.stmt:
     target = getattr(statement, "targets", [None])[0]
     stores = isinstance(statement, ast.AugAssign) or isinstance(target, ast.Subscript)
     is_whole = code.span(statement)[1:3] >= site[1:3]
-    if stores and (is_whole or not calls(statement, *(f"{name}_" for name in HAS_TWIN))):
+    if stores and (is_whole or not calls(statement, *(f"{name}_" for name in HAS_IN_PLACE_FORM))):
         return statement
     return code.get(site, ast.Call, lambda call: is_in_place(callee(call)) or keyword(call, "out"))
 

@@ -7,7 +7,7 @@ from gradsense.rules.context import Context, listing
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import argument, calls, need, number, path, shaped
-from gradsense.rules.function.anatomy import gradients_in, inputs_of, unreturned_gradient
+from gradsense.rules.function.signatures import gradients_in, inputs_of, unreturned_gradient
 from gradsense.rules.rule import Rule
 
 

@@ -7,7 +7,7 @@ from gradsense.rules.context import Context, listing, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import is_constant, need, shaped
-from gradsense.rules.function.anatomy import gradients_in, inputs_of, unreturned_gradient
+from gradsense.rules.function.signatures import gradients_in, inputs_of, unreturned_gradient
 from gradsense.rules.rule import Rule
 
 

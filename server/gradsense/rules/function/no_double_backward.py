@@ -7,7 +7,7 @@ from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import calls, last_name, need, parameters, path, walk
-from gradsense.rules.function.anatomy import forward_of
+from gradsense.rules.function.signatures import forward_of
 from gradsense.rules.rule import Rule
 
 _CAUSES = {

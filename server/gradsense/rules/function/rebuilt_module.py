@@ -7,7 +7,7 @@ from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code, local_names
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import assignment, last_name, mentions, need, parameters, path, shaped
-from gradsense.rules.function.anatomy import forward_of
+from gradsense.rules.function.signatures import forward_of
 from gradsense.rules.rule import Rule
 
 # The module that `forward` ran is on the right device, and of the right type, already.

@@ -20,7 +20,7 @@ from gradsense.rules.editing.syntax import (
     walk,
     writes,
 )
-from gradsense.rules.function.anatomy import forward_of
+from gradsense.rules.function.signatures import forward_of
 from gradsense.rules.rule import Rule
 
 _MESSAGES = {

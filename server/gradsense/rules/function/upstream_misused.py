@@ -17,7 +17,7 @@ from gradsense.rules.editing.syntax import (
     without_docstring,
 )
 from gradsense.rules.editing.tensors import is_function
-from gradsense.rules.function.anatomy import forward_of, gradients_in
+from gradsense.rules.function.signatures import forward_of, gradients_in
 from gradsense.rules.rule import Rule
 
 _MIXING = """

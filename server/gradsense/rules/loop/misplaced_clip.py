@@ -21,8 +21,8 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
     if not any(event.kind == "clip" for event in timeline.events):
         return
     yield from _on_partial_sums(timeline, context)
-    astray = {finding.span: finding for finding in _on_other_parameters(timeline, context)}
-    yield from astray.values()
+    on_other_parameters = {finding.span: finding for finding in _on_other_parameters(timeline, context)}
+    yield from on_other_parameters.values()
     unused, scaled = Chains(), Chains()
     idle: dict[Span, int] = {}
     working: set[Span] = set()
@@ -42,7 +42,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
                 if chains := [chain for chain in scaled.extended(event) if chain.certain]:
                     yield _on_scaled(timeline, context, index, chains[0].events[0])
     for site, index in idle.items():
-        if site not in working and site not in astray:
+        if site not in working and site not in on_other_parameters:
             yield from _out_of_order(timeline, context, index)
 
 
@@ -126,9 +126,9 @@ def _on_other_parameters(timeline: Timeline, context: Context) -> Iterator[Findi
             earlier, step = events[index - 1], events[index + 1]
             fates = (e.kind for e in islice(events, index + 1, None) if touched(e) & clip.leaves)
             fate = next((kind for kind in fates if kind != "clip"), "clear")
-            is_astray = (earlier.kind, step.kind) == ("backward", "step") and fate in ("backward", "clear")
+            misses_step = (earlier.kind, step.kind) == ("backward", "step") and fate in ("backward", "clear")
             is_fed = earlier.leaves & step.leaves and set(step.guard) <= set(clip.guard)
-            verdicts.setdefault(clip.site, []).append((clip, step) if is_astray and is_fed else None)
+            verdicts.setdefault(clip.site, []).append((clip, step) if misses_step and is_fed else None)
     for clip, step in (found[0] for found in verdicts.values() if found[0] and all(found)):
         code = context.code(clip.site)
         if not _has_no_limit(code, clip) and isinstance(code.find(clip.site, ast.stmt), ast.Expr):

@@ -91,7 +91,7 @@ def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[
             e for e in {e.site: e for e in erasing}.values() if _shares_loop(context, e, step) is not False
         ]
         backward = next((e for e in timeline.events if e.kind == "backward" and e.leaves & step.leaves), None)
-        if len(clears) == 1 and backward and _is_rare_beside(context, clears[0], step):
+        if len(clears) == 1 and backward and _is_rarer_than_step(context, clears[0], step):
             yield RULE.finding(
                 backward.site,
                 "the gradients are cleared only every few iterations but the optimizer steps in each, "
@@ -112,7 +112,7 @@ def _shares_loop(context: Context, event: Event, step: Event) -> bool:
 
 
 @optional
-def _is_rare_beside(context: Context, clear: Event, step: Event) -> bool:
+def _is_rarer_than_step(context: Context, clear: Event, step: Event) -> bool:
     code = context.code(step.site)
     stepping = code.statement_at(step.site)
     need(clear.kind == "clear" and modulus(context, clear) not in (None, "1") and not modulus(context, step))
@@ -159,8 +159,8 @@ def _clear_after(code: Code, step: Event) -> Fix:
     # The same step may be written again for the last, short window, and needs its clear as well.
     scope = code.scope(stepping)
     around = code.loops(stepping)[-1:] if isinstance(scope, ast.Module) else [scope]
-    twins = [item for item in walk(around, ast.Expr) if code.text(item) == code.text(stepping)]
-    for item in twins if stepping in twins else [stepping]:
+    identical = [item for item in walk(around, ast.Expr) if code.text(item) == code.text(stepping)]
+    for item in identical if stepping in identical else [stepping]:
         if item is stepping or not calls(code.after(item), "zero_grad"):
             patch.insert_after(end_of_step(code, item) if step.scaled else item, line)
     return patch.fix(f"Call `{line}` after the step")

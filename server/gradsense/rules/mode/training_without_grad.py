@@ -5,9 +5,9 @@ from itertools import takewhile
 from gradsense.facts.modes import TrainingWithoutGrad
 from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, listing
-from gradsense.rules.editing.bystanders import protect_bystanders
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import callers, serves_several_routes
+from gradsense.rules.editing.logged_values import detach_where_logged
 from gradsense.rules.editing.passes import computing, runs_a_model
 from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
@@ -88,7 +88,7 @@ def _protect_results(patch: Patch, body: list[ast.stmt]) -> None:
     """What is computed here gets a history, also where it is only looked at."""
     for call in sorted(walk(body, ast.Call), key=position):
         if runs_a_model(patch.code, call):
-            protect_bystanders(patch, call)
+            detach_where_logged(patch, call)
 
 
 def _open_up(patch: Patch, block: ast.With, mode: ast.withitem) -> None:

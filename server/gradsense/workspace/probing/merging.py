@@ -15,10 +15,10 @@ def merge(static: Iterable[Finding], live: Iterable[Finding]) -> list[Finding]:
     merged = []
     for is_same in (_is_identical, _is_on_same_lines, _is_described_otherwise):
         for finding in list(seen):
-            twin = next((other for other in unconfirmed if is_same(other, finding)), None)
-            if twin:
-                merged.append(_combined(twin, finding))
-                unconfirmed.remove(twin)
+            same = next((other for other in unconfirmed if is_same(other, finding)), None)
+            if same:
+                merged.append(_combined(same, finding))
+                unconfirmed.remove(same)
                 seen.remove(finding)
     faults = [finding for finding in (*merged, *seen) if finding.severity != "info" and not finding.preview]
     # A modern spelling of a line is beside the point once that line is known to lose a gradient.

@@ -10,7 +10,7 @@ from gradsense.rules.editing.syntax import is_container, last_name, mentions, nu
 _FOREIGN = ("cv2", "json", "matplotlib", "numpy", "pandas", "scipy", "seaborn", "sklearn", "statistics")
 
 
-def protect_bystanders(patch: Patch, value: ast.expr, *, was_number: bool = False) -> None:
+def detach_where_logged(patch: Patch, value: ast.expr, *, was_number: bool = False) -> None:
     """Call it after the edits that reconnect the value: what they have rewritten is left alone."""
     code = patch.code
     numbers = dict(users(code, value, _stays_a_number)) if was_number else {}
