@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 import traceback
 from collections.abc import Iterator
 
 from .network.refusals import Refused
-from .protocol import is_within
+from .protocol import AGENT_FOLDER, is_within
 from .user_code import is_user_file
 
-_AGENT = os.path.dirname(os.path.abspath(__file__))
 _SYMPTOMS = {
     "no-torch": r"^ModuleNotFoundError: No module named 'torch'",
     "no-module": r"^ModuleNotFoundError",
@@ -64,6 +62,6 @@ def format_without_agent(error: BaseException) -> str:
     summary = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = summary
     while link is not None:
-        link.stack[:] = [frame for frame in link.stack if not is_within(frame.filename, _AGENT)]
+        link.stack[:] = [frame for frame in link.stack if not is_within(frame.filename, AGENT_FOLDER)]
         link = link.__cause__ or link.__context__
     return "".join(summary.format())

@@ -15,8 +15,9 @@ from typing import IO, Literal, NamedTuple
 
 SCRATCH_VARIABLE = "GRADSENSE_SCRATCH"
 USER_TEMPORARY_VARIABLE = "GRADSENSE_USER_TMPDIR"
-STARTUP_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
-BOOT = os.path.join(os.path.dirname(STARTUP_FOLDER), "boot.py")
+AGENT_FOLDER = os.path.dirname(os.path.abspath(__file__))
+STARTUP_FOLDER = os.path.join(AGENT_FOLDER, "startup")
+BOOT = os.path.join(AGENT_FOLDER, "boot.py")
 DELETIONS = ".gradsense-deleted"  # in the mirror of a folder, holds a marker for each name that has gone
 _SHARES = "UNC"  # stands for the two backslashes before a server's name
 

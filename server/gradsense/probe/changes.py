@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from gradsense.agent.protocol import DELETIONS, Scratch, unmirrored
 
-State = tuple[int, ...]
+FileState = tuple[int, ...]
 
 _HOUSEKEEPING = re.compile(r".*\.lock|fontlist-v[\d.]+json")
 
@@ -53,7 +53,7 @@ class Snapshot:
     """The state of the writable folders. Comparing two shows the changes of any program, however made."""
 
     def __init__(self, folders: Iterable[str]) -> None:
-        self._states: dict[str, State] = {}
+        self._states: dict[str, FileState] = {}
         for folder in folders:
             with contextlib.suppress(OSError):
                 self._states[folder] = _state(os.lstat(folder))
@@ -66,7 +66,7 @@ class Snapshot:
         return _innermost(before._states.keys() - self._states.keys())
 
 
-def _state(status: os.stat_result) -> State:
+def _state(status: os.stat_result) -> FileState:
     if stat.S_ISDIR(status.st_mode):  # its times only follow from its content
         return (status.st_mode,)
     return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Iterable
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-_Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _GIVEN = frozenset({*vars(builtins), "__file__", "__class__"})
 
 
@@ -32,7 +32,7 @@ def _bound_by(node: ast.AST) -> list[str]:
 def _own_nodes(scope: ast.AST) -> Iterable[ast.AST]:
     for child in ast.iter_child_nodes(scope):
         yield child
-        if not isinstance(child, _Function | _Comprehension | ast.ClassDef):
+        if not isinstance(child, _Function | Comprehension | ast.ClassDef):
             yield from _own_nodes(child)
 
 
@@ -76,7 +76,7 @@ class _Scope:
             case ast.Return() | ast.Raise() | ast.Continue() | ast.Break():
                 self.read(ast.iter_child_nodes(node), bound)
                 return set(self._locals)  # nothing follows, so this arm takes nothing from the other
-            case _ if isinstance(node, _Function | _Comprehension | ast.ClassDef):
+            case _ if isinstance(node, _Function | Comprehension | ast.ClassDef):
                 self._enter(node, bound)
             case _:
                 bound.update(_bound_by(node))
@@ -84,8 +84,8 @@ class _Scope:
         bound.update(_bound_by(node))
         return bound
 
-    def _enter(self, node: _Function | _Comprehension | ast.ClassDef, bound: set[str]) -> None:
-        if isinstance(node, _Comprehension):  # it runs at once, and sees what is bound now
+    def _enter(self, node: _Function | Comprehension | ast.ClassDef, bound: set[str]) -> None:
+        if isinstance(node, Comprehension):  # it runs at once, and sees what is bound now
             results = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
             self.read([*node.generators, *results], set(bound))
             return

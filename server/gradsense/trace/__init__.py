@@ -82,3 +82,8 @@ class Trace(NamedTuple):
     def is_whole(self) -> bool:
         """It covers a program from start to end, so what is not in it never happens."""
         return self.complete and not self.basis.is_assumed
+
+    @property
+    def held(self) -> set[int]:
+        """The parameters that are in some optimizer."""
+        return {index for optimizer in self.optimizers for index in optimizer.parameters}

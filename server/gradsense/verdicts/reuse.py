@@ -86,7 +86,7 @@ def _trains_only_others(trace: Trace, revisit: Revisit) -> BackwardCall | None:
         return None
     if not _is_stale(revisit):
         # In a loop, a tensor that nothing trains may just as well be a constant that was computed once.
-        return revisit.first if not revisit.is_next_iteration or behind & _held(trace) else None
+        return revisit.first if not revisit.is_next_iteration or behind & trace.held else None
     if revisit.is_next_iteration:
         return None
     stepped = revisit.updated_after
@@ -97,7 +97,7 @@ def _trains_only_others(trace: Trace, revisit: Revisit) -> BackwardCall | None:
 
 def _across_steps(trace: Trace, revisit: Revisit, fact: GraphReused) -> GraphReused:
     store = revisit.store
-    trained = set(revisit.parameters) & {*revisit.updated_between, *_held(trace)}
+    trained = set(revisit.parameters) & {*revisit.updated_between, *trace.held}
     only_route = revisit.later.basis.is_assumed or not trained <= set(revisit.elsewhere)
     fact = fact._replace(is_tuple=store.is_tuple, only_route=only_route)
     if revisit.precedes_loop:
@@ -107,10 +107,6 @@ def _across_steps(trace: Trace, revisit: Revisit, fact: GraphReused) -> GraphReu
     if store.how == "container":
         return fact._replace(how="uncleared")
     return fact._replace(how="running-loss") if store.is_sum else fact._replace(holder=revisit.holder)
-
-
-def _held(trace: Trace) -> set[int]:
-    return {index for optimizer in trace.optimizers for index in optimizer.parameters}
 
 
 def _measured(revisit: Revisit) -> str:

@@ -11,9 +11,9 @@ from gradsense.source.configuration import Configuration
 from gradsense.source.discovery import discover
 from gradsense.source.settings import ConfigError
 from gradsense.workspace.policy import rule_names
+from gradsense.workspace.searching import REST_PER_WALK
 
 MAX_IMPORTERS = 12
-_REST_PER_WALK = 100  # times as long as it took
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t][^(\n]*(?:\([^)]*)?", re.MULTILINE)
 
 
@@ -50,7 +50,7 @@ class ImporterSearch:
         if folder not in self._walks or self._walks[folder][0] < time.monotonic():
             started = time.thread_time()
             found = discover([folder], Configuration(rule_names)).files
-            self._walks[folder] = time.monotonic() + _REST_PER_WALK * (time.thread_time() - started), found
+            self._walks[folder] = time.monotonic() + REST_PER_WALK * (time.thread_time() - started), found
         return self._walks[folder][1]
 
     def _outline(self, path: str) -> _Outline:

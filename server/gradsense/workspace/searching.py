@@ -18,7 +18,7 @@ MOST_FILES = 5000
 MOST_FOUND = 64
 LARGEST = 200_000  # bytes; a larger file is data
 _QUICK_WALK = 0.02  # seconds
-_REST_PER_WALK = 100  # times as long as it took
+REST_PER_WALK = 100  # times as long as it took
 # The parser in C overflows the stack on deep nesting, which takes one of these for each level.
 _OPENERS, _MOST_OPENERS = b"[{-?:", 1000
 
@@ -74,7 +74,7 @@ class Searcher:
             except ConfigError:  # which a check of that folder reports
                 found = []
             taken = time.thread_time() - started
-            self._walks[root] = time.monotonic() + _REST_PER_WALK * taken * (taken > _QUICK_WALK), found
+            self._walks[root] = time.monotonic() + REST_PER_WALK * taken * (taken > _QUICK_WALK), found
         return self._walks[root][1]
 
     def _content(self, path: str) -> bytes:

@@ -34,17 +34,17 @@ def install(overlay: Overlay) -> None:
 
 
 def _redirect_sqlite(overlay: Overlay, module: dict[str, Any]) -> None:
-    class LeafStatements:
+    class Statements:
         def execute(self, sql: Any, /, *args: Any) -> Any:
             return super().execute(_with_files_located(sql), *args)  # type: ignore[misc]
 
         def executescript(self, sql: Any, /) -> Any:
             return super().executescript(_with_files_located(sql))  # type: ignore[misc]
 
-    class Cursor(LeafStatements, module["Cursor"]):  # type: ignore[misc, valid-type]
+    class Cursor(Statements, module["Cursor"]):  # type: ignore[misc, valid-type]
         __module__, __qualname__ = "sqlite3", "Cursor"
 
-    class Connection(LeafStatements, module["Connection"]):  # type: ignore[misc, valid-type]
+    class Connection(Statements, module["Connection"]):  # type: ignore[misc, valid-type]
         __module__, __qualname__ = "sqlite3", "Connection"
 
         def __init__(self, database: Any, *args: Any, **kwargs: Any) -> None:

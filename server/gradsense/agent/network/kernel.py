@@ -19,7 +19,7 @@ from collections.abc import Callable
 from io import FileIO
 from typing import Any, NamedTuple
 
-from ..protocol import Scratch
+from ..protocol import AGENT_FOLDER, Scratch
 
 FROM_PYTHON = os.O_APPEND  # means nothing to a socket, and shows in /proc
 READ_REQUEST = struct.Struct("=QQQ")  # a process, an address in it, and a length
@@ -40,7 +40,6 @@ _SET_FILTER = 1
 _FULL_SPEED, _NEW_LISTENER = 4, 8  # without the first, older kernels switch off speculation
 _NO_NEW_PRIVILEGES, _SET_PTRACER = 38, 0x59616D61
 
-_AGENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _START = "import sys; sys.path.append(sys.argv[1]); from agent.network.supervisor import main; main()"
 
 
@@ -102,7 +101,7 @@ def read_memory(process: int, address: int, length: int) -> bytes:
 
 def _start_supervisor(scratch: Scratch, channel: int) -> int:
     """Through a shell, so that it is no child that the program could wait for."""
-    python = [sys.executable, "-BSs", "-c", _START, os.path.dirname(_AGENT), scratch.root, str(channel)]
+    python = [sys.executable, "-BSs", "-c", _START, os.path.dirname(AGENT_FOLDER), scratch.root, str(channel)]
     shell = subprocess.run(
         ["/bin/sh", "-c", '"$@" >/dev/null 2>&1 & echo $!', "sh", *python],
         cwd=scratch.messages,  # where no module lies

@@ -15,6 +15,7 @@ from ..protocol import Scratch
 
 # A host and a port, or a Unix socket's path, where "@" starts an abstract name.
 Address = Union[tuple[str, int], str]
+DNS_PORT = 53
 
 _ANYWHERE = ("0.0.0.0", "::")
 _LISTENING = "0A"

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from ..hooks import intercept, when_imported
 from . import kernel
-from .listeners import Address, Listeners, shown
+from .listeners import DNS_PORT, Address, Listeners, shown
 from .reads import NotARead, RequestState
 from .refusals import Refusals, Refused
 
@@ -24,7 +24,6 @@ Original = Callable[..., Any]
 
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _UNIX = getattr(socket, "AF_UNIX", None)
-_NAME_SERVICE = 53
 _HELLO = 43  # the bytes of a TLS greeting up to the end of its random number
 
 
@@ -132,7 +131,7 @@ class SocketGuard:
         return self._send(lambda sock, data: send(sock, [data], *args), sock, b"".join(buffers))
 
     def _check_datagram(self, sock: socket.socket, address: Address | None) -> None:
-        if not address or (not isinstance(address, str) and address[1] == _NAME_SERVICE):
+        if not address or (not isinstance(address, str) and address[1] == DNS_PORT):
             return
         numeric = address
         if not isinstance(address, str):

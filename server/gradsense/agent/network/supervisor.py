@@ -19,7 +19,7 @@ from pathlib import Path
 
 from ..protocol import Scratch
 from . import downloaders, kernel
-from .listeners import Address, Listeners, inodes_at, is_local, shown, unpacked
+from .listeners import DNS_PORT, Address, Listeners, inodes_at, is_local, shown, unpacked
 from .refusals import Refusals
 
 _RECEIVE, _ANSWER = 0xC0502100, 0xC0182101
@@ -28,7 +28,6 @@ _RESPONSE = struct.Struct("=Q8xiI")
 _CONTINUE = 1
 _LONGEST_ADDRESS = 128
 _SECONDS_TO_READ = 2
-_NAME_SERVICE = 53
 # What the C library asks about names and users, and what graphics and GPU drivers talk to.
 _SYSTEM_SERVICES = re.compile(
     r"(/var)?/(run|lib)/(\.?nscd|systemd|dbus|sss|avahi|samba|nslcd|nvidia).*|@?/tmp/(\.X11-unix|nvidia).*"
@@ -82,7 +81,7 @@ class Supervisor:
         if isinstance(address, str):
             if _SYSTEM_SERVICES.fullmatch(address) or not (address[0] == "@" or os.path.exists(address)):
                 return 0
-        elif address[1] == _NAME_SERVICE or address == _FABRIC_MANAGER:
+        elif address[1] == DNS_PORT or address == _FABRIC_MANAGER:
             return 0
         is_here = isinstance(address, str) or is_local(address[0])
         is_awaited = is_here and not any(inodes_at(address))  # as by ranks before their store listens

@@ -3,7 +3,7 @@
 import ast
 
 from gradsense.findings import Span
-from gradsense.flow.export.usage import expression_for
+from gradsense.flow.export.references import expression_for
 from gradsense.flow.graph import Node, depends_on
 from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import Site

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from gradsense.facts.basis import DERIVED, UNKNOWN_OBJECT
 from gradsense.flow.export.numbering import RootNumbering
-from gradsense.flow.export.usage import Usage, mentioned_elsewhere
+from gradsense.flow.export.references import mentioned_elsewhere
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import union
 from gradsense.flow.library import fields
 from gradsense.flow.log import Attachment

@@ -5,7 +5,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gradsense.flow.export.numbering import RootNumbering, basis_at, count
-from gradsense.flow.export.usage import Usage, expressions
+from gradsense.flow.export.references import expressions
+from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.log import Log
 from gradsense.flow.places import Site, repeating_loop

@@ -16,9 +16,9 @@ from gradsense.flow.places import Frame
 from gradsense.flow.reach import flatten, reach
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Seq, Stream, Value
+from gradsense.source.bindings import Comprehension
 
 LONG_PASSES = 400  # statements, in two passes
-Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
 def twice(run: Run, make_item: Callable[[], Value], consume: Callable[[Value], None]) -> None:

@@ -9,8 +9,8 @@ from gradsense.flow.library.operations import LIKE_FACTORIES
 from gradsense.flow.proof.ledger import OutOfFuelError
 from gradsense.flow.proof.objects import Objects
 from gradsense.flow.proof.things import ITEMS, KEYS, NEVER, Arguments, Function, Scope, Thing, Value, join
+from gradsense.source.bindings import Comprehension
 
-Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 # What a fragment means by the names that it does not import.
 USUAL = {
     "torch": "torch",

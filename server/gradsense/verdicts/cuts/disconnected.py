@@ -36,7 +36,7 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
 def _of_loss(trace: Trace, backward: Backward) -> list[Suspect]:
     """Those before what its own optimizer holds; failing that, before anything wanted; or else any."""
     parameters = trace.parameters
-    held = {index for optimizer in trace.optimizers for index in optimizer.parameters}
+    held = trace.held
     own = {index for number in backward.optimizers for index in trace.optimizers[number].parameters}
     cared_for = held | {index for index, one in enumerate(parameters) if one.gradient.used}
     # What another optimizer trains with a loss of its own is not what this one misses.

@@ -9,7 +9,7 @@ from gradsense.verdicts.claims import Claim, Explained, claim
 
 def rebound(trace: Trace, _: Explained) -> Iterator[Claim]:
     """A loop's variable gets a new tensor that nothing uses, or an optimizer goes on stepping the old one."""
-    held = {index for optimizer in trace.optimizers for index in optimizer.parameters}
+    held = trace.held
     for rebinding in trace.rebindings:
         index = rebinding.parameter
         is_trained = trace.parameters[index].kind == "parameter" or index in held or rebinding.from_gradient

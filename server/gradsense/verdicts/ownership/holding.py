@@ -9,7 +9,7 @@ from gradsense.verdicts.claims import Explained, labels
 
 def neglected(trace: Trace, explained: Explained) -> dict[int, Parameter]:
     """The parameters with a gradient that nothing holds or looks at, for no reason told so far."""
-    cared_for = explained.parameters.union(*(optimizer.parameters for optimizer in trace.optimizers))
+    cared_for = explained.parameters | trace.held
     return {
         index: parameter
         for index, parameter in enumerate(trace.parameters)

@@ -18,7 +18,7 @@ def stepped_too(trace: Trace, _: Explained) -> Iterator[Claim]:
     A loss that is differentiated once may be meant to count for both, as in training on a clean batch and on
     its attack. So it must be a network's bare output, or be differentiated again and again.
     """
-    held = {index for optimizer in trace.optimizers for index in optimizer.parameters}
+    held = trace.held
     for loss in trace.loss_graphs:
         inputs = {index for index in loss.parameters if trace.parameters[index].kind != "presumed"} - held
         weights = held.intersection(loss.parameters)

@@ -13,7 +13,8 @@ from . import syntax
 from .listener import Json
 from .syntax import Position
 
-_AGENT = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+RECORDER_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_AGENT = os.path.dirname(os.path.dirname(RECORDER_FOLDER)) + os.sep
 _DEPTH = 8  # the user's frames that are kept
 
 

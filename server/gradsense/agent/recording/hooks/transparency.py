@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import os
 import sys
 import threading
 import warnings
@@ -15,9 +14,7 @@ from torch import Tensor
 
 from ..core.calls import THIN
 from ..core.recording import Recording
-from ..core.sites import outwards
-
-_HERE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from ..core.sites import RECORDER_FOLDER, outwards
 
 
 class Transparency:
@@ -60,7 +57,11 @@ class Transparency:
     def _show_warning(self, original: Any, frame: FrameType, warning: Any) -> None:
         """torch counts frames to find the line to blame, and ours are now among them."""
         frames = list(outwards(frame))
-        ours = [index for index, outer in enumerate(frames) if outer.f_code.co_filename.startswith(_HERE)]
+        ours = [
+            index
+            for index, outer in enumerate(frames)
+            if outer.f_code.co_filename.startswith(RECORDER_FOLDER)
+        ]
         if ours and _is_in_between(warning.filename):
             caller = next((f for f in frames[ours[0] :] if not _is_in_between(f.f_code.co_filename)), frame)
             warning.filename, warning.lineno = caller.f_code.co_filename, caller.f_lineno
@@ -71,4 +72,4 @@ class Transparency:
 
 
 def _is_in_between(path: str) -> bool:
-    return path.startswith(_HERE) or path in THIN
+    return path.startswith(RECORDER_FOLDER) or path in THIN

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 from functools import lru_cache
 from types import FrameType
 from typing import Any
@@ -13,10 +12,9 @@ from torch import Tensor
 from ..core import syntax
 from ..core.calls import is_torch
 from ..core.recording import Recording
-from ..core.sites import outwards
+from ..core.sites import RECORDER_FOLDER, outwards
 from ..core.variables import attributes_of, is_a, local_variables
 
-_HERE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>")
 _WIDEST = 64  # a dictionary with more items holds no losses
 
@@ -35,7 +33,7 @@ def name_in(run: Recording, frame: FrameType, tensor: Tensor) -> str:
             name = found or name
             if found not in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
                 break
-        elif library is None and not (name or is_torch(code) or code.co_filename.startswith(_HERE)):
+        elif library is None and not (name or is_torch(code) or code.co_filename.startswith(RECORDER_FOLDER)):
             library = outer
     if name or library is None or library.f_code.co_name in ("backward", "scale"):
         return name
