@@ -1,4 +1,4 @@
-"""A draw from `rsample` earns a reward outside autograd, and is scored while it is still attached."""
+"""Finds a draw from `rsample` that earns a reward outside autograd, and is scored while still attached."""
 
 from gradsense.facts.graph import ZeroGradient
 from gradsense.flow.export.usage import Usage

@@ -1,4 +1,4 @@
-"""Has a finished root judged: by flow's own verdicts, and through its trace by those of both witnesses."""
+"""Ends a root: states flow's own facts, and has its trace judged by the shared verdicts."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from gradsense.verdicts.precedence import claims_of
 
 
 def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
-    """Takes the root's facts out of `run.facts`."""
+    """The observations and the timeline of the root that has just run. Empties `run.facts`."""
     log = run.log
     if not (log.backwards or log.events or log.data_reads or log.evaluations):
         return _observed(run, _taken(run)), None

@@ -1,4 +1,4 @@
-"""What is harmless, and only the text shows."""
+"""States the harmless facts that only the text shows: `.data`, and evaluation with a graph."""
 
 from gradsense.facts.graph import DataUse, EvaluationWithGraph
 from gradsense.flow.run import Run

@@ -14,7 +14,7 @@ _HOUSEKEEPING = re.compile(r".*\.lock|fontlist-v[\d.]+json")
 
 
 def files_in(root: str) -> Iterator[tuple[str, os.stat_result]]:
-    """With folders and links, none of which is followed."""
+    """Every entry below `root` with its status, including folders and links. No link is followed."""
     folders = [root]
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
@@ -32,6 +32,7 @@ def shadows(scratch: Scratch) -> dict[str, os.stat_result]:
 
 
 def redirected(scratch: Scratch) -> set[str]:
+    """The real paths that the program believes it wrote or deleted."""
     markers = (os.path.split(path) for path, _ in files_in(scratch.deleted))
     return {path for path, status in shadows(scratch).items() if _is_news(path, status)} | {
         os.path.join(unmirrored(scratch.deleted, os.path.dirname(folder)), name)
@@ -41,7 +42,7 @@ def redirected(scratch: Scratch) -> set[str]:
 
 
 def _is_news(path: str, copy: os.stat_result) -> bool:
-    """Not so a library's housekeeping, or the copy of a database that was only read."""
+    """Whether a copy is worth reporting: it is no library's housekeeping, nor a file that was only read."""
     try:
         real = os.lstat(path)
     except OSError:
@@ -73,6 +74,6 @@ def _state(status: os.stat_result) -> FileState:
 
 
 def _innermost(paths: Iterable[str]) -> tuple[str, ...]:
-    """A folder is named only if nothing in it is."""
+    """The paths, sorted, without the folders in which another of them lies."""
     found = set(paths)
     return tuple(sorted(found - set(map(os.path.dirname, found))))

@@ -17,6 +17,7 @@ _DENIED = re.compile(r"^.*(Permission denied|os error 13|gradsense blocked).*$",
 
 
 def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
+    """The message for a program that an exception ended."""
     error = textwrap.shorten(_COLOUR.sub("", end["error"]), _LONGEST_ERROR, placeholder=" ...")
     match end["symptom"]:
         case "refusal":
@@ -43,6 +44,7 @@ def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
 
 
 def of_silent_death(status: int | None, python: str, output: str, has_spoken: bool) -> str:
+    """The message for a process that ended without a report."""
     if status is not None and -status == getattr(signal, "SIGKILL", None):
         return (
             "The program was killed, which usually means that memory ran out. Try a smaller batch or model."
@@ -58,7 +60,7 @@ def of_silent_death(status: int | None, python: str, output: str, has_spoken: bo
 
 
 def line_of_native_crash(output: str, folder: str) -> Line | None:
-    """faulthandler has printed the stack, innermost call first."""
+    """The user's innermost line in the stack that faulthandler has printed."""
     stack = output.rpartition("Current thread ")[2]
     lines = re.findall(r'^  File "(.+)", line (\d+) in ', stack, re.MULTILINE)
     own = ((path, int(line)) for path, line in lines if path.startswith(folder) and "-packages" not in path)
@@ -66,6 +68,7 @@ def line_of_native_crash(output: str, folder: str) -> Line | None:
 
 
 def guard_notes(blocked: list[Message], process: AgentProcess) -> Iterator[str]:
+    """A note for each thing that the guard blocked, and one if the output was cut short."""
     for message in blocked:
         if "path" in message:
             yield f"A write to {message['path']} was blocked. To allow it, {_ALLOW_WRITE}."

@@ -22,6 +22,7 @@ _DRIVER_CACHES = (
 
 
 def variables(scratch: ScratchFolder, store: CacheFolder) -> dict[str, str]:
+    """Our own environment, changed so that the program runs unattended and writes to the scratch folder."""
     inherited = {name: value for name, value in os.environ.items() if name != SCRATCH_VARIABLE}
     return {
         **inherited,

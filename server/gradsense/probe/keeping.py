@@ -20,7 +20,9 @@ from gradsense.probe.transcript import Message
 
 
 class Memory(NamedTuple):
-    """A program may take its download as a sign that it has also made other files, which we do not keep."""
+    """What is remembered of one target's kept downloads, and of the files that came after them."""
+
+    # A program may take its download as a sign that it has also made other files, which we do not keep.
 
     kept: Sequence[str] = ()  # the downloads that no library looks after
     missing: Sequence[str] = ()  # the names of those other files, and of their folders
@@ -43,6 +45,7 @@ class KeptDownloads:
             self._memory = Memory(*json.loads(self._memory_file.read_text()))
 
     def keep(self, scratch: Scratch, finished: Sequence[Message], report: Report) -> Kept:
+        """Moves the run's finished downloads and kernels into the cache."""
         if not finished:
             return Kept()
         files = changes.shadows(scratch)
@@ -60,7 +63,7 @@ class KeptDownloads:
         return Kept(len(kept), frozenset(managed))
 
     def forget_if_to_blame(self, report: Report) -> bool:
-        """Whether the run may have failed for finding a download without what came after it."""
+        """Drops the kept downloads and returns True, if the run may have failed for finding only them."""
         memory = self._memory
         needed = sorted(set(re.split(r"[\\/'\"]|[.:,]?(?:\s|$)", report.error)).intersection(memory.missing))
         if report.ending != "crashed" or report.backwards or not (needed or memory.was_cut_short):
@@ -93,18 +96,18 @@ class KeptDownloads:
 
 
 def _names(paths: Iterable[str]) -> set[str]:
-    """Of files, and of the folders that they lie in."""
+    """The names of these files, and of the folders that they lie in."""
     return {name for path in paths for name in path.split(os.sep)}
 
 
 def _stamped(files: dict[str, os.stat_result], messages: Sequence[Message]) -> set[str]:
-    """Those that are still as a library left them, perhaps under another name."""
+    """The files that are still as a library left them, perhaps under another name."""
     stamps = {tuple(found) for message in messages for found in message.get("stamps", ())}
     return {path for path, status in files.items() if stamp(status) in stamps}
 
 
 def _received(scratch: Scratch, files: dict[str, os.stat_result], messages: Sequence[Message]) -> set[str]:
-    """Those that hold a whole response. A later file with the same content is the program's own copy."""
+    """The first file that holds each whole response. A later one is the program's own copy."""
     bodies = collections.Counter(tuple(message["body"]) for message in messages if "body" in message)
     sizes = {size for size, _ in bodies if size}
     found = set()

@@ -18,7 +18,7 @@ _FETCHED_AGAIN = (
 
 
 class Launcher:
-    """Safe to use from several threads. With `spare_seconds`, each run leaves a spare for that long.
+    """Runs probes, from any thread. With `spare_seconds`, each run leaves a spare process for that long.
 
     Without, it serves one command, and each report lists what all its runs so far have really changed.
     """
@@ -58,7 +58,8 @@ class Launcher:
         self._take_spare(None)
 
     def _with_folders(self, launch: Launch) -> Launch:
-        """The kernel can only be told about folders that exist."""
+        """Creates the writable and cache folders, and returns the launch with their real paths."""
+        # The kernel can only be told about folders that exist.
         named = (os.path.join(launch.folder, os.path.expanduser(path)) for path in launch.request.writable)
         writable = list(map(os.path.realpath, named))
         for folder in writable:

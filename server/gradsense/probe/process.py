@@ -25,7 +25,7 @@ _SECONDS_TO_END = 8
 
 
 class AgentProcess:
-    """Runs nothing of the user's until `begin`."""
+    """A child interpreter that runs the agent. It runs nothing of the user's until `begin`."""
 
     def __init__(self, python: str, folder: str, cache: str, *, warm: bool) -> None:
         self.scratch = scratch = ScratchFolder()
@@ -122,7 +122,7 @@ class AgentProcess:
 
 
 def _as_saved(text: str) -> bytes:
-    """Python reads a file in the encoding that its first lines name."""
+    """The text in the encoding that its first lines name, which is how Python will read it."""
     data = text.encode(errors="replace")
     with contextlib.suppress(SyntaxError):
         return text.encode(tokenize.detect_encoding(io.BytesIO(data).readline)[0], errors="replace")

@@ -44,7 +44,7 @@ class ModuleFlow(NamedTuple):
 
     @property
     def is_never_trained(self) -> bool:
-        """Nothing trains it and nothing was cut, as with a target network or a model made to check shapes."""
+        """Whether it has no gradient, optimizer or cut, like a target network or a model for shape checks."""
         return self.status == "none" and not self.cut and not any(p.optimised for p in self.parameters)
 
 

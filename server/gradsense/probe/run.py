@@ -48,7 +48,7 @@ class ProbeRun:
         self._progress = Progress()
 
     def follow(self) -> Report | None:
-        """None if the program has to be run again in a cold process."""
+        """Runs the program to its end. None if it has to be run again in a cold process."""
         self._process.begin(self._launch.request, self._launch.texts, self._observer.on_output)
         interruption = self._wait()
         if self._transcript.wants_cold_start:
@@ -154,7 +154,8 @@ class ProbeRun:
         )
 
     def _as_named(self, filename: str) -> str:
-        """Python resolves the links in a script's folder, but the user knows it by their own name."""
+        """The path of a file as the user knows it."""
+        # Python resolves the links in a script's folder.
         launch = self._launch
         path = os.path.normpath(os.path.join(launch.folder, filename))
         named = launch.folder if launch.request.kind == "module" else os.path.dirname(launch.request.target)

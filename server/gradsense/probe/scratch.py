@@ -43,7 +43,8 @@ class ScratchFolder(Scratch):
                 os.unlink(self._link)
 
     def _make_short_link(self) -> str | None:
-        """Only the name lies elsewhere: the user's own temporary folder may be the one with room."""
+        """A short link to the temporary folder, if its own path is too long for a socket."""
+        # Only the name lies elsewhere: the user's own temporary folder may be the one with room.
         if sys.platform != "win32" and len(os.fsencode(self.temporary)) > _LONGEST_TEMPORARY:
             for folder in _SHORT_FOLDERS:
                 with contextlib.suppress(OSError):

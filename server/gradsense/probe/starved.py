@@ -12,7 +12,7 @@ Row = dict[str, Any]  # of a module, a parameter or a tensor, as the agent sends
 
 
 def starving_stops(trace: Trace, claims: Iterable[Claim]) -> dict[str, Span]:
-    """By the label of each parameter that one starves."""
+    """The site of the stop that starves each parameter, by the parameter's label."""
     return {
         trace.parameters[index].label: stop.site
         for claim in claims
@@ -22,6 +22,7 @@ def starving_stops(trace: Trace, claims: Iterable[Claim]) -> dict[str, Span]:
 
 
 def with_cuts(row: Row, cuts: Mapping[str, Span]) -> Row:
+    """The row, with the stop that starves any of its parameters."""
     parameters = row.get("parameters", [row] if "status" in row else [])  # a computed tensor has none
     cut = next((cuts[one["name"]] for one in parameters if one["name"] in cuts), None)
     if cut is None:
@@ -32,7 +33,7 @@ def with_cuts(row: Row, cuts: Mapping[str, Span]) -> Row:
 
 
 def _starved(parameter: Row, cut: Span) -> Row:
-    """Zeros that a stop sends are neither by design nor a mystery."""
+    """The parameter's row, with the stop as the reason for its zero or missing gradient."""
     if parameter["status"] in ("redundant", "moves-without-gradient"):
         return {**parameter, "status": "zero"}
     if parameter["status"] == "none" and parameter["reason"] != "target":

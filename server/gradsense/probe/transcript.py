@@ -24,7 +24,7 @@ def _key(observation: Observation) -> tuple[type, Span, str]:
 
 
 def _shown(row: Message) -> Message:
-    """Without what a report has no use for."""
+    """The row without the keys that a report has no use for."""
     return {key: value for key, value in row.items() if key not in ("sharded", "ever_nonzero")}
 
 
@@ -46,6 +46,7 @@ class Transcript:
         self.wants_cold_start = False
 
     def hear(self, sender: str, message: Message) -> None:
+        """Takes in one message from a process."""
         match message["kind"]:
             case "fact":
                 self.add_fact(message["fact"])
@@ -80,12 +81,12 @@ class Transcript:
             self._could_not_read(error)
 
     def judge_unfinished(self) -> None:
-        """Judge the processes that died without a report by the last that they said."""
+        """Judges each process that died without a report by the last trace that it sent."""
         for sender in self._snapshots.keys() - self.ends.keys():
             self._judge(self._snapshots[sender])
 
     def add_record(self, record: Message) -> None:
-        """What a process reports at its end."""
+        """Takes in what a process reports at its end, and judges its trace."""
         trace = self._trace(record["trace"])
         cuts = starving_stops(trace, self._judge(trace))
         flow = [with_cuts(row, cuts) for row in record["flow"]]
@@ -112,7 +113,7 @@ class Transcript:
         self.revision += 1
 
     def _could_not_read(self, error: Exception) -> None:
-        """This must not cost the other findings."""
+        """Notes a message that cannot be decoded, so that it does not cost the other findings."""
         self._notes.append(f"gradsense could not read one of its own observations: {error!r}")
 
     def line(self, at: tuple[str, int] | None) -> Line | None:
@@ -120,7 +121,7 @@ class Transcript:
 
     @property
     def furthest(self) -> Progress:
-        """Of the process that does the training, if there is one."""
+        """The progress of the process that does the training, if there is one."""
         return max(self.progress.values(), key=lambda p: (p.backwards, bool(p.at)), default=Progress())
 
     @property
@@ -155,6 +156,7 @@ class Transcript:
         )
 
     def _trainers(self) -> list[Message]:
-        """Launchers and data workers report too, but have nothing to tell."""
+        """The records of the processes that trained, the busiest first."""
+        # Launchers and data workers report too.
         records = [record for record in self._records if record["backwards"] or record["steps"]]
         return sorted(records, key=lambda record: -record["backwards"])

@@ -49,7 +49,7 @@ __all__ = [
 
 
 class Explanation(NamedTuple):
-    """The witness has itself found why these parameters do not train."""
+    """Parameters and stops that the witness has accounted for with facts of its own."""
 
     parameters: tuple[int, ...]
     observations: tuple[Observation, ...] = ()  # the facts that say so, unless it has reported them already
@@ -58,6 +58,8 @@ class Explanation(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """All that one witness saw of one program, or of one root."""
+
     parameters: tuple[Parameter, ...] = ()  # those on the map are in the order of `named_parameters()`
     optimizers: tuple[Optimizer, ...] = ()
     stops: tuple[Stop, ...] = ()
@@ -80,7 +82,7 @@ class Trace(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """It covers a program from start to end, so what is not in it never happens."""
+        """Whether it covers a program from start to end, so that what is not in it never happens."""
         return self.complete and not self.basis.is_assumed
 
     @property

@@ -11,6 +11,8 @@ State = Literal["reaches", "negligible", "unknown", "stopped", "frozen"]
 
 
 class Sample(NamedTuple):
+    """The norm of an arrival in one step."""
+
     step: int
     norm: float
 

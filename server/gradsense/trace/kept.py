@@ -7,7 +7,7 @@ from gradsense.trace.stores import Store
 
 
 class KeptGraphs(NamedTuple):
-    """A witness leaves out those that a backward may yet use through this store."""
+    """The graphs in one store. A witness leaves out those that a backward may yet use through it."""
 
     store: Store
     parameters: tuple[int, ...] = ()  # those that the graphs lead to

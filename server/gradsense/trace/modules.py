@@ -12,6 +12,8 @@ Slot = Literal["member", "variable", "attribute", "list", "tuple", "dict"]
 
 
 class Module(NamedTuple):
+    """One `nn.Module`, with its place in its model."""
+
     parent: int | None = None
     kind: str = ""  # the name of its class, if that is known and not one of torch's
     training: bool = True  # False if every backward found it in eval mode

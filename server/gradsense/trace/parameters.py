@@ -15,6 +15,8 @@ Origin = Literal["random", "given", "computed", "copied", "loaded", "unknown"]
 
 
 class Creation(NamedTuple):
+    """Where and how a parameter was made."""
+
     site: Span | None = None  # the constructor call, outside any `__init__`
     moment: int = 0
     callee: str = ""  # the last word of what is called there
@@ -42,7 +44,7 @@ class Gradient(NamedTuple):
 
 
 class Parameter(NamedTuple):
-    """In a module whose class cannot be read, one item stands for all its parameters.
+    """A leaf that can be trained. In a module whose class cannot be read, one stands for them all.
 
     The first three fields are its address on the gradient map. One that has none is not shown there.
     """

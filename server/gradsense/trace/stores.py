@@ -9,6 +9,8 @@ StoreKind = Literal["variable", "attribute", "container", "write"]
 
 
 class Store(NamedTuple):
+    """A variable, attribute, container or tensor that keeps a value with a graph."""
+
     site: Span  # the statement; for a write, it may be the call alone
     how: StoreKind = "variable"
     name: str = ""  # of what holds it, for a message

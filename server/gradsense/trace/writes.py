@@ -8,6 +8,8 @@ from gradsense.trace.revisits import BackwardCall
 
 
 class Write(NamedTuple):
+    """One in-place change to a tensor."""
+
     site: Span  # as for `facts.graph.SavedOverwritten`
     how: Literal["operator", "setitem", "method", "layer", "step", "backward", "data", "numpy"]
     name: str = ""  # of what is written, for a message

@@ -16,20 +16,25 @@ class Explained(NamedTuple):
     backwards: frozenset[int] = frozenset()  # the moments of the calls that fail for a reason that was told
 
     def covers(self, other: "Explained") -> bool:
-        """False if the other is empty: a claim that explains nothing competes with none."""
+        """Whether all of `other` is explained here. False if it is empty, as it then competes with none."""
         return any(other) and all(theirs <= ours for theirs, ours in zip(other, self, strict=True))
 
     def joined(self, others: Iterable["Explained"]) -> "Explained":
+        """The union of these."""
         return Explained(*(frozenset().union(*sets) for sets in zip(self, *others, strict=True)))
 
 
 class Claim(NamedTuple):
+    """One result of a verdict: the facts to report, and what they account for."""
+
     observations: tuple[Observation, ...]  # each a fact, with what was measured and its basis
     explains: Explained = Explained()
     is_final: bool = False  # nothing that the program does later can take it back, so it may be shown early
 
 
 class Item(Protocol):
+    """Anything in a trace that a claim can rest on."""
+
     @property
     def basis(self) -> Basis: ...
 
@@ -56,6 +61,6 @@ def claim(
 
 
 def labels(trace: Trace, parameters: Iterable[int]) -> tuple[str, ...]:
-    """What a message calls these, oldest first."""
+    """The names of these parameters for a message, oldest first."""
     ordered = sorted((trace.parameters[index] for index in parameters), key=lambda p: p.creation.moment)
     return tuple(dict.fromkeys(parameter.label for parameter in ordered if parameter.label))

@@ -8,6 +8,7 @@ Operations = Sequence[GraphOperation]
 
 
 def names(text: str) -> frozenset[str]:
+    """The words of a text, as a set."""
     return frozenset(text.split())
 
 
@@ -36,9 +37,10 @@ def below(
 
 
 def ends(graph: Operations, top: int, through: Collection[str]) -> list[int]:
-    """Those at which `below` stops."""
+    """The operations at which `below` stops."""
     return [position for position in below(graph, top, through) if graph[position].name not in through]
 
 
 def parameters_behind(graph: Operations, top: int) -> frozenset[int]:
+    """The parameters that `top` is computed from."""
     return frozenset(index for position in below(graph, top) for index in graph[position].parameters)

@@ -9,7 +9,8 @@ from gradsense.verdicts.claims import Claim, Explained, claim
 
 
 def overwritten(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """One claim for each storage of a backward. A step changes many at once, and is the last word on it."""
+    """Blames one write for each storage that a backward needs. After a step, it blames no other."""
+    # A step changes many storages at once.
     failed = set(explained.backwards)
     told: set[tuple[int, int]] = set()
     for saved in trace.saved_tensors:

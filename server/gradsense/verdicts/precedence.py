@@ -13,6 +13,7 @@ from gradsense.verdicts.unwanted import input_gradients, targets
 
 
 def found_by_witness(trace: Trace, _: Explained, after_stops: bool = False) -> Iterator[Claim]:
+    """The witness's own explanations as claims: those that outrank a stop, or those that yield to one."""
     for parameters, observations, stops, yields_to_stops in trace.explanations:
         if yields_to_stops == after_stops:
             yield Claim(observations, Explained(frozenset(parameters), frozenset(stops)))
@@ -50,7 +51,7 @@ PRECEDENCE: tuple[Callable[[Trace, Explained], Iterable[Claim]], ...] = (
 
 
 def claims_of(trace: Trace) -> list[Claim]:
-    """All that the verdicts make of a trace."""
+    """Runs every verdict on a trace, in order of precedence, and returns the claims that stand."""
     claims: list[Claim] = []
     explained = Explained()
     for verdict in PRECEDENCE:

@@ -13,7 +13,7 @@ LONG = 100  # iterations whose nodes take up memory that matters, even with no t
 
 
 def retained(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """At most one claim for each store."""
+    """Reports graphs that pile up for nothing, with at most one claim for each store."""
     reused = {i for r in trace.revisits if r.later.moment in explained.backwards for i in r.parameters}
     told: set[Span] = set()
     for kept in trace.kept_graphs:
@@ -40,7 +40,7 @@ def retained(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def _is_never_used(trace: Trace, kept: KeptGraphs) -> bool:
-    """No backward has been through these graphs, and none is to come."""
+    """Whether no backward has been through these graphs, and none is to come."""
     if kept.is_rollout:
         return False
     if kept.steps >= SETTLED or kept.model_mode == "eval":
@@ -53,7 +53,7 @@ def _is_never_used(trace: Trace, kept: KeptGraphs) -> bool:
 
 
 def _is_small(trace: Trace, kept: KeptGraphs) -> bool:
-    """It keeps only the nodes of freed graphs, and not for long.
+    """Whether it keeps only the nodes of freed graphs, and not for long.
 
     A sum whose end is out of sight is not known to grow without bound: most are those of one epoch.
     """

@@ -16,7 +16,7 @@ class _Fault(NamedTuple):
 
 
 def reused(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """At most one claim for each backward call, and none for a tensor whose parameters are explained."""
+    """Reports harmful revisits: at most one for each backward, and none for parameters that are explained."""
     by_call: dict[int, list[_Fault]] = {}
     for revisit in filter(_does_harm, trace.revisits):
         if fact := _fact(trace, revisit):
@@ -44,6 +44,7 @@ def reused(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def _is_stale(revisit: Revisit) -> bool:
+    """Whether a parameter behind the tensor was updated between the two backward calls."""
     return not set(revisit.parameters).isdisjoint(revisit.updated_between)
 
 
@@ -53,7 +54,7 @@ def _is_growing(revisit: Revisit) -> bool:
 
 
 def _does_harm(revisit: Revisit) -> bool:
-    """It meets a freed graph, or gradients go on running through the old values of weights.
+    """Whether it meets a freed graph, or gradients go on running through the old values of weights.
 
     Within one iteration, a retained graph is at worst overwritten. A mere view of a weight stays current.
     """
@@ -65,6 +66,7 @@ def _does_harm(revisit: Revisit) -> bool:
 
 
 def _fact(trace: Trace, revisit: Revisit) -> GraphReused | None:
+    """The fact that says how the old graph got there. None if a caller out of sight may prevent it."""
     first, later, store = revisit.first, revisit.later, revisit.store
     fact = GraphReused(store.site, "carried", store.name, first.site, later.site, first.retains)
     if later.basis.is_assumed:  # a caller may reset a state, or the graph, between two steps

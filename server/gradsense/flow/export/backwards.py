@@ -17,7 +17,7 @@ _MOST_RECENT = 9
 
 
 def export(run: Run, usage: Usage, numbering: RootNumbering) -> tuple[tuple[Backward, ...], tuple[Step, ...]]:
-    """The passes of a loop that come out alike are one item."""
+    """The backward calls and the steps. The passes of a loop that come out alike are one item."""
     positions: dict[Backward, int] = {}
     numbers: dict[LoggedBackward, int] = {}
     for logged in run.log.backwards:

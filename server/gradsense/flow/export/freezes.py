@@ -63,7 +63,8 @@ def _by_place(switches: list[LoggedSwitch]) -> list[list[LoggedSwitch]]:
 
 
 def _conditions(site: Site) -> tuple[Span, ...]:
-    """From the text, since a test of a setting is decided and leaves no guard."""
+    """The `if` tests around a site and its callers."""
+    # They are read from the text, since a test of a setting is decided and leaves no guard.
     found = []
     for caller in site.callers():
         source, function, line = caller.frame.source, caller.frame.function, caller.node.lineno

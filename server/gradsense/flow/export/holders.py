@@ -16,12 +16,12 @@ PREFERRED_STORES = ("write", "attribute", "variable", "container")
 
 
 def _same_assignment(first: Site, second: Site) -> bool:
-    """The members of a tuple are stored one by one."""
+    """Whether both are one run of one statement, as for the members of a tuple, which are stored singly."""
     return first.statement is second.statement and first.loops == second.loops
 
 
 def _is_local(store: LoggedStore) -> bool:
-    """A variable, or an item of a container that the function itself has made."""
+    """Whether it is a variable, or an item of a container that the function itself has made."""
     frame, target = store.site.frame, store.target
     if type(target) is not ast.Subscript or type(target.value) is not ast.Name or not frame.function:
         return store.how == "variable"
@@ -59,7 +59,7 @@ def holding_store(
 
 
 def before_handing_on(run: Run, store: LoggedStore, carrier: Node) -> LoggedStore:
-    """`self.data = data` computes nothing: the cause is the assignment that did."""
+    """The earlier store that computed the value, if this one only passes it on, as `self.data = data`."""
     for earlier in reversed(run.log.stores):
         statement = store.site.statement
         if not isinstance(statement, ast.Assign) or type(statement.value) is not ast.Name:
@@ -70,6 +70,7 @@ def before_handing_on(run: Run, store: LoggedStore, carrier: Node) -> LoggedStor
 
 
 def holder_expression(store: LoggedStore, at: Site) -> str:
+    """An expression for the store that is valid at `at`; "" if there is none."""
     assert type(store.holder) is tuple
     owner, key = store.holder
     if type(owner) is Instance:

@@ -41,7 +41,8 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[KeptGra
 
 
 def _gradients_with_graphs(run: Run) -> Iterator[KeptGraphs]:
-    """A leaf holds its `.grad`, whose graph holds the leaf: each pass drops a cycle that is never freed."""
+    """The leaves made in a loop whose `.grad` has a graph and is never cleared."""
+    # A leaf holds its `.grad`, whose graph holds the leaf: each pass drops a cycle that is never freed.
     log = run.log
     for backward in log.backwards if log.kind == "program" and log.complete else ():
         site = backward.site
@@ -83,7 +84,7 @@ def _still_holds(later: LoggedStore, earlier: LoggedStore) -> bool:
 
 
 def _may_start_anew(stores: list[LoggedStore], later: LoggedStore, earlier: LoggedStore) -> bool:
-    """The other arm of its branch drops the old value, as under `if i == 0` at the start of an inner loop."""
+    """Whether the other arm of its branch drops the old value, as under `if i == 0` in an inner loop."""
     site = later.site
     return bool(site.guard) and any(
         not compatible(other.site.guard, site.guard) and not _still_holds(other, earlier)
@@ -95,7 +96,7 @@ def _may_start_anew(stores: list[LoggedStore], later: LoggedStore, earlier: Logg
 def _what_becomes_of(
     run: Run, usage: Usage, stores: list[LoggedStore], earlier: LoggedStore, later: LoggedStore, depth: int
 ) -> KeptGraphs | None:
-    """None unless we can tell whether a backward ever runs through these graphs."""
+    """The item for two stores in a row. None unless we can tell whether a backward uses their graphs."""
     log, is_sum = run.log, later.how != "container" and _is_sum(later.node, earlier.node)
     is_state = later.how != "container" and not is_sum
     if log.kind == "forward":  # we take it to be called in each training step
@@ -147,7 +148,7 @@ def _in_next_outer_pass(stores: list[LoggedStore], store: LoggedStore, depth: in
 
 
 def _is_reset_on_a_branch(earlier: LoggedStore, later: LoggedStore) -> bool:
-    """Between the two, as after printing an average every so often."""
+    """Whether a branch between the two resets the store, as after printing an average every so often."""
     own = {abs(literal) for literal in earlier.site.guard}
     return any(
         earlier.node in join.parents and not all(arm.live for arm in join.parents)
@@ -166,7 +167,7 @@ def _keeps_activations(store: LoggedStore, depth: int) -> bool:
 
 
 def _is_freed(node: Node, guard: Guard) -> bool:
-    """By a backward that runs whenever `guard` holds, or by one on each arm of a branch."""
+    """Whether a backward frees the node whenever `guard` holds, or one does on each arm of a branch."""
     known = {*guard, *(node.site.guard if node.site else ())}
     conditions = [frozenset(b.site.guard) - known for b in node.passes if not b.retains]
     return any(
@@ -175,13 +176,13 @@ def _is_freed(node: Node, guard: Guard) -> bool:
 
 
 def _writes_plain_data(node: Node) -> bool:
-    """Into a tensor that has its graph from another line."""
+    """Whether it copies data without a graph into a tensor that has its graph from another line."""
     written = [data.node for data in node.operands[1:] if type(data) is Data] if node.op == "copy" else []
     return bool(written) and not any(source.sure or source.live > OPAQUE for source in written)
 
 
 def _is_trained_on(node: Node, stored: Site, again: Site, depth: int) -> bool:
-    """By a backward of that very iteration, so that the next one brings another graph."""
+    """Whether a backward of the same iteration goes through it, so that the next brings another graph."""
     return any(
         backward.accumulates
         and backward.site.loops[: depth + 1] == stored.loops[: depth + 1]
@@ -202,14 +203,14 @@ def _is_sum(node: Node, total: Node) -> bool:
 
 
 def _is_running_statistic(run: Run, usage: Usage, store: LoggedStore) -> bool:
-    """A module's buffer takes in what it saw, and its output does not use the result."""
+    """Whether it stores a value with a graph in a module's buffer."""
     is_buffer = store.data.is_buffer
     has_weights = any(leaf.kind == "parameter" and leaf.bit & usage.reached for leaf in usage.leaves)
     return is_buffer and (store.node.sure or (has_weights and bool(store.node.live & usage.inputs)))
 
 
 def _is_never_differentiated(run: Run, store: LoggedStore, history: list[Node]) -> bool:
-    """Only a program that we have read to its end can show that."""
+    """Whether no backward goes through the value, in a program that was read to its end."""
     log = run.log
     if log.kind != "program" or not log.complete or not store.node.sure or store.site.frame.in_forward:
         return False
@@ -217,7 +218,7 @@ def _is_never_differentiated(run: Run, store: LoggedStore, history: list[Node]) 
 
 
 def _is_rollout(run: Run, store: LoggedStore, depth: int) -> bool:
-    """The loop gathers what the next update trains on, and what it kept is let go after that."""
+    """Whether the loop gathers what the next update trains on, and lets go of it after that."""
     this_pass = store.site.loops[: depth + 1]
     last = max(other.site.time for other in run.log.stores if other.holder == store.holder)
     outlasts_update = any(store.site.time < backward.site.time < last for backward in run.log.backwards)
@@ -250,7 +251,8 @@ def _value_expression(store: LoggedStore) -> ast.expr | None:
 
 
 def _at_caller(site: Site, store: LoggedStore) -> tuple[Site, ast.expr] | None:
-    """A meter that adds up what it is handed is not the culprit: the call that hands it a graph is."""
+    """The call and the argument that feed a meter, if the store is in one."""
+    # A meter that adds up what it is handed is not the culprit: the call that hands it a graph is.
     caller, function = site.frame.caller, site.frame.function
     if caller is None or function is None or site.frame.in_forward or type(caller.node) is not ast.Call:
         return None

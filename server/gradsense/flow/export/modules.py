@@ -31,7 +31,7 @@ def export(numbering: RootNumbering) -> tuple[Module, ...]:
 
 
 def placements(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Placement]:
-    """Only those of leaves that get a gradient and are in no optimizer."""
+    """The placements of the leaves that get a gradient and are in no optimizer."""
     unheld = usage.reached & ~usage.held
     for attachment in run.log.attachments:
         module, _, value, site = attachment
@@ -65,7 +65,7 @@ def _lists_its_own(module: Instance) -> bool:
 
 
 def _escapes(run: Run, attachment: Attachment, module: Instance) -> bool:
-    """Callers that are out of sight may fetch a plain tensor, for an optimizer of its own."""
+    """Whether code out of sight may fetch a plain tensor from the module, for an optimizer of its own."""
     if run.log.kind == "program" or _lists_its_own(module):
         return _lists_its_own(module)
     lists = (flatten(other) for other in module.attributes.values() if isinstance(other, Seq | Map))

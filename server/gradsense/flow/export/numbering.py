@@ -14,7 +14,7 @@ from gradsense.trace.revisits import BackwardCall
 
 
 class RootNumbering:
-    """A leaf or module gets its position when an item first refers to it, so the trace holds no others."""
+    """Gives a leaf, module or cut its position when an item first refers to it. The trace has no others."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -25,11 +25,12 @@ class RootNumbering:
         self._numbered_cuts = 0
 
     def of(self, mask: int) -> tuple[int, ...]:
+        """The positions of the leaves in a mask."""
         leaves = self.leaves
         return tuple([leaves.setdefault(leaf, len(leaves)) for leaf in self._run.leaves_in(mask & ~OPAQUE)])
 
     def including_unread(self, mask: int) -> tuple[int, ...]:
-        """With the item that stands for whatever unread code may bring."""
+        """Like `of`, with the item that stands for whatever unread code may bring."""
         leaves = self.leaves
         return tuple([leaves.setdefault(leaf, len(leaves)) for leaf in self._run.leaves_in(mask)])
 
@@ -46,7 +47,7 @@ class RootNumbering:
         return tuple({self.stop(cut): None for cut in self._run.cuts_in(mask & self._numbered_cuts)})
 
     def known(self, mask: int) -> tuple[int, ...]:
-        """Only of those that have a position already."""
+        """Like `of`, but only for the leaves that have a position already."""
         return tuple([index for leaf, index in self.leaves.items() if leaf.bit & mask])
 
     def module(self, module: Instance | None) -> int | None:

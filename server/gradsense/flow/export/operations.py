@@ -21,6 +21,7 @@ _NAMES = {"join": "either", "output": "index"}
 
 
 def top_of(root: Node) -> Top:
+    """The nodes from `root` down to the last layers, each with its operands."""
     top: Top = {root: None}
     queue = [root]
     for node in queue:
@@ -38,7 +39,7 @@ def _unmarked(node: Node) -> Node:
 
 
 def operations(top: Top, numbering: RootNumbering, root: Node) -> tuple[GraphOperation, ...]:
-    """`root`: that of the step's backward."""
+    """The nodes of `top` as items. `root` is that of the step's backward."""
     positions = {node: position for position, node in enumerate(top)}
     return tuple(
         GraphOperation(
@@ -62,7 +63,7 @@ def _name(node: Node, is_end: bool) -> str:
 
 
 def loss_graphs(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[LossGraph]:
-    """Only those that compare two graphs, contain a gradient, or reach an input whose `.grad` is read."""
+    """The graphs that compare two values, contain a gradient, or reach an input whose `.grad` is read."""
     events, seen = run.log.events, set()
     for index, event in enumerate(events):
         backward = event.backward

@@ -68,7 +68,7 @@ def _steps(log: Log) -> dict[Instance, list[_Step]]:
 
 
 def _references(site: Site, leaves: int, run: Run, numbering: RootNumbering) -> Iterator[Reference]:
-    """To these leaves and the modules around them."""
+    """The expressions, valid at `site`, for these leaves and the modules around them."""
     if not leaves:
         return
     for leaf in run.leaves_in(leaves):

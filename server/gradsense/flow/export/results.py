@@ -15,7 +15,8 @@ from gradsense.trace.results import Rebinding, UnusedResult
 
 
 def unused_results(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[UnusedResult]:
-    """Only single numbers, since it is not known which variables are read."""
+    """The stored single numbers that no backward uses."""
+    # Larger results are left out, since it is not known which variables are read.
     log = run.log
     if not log.complete or not usage.stepped:
         return
@@ -38,14 +39,14 @@ def unused_results(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator
 
 
 def _next_backward(run: Run, site: Site) -> LoggedBackward | None:
-    """That of the same step."""
+    """The first backward after `site`, if it is in the same training step."""
     later = (b for b in run.log.backwards if b.accumulates and b.site.time > site.time and b.site.loops)
     backward = next(later, None)
     return backward if backward and site.loops[: len(backward.site.loops)] == backward.site.loops else None
 
 
 def rebindings(run: Run, numbering: RootNumbering) -> Iterator[Rebinding]:
-    """Only those in loops, and not those whose new tensor is made a leaf in its turn."""
+    """The rebindings in loops, except those whose new tensor is made a leaf in its turn."""
     for leaf, data, site, loop in run.log.rebindings:
         if data.leaf or loop is None or type(site.node) is not ast.Name:
             continue

@@ -33,7 +33,7 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Revisit
 
 
 def _may_retain(backward: LoggedBackward) -> bool:
-    """The text does not decide `retain_graph`: it is computed, or is passed on the other arm of a branch."""
+    """Whether `retain_graph` is undecided: it is computed, or is passed on the other arm of a branch."""
     site = backward.site
     if backward.retains is not False or not site.guard:
         return backward.retains is None
@@ -46,7 +46,7 @@ def _may_retain(backward: LoggedBackward) -> bool:
 
 
 def _certainly_meets(later: LoggedBackward, first: LoggedBackward) -> bool:
-    """However the undecided branches go, given that both backwards happen."""
+    """Whether `later` reaches a node of `first`, however the undecided branches go, if both happen."""
     return certainly_reaches(
         later.root,
         (*later.site.guard, *first.site.guard),
@@ -149,7 +149,8 @@ def _store(store: LoggedStore, site: Span, may_be_reset: bool) -> Store:
 
 
 def _is_written_like_a_weight(store: LoggedStore, tensor: Node) -> bool:
-    """Into a parameter, or as a whole by a method. A slice of a buffer is a state, which gets reset."""
+    """Whether the write is into a parameter, or by a method into a whole tensor."""
+    # A slice of a buffer is a state, which gets reset.
     is_method = tensor.op != "index" and isinstance(tensor.site and tensor.site.node, ast.Call)
     return store.data.leaf is not None or is_method
 

@@ -18,24 +18,25 @@ _INDIRECT = frozenset({"cut", "no-grad", "unknown", "target", "selector", "log_p
 
 
 class BackwardRoutes:
-    """Those of one backward. Its graph is walked only where the answers can matter."""
+    """Finds the routes of one backward. It walks the graph only where the answers can matter."""
 
     def __init__(self, run: Run, numbering: RootNumbering, backward: LoggedBackward) -> None:
         self._run, self._numbering, self._backward = run, numbering, backward
         self._root = backward.root
 
     def to(self, leaves: int) -> Iterator[Route]:
-        """The stops before these leaves."""
+        """The routes from the nearest stops before these leaves."""
         leaves &= union(cut.lost for cut in self._run.cuts_in(self._root.cuts))
         for found in nearest_cuts(self._root, leaves) if leaves else ():
             yield self._route(found)._replace(has_unused_loss=self._has_unused_loss(found))
 
     def suspected(self) -> Iterator[Route]:
-        """Those of the cuts whose values we lost track of."""
+        """The routes from the cuts whose values we lost track of."""
         for cut in self._run.cuts_in(self._backward.suspects):
             yield self._route(CutRoute(cut, cut.source, "operand", cut.lost))
 
     def in_term(self, term: Node, leaves: int, other_cuts: int) -> Iterator[Route]:
+        """The routes into one term, from the nearest stops before these leaves."""
         passed, loops = self._backward.came_from, self._backward.site.loops
         for found in nearest_cuts(term, leaves):
             cut, source = found.cut, found.cut.source
@@ -51,7 +52,7 @@ class BackwardRoutes:
             )
 
     def followed(self) -> Iterator[Route]:
-        """Samples, derivatives and values that are moved into a new tensor, with where they go."""
+        """The routes of samples, derivatives, and values that are moved into a new tensor."""
         for cut in self._run.cuts_in(self._root.cuts):
             if cut.how == "constant-gradient":
                 yield from self._of_derivative(cut)
@@ -89,7 +90,7 @@ class BackwardRoutes:
         return found.lost > OPAQUE and any(not depends_on(found.cut.source, loss) for loss in losses)
 
     def _is_estimated(self, sample: CutPoint) -> bool:
-        """Its `log_prob` is used other than as a summand of the loss."""
+        """Whether the sample's `log_prob` is used other than as a summand of the loss."""
         scores = [node for node in self._run.log.scores if node.cuts & sample.bit]
         added = ancestors(
             self._root, lambda child, parent: parent in terms.carrying(child) and _scales(child)
@@ -114,11 +115,13 @@ class BackwardRoutes:
 
 
 def _scales(node: Node) -> bool:
-    """It is no product of two tensors."""
+    """False for a product of two tensors."""
     return node.op != "mul" or not all(type(one) is Data and one.is_tensor for one in node.operands)
 
 
 def _comes_from(root: Node, cut: CutPoint, blocked: frozenset[str], through_models: bool = True) -> bool:
+    """Whether the cut's value reaches `root` through none of the `blocked` operations."""
+
     def follow(child: Node, parent: Node) -> bool:
         if not parent.cuts & cut.bit or (not through_models and child.is_model):
             return False
@@ -132,7 +135,7 @@ def _comes_from(root: Node, cut: CutPoint, blocked: frozenset[str], through_mode
 
 
 def _is_weight_or_target(node: Node, gradient: CutPoint) -> bool:
-    """The gradient is the constant factor of something that trains, or the target of another model."""
+    """Whether the gradient is the constant factor of something that trains, or another model's target."""
     others = [other for other in node.parents if other.sure and not other.cuts & gradient.bit]
     is_target = node.op == "sub" and any(not other.live & gradient.lost for other in others)
     return is_target or (node.op in ("mul", "dot", "einsum") and bool(others))

@@ -19,7 +19,7 @@ def is_write(cut: CutPoint) -> bool:
 
 
 def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Stop]:
-    """One for all the cuts that a place has made."""
+    """One stop for all the cuts that a place has made."""
     rewrapped = [leaf for leaf in usage.leaves if leaf.rewraps or leaf.written]
     for cuts in numbering.cuts:
         cut, bits, hidden_by = cuts[0], union(c.bit for c in cuts), [c.hidden_by for c in cuts if c.hidden_by]

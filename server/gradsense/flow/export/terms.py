@@ -51,14 +51,14 @@ def idle_summands(root: Node, leaves: int) -> IdleSummands:
 
 
 def _has_setting(node: Node) -> bool:
-    """A product by a bare unknown, such as `args.weight`."""
+    """Whether it is a product by a bare unknown, such as `args.weight`."""
     return node.op == "mul" and any(
         type(o) is Data and o.kind == "unknown" and not o.node.parents for o in node.operands
     )
 
 
 def unweighted(term: Node) -> Node:
-    """`aux` for `0.1 * aux`."""
+    """The term without its constant factors: `aux` for `0.1 * aux`."""
     while term.op in ("mul", "div", "neg") and len(parents := carrying(term)) == 1:
         term = parents[0]
     return term

@@ -12,6 +12,7 @@ from gradsense.flow.run import Run
 
 
 def export(run: Run, usage: Usage) -> Timeline | None:
+    """The root's timeline. None if it has no backward or step, or if a framework runs its loop."""
     log = run.log
     if log.hidden_loop or not any(event.kind in ("backward", "step") for event in log.events):
         return None
@@ -42,7 +43,7 @@ def export(run: Run, usage: Usage) -> Timeline | None:
 
 
 def _blamed(kind: EventKind, site: Site) -> Span:
-    """A wrapper's `zero_grad` only passes the call on: its caller chose the moment."""
+    """Where to report an event. For a wrapper's `zero_grad` it is the caller, who chose the moment."""
     frame = site.frame
     if kind == "clear" and frame.caller and frame.function and frame.function.name == callee_name(site.node):
         return _blamed(kind, frame.caller)
@@ -50,7 +51,7 @@ def _blamed(kind: EventKind, site: Site) -> Span:
 
 
 def _doubtful(run: Run, usage: Usage) -> int:
-    """The leaves whose story we do not know in full, or have told already."""
+    """The leaves to leave out: those whose events are not all known, or whose fault is explained."""
     log = run.log
     pairs = ((a, b) for a in log.optimizers for b in log.optimizers if a.site.node is not b.site.node)
     shared = union(a.perhaps_held & b.held for a, b in pairs if compatible(a.born, b.born))
@@ -67,7 +68,7 @@ def _doubtful(run: Run, usage: Usage) -> int:
 
 
 def _only_scheduled(run: Run, usage: Usage) -> int:
-    """A model that is never run, and is given an optimizer only to plot a schedule."""
+    """The leaves of a model that is never run, and has an optimizer only to plot a schedule."""
     log = run.log
     if log.kind != "program" or usage.reached & ~usage.held & ~usage.presumed & ~log.asked:
         return 0

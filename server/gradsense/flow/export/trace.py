@@ -25,7 +25,7 @@ from gradsense.trace import Explanation, Trace
 def trace_of(
     run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[tuple[int, Sequence[Fact], bool]]
 ) -> Trace | None:
-    """None if there is nothing to judge, as in most roots.
+    """The root's trace. None if there is nothing to judge, as in most roots.
 
     `found` has flow's own explanations: for each its leaves, its facts, and whether it yields to a stop.
     """

@@ -1,4 +1,4 @@
-"""What a run did with the gradients of its leaves, summed up for the other verdicts."""
+"""What a run did with the gradients of its leaves, summed up for the exports."""
 
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.log import LoggedBackward
@@ -10,6 +10,8 @@ CONSUMING = ("step", "update", "read", "unknown")
 
 
 class Usage:
+    """Masks of leaves, by what happens to them in one root."""
+
     def __init__(self, run: Run) -> None:
         log = self.log = run.log
         self.held = union(optimizer.held for optimizer in log.optimizers)
@@ -53,6 +55,7 @@ class Usage:
         return consumed
 
     def changed_between(self, leaves: int, first: Site, second: Site) -> int:
+        """Those of `leaves` that a step or an update by hand changes between the two sites."""
         return leaves & union(
             event.leaves
             for event in self.log.events

@@ -35,7 +35,7 @@ def saved_tensors(run: Run) -> Iterator[SavedTensor]:
 
 
 def _is_marked_gradient(run: Run, data: Data) -> bool:
-    """A `.grad` that was made to require grad. Its fault is the missing `create_graph`."""
+    """Whether it is a `.grad` that was made to require grad. Its fault is the missing `create_graph`."""
     cuts = run.cuts_in(data.leaf.rewraps if data.leaf else 0)
     return any(cut.how == "constant-gradient" and cut.read for cut in cuts)
 

@@ -54,7 +54,7 @@ def dead_ends(trace: Trace, leaves: Iterable[int]) -> list[int]:
 def _fact(
     suspect: Suspect, starved: tuple[str, ...], backward: Backward, cost: Cost, sure: bool, term: Span | None
 ) -> Fact | None:
-    """None where torch itself has switched grad mode off."""
+    """The fact for this kind of stop. None where torch itself has switched grad mode off."""
     stop, first, sink = suspect.stop, suspect.route.computed_at, backward.site
     match stop.how, stop.detail:
         case _, "in-function":

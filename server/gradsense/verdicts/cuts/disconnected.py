@@ -10,6 +10,7 @@ from gradsense.verdicts.cuts.suspicion import FROZEN, Suspect, likeliest, suspec
 
 
 def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    """Blames the stops that leave a loss without a graph, or a derivative without its input."""
     for backward in trace.backwards:
         if not backward.is_disconnected:
             continue
@@ -34,7 +35,7 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def _of_loss(trace: Trace, backward: Backward) -> list[Suspect]:
-    """Those before what its own optimizer holds; failing that, before anything wanted; or else any."""
+    """The stops before what its own optimizer holds; failing that, before anything wanted; or else any."""
     parameters = trace.parameters
     held = trace.held
     own = {index for number in backward.optimizers for index in trace.optimizers[number].parameters}

@@ -18,12 +18,12 @@ from gradsense.verdicts.cuts.suspicion import (
 
 
 def constant(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """A term reaches no module's parameters."""
+    """Blames the stop behind each term that reaches no module's parameters."""
     return _idle(trace, explained, reaches_modules=False)
 
 
 def misdirected(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """A term reaches only modules that this loss does not train.
+    """Blames the stop behind each term that reaches only modules which this loss does not train.
 
     A generator's adversarial term on a detached sample is the usual one: it has a graph, through the critic.
     """
@@ -49,6 +49,7 @@ def _idle(trace: Trace, explained: Explained, reaches_modules: bool) -> Iterator
 def _causes(
     trace: Trace, backward: Backward, term: Term, useful: set[int], explained: Explained
 ) -> list[Suspect]:
+    """The stops that keep this term from the `useful` parameters."""
     reached = set(backward.reaches)
     known = {index for index in reached if not trace.parameters[index].stands_for_any}
     lost = {index for index in useful if index in reached or not trace.parameters[index].stands_for_any}
@@ -76,7 +77,7 @@ def _causes(
 
 
 def _is_offset(suspect: Suspect, backward: Backward, term: Term) -> bool:
-    """A constant that is added on purpose: `loss - loss.detach()`, a baseline, or the mean that centres."""
+    """Whether a constant is added on purpose: `loss - loss.detach()`, a baseline, or a centring mean."""
     stop, route = suspect.stop, suspect.route
     if suspect.rank == ACCIDENT or stop.how == "constant-gradient":
         return term.is_per_sample and route.is_statistic

@@ -12,6 +12,7 @@ _WRITES = ("data-write", "data-assign", "no-grad-write")
 
 
 def lost_routes(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    """Blames each stop that starves nothing, but lies on a route that the code counts on."""
     told = set(explained.stops)
     for backward in trace.backwards:
         for route in () if backward.is_disconnected else backward.routes:
@@ -31,6 +32,7 @@ def lost_routes(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def _is_counted_on(trace: Trace, backward: Backward, route: Route) -> bool:
+    """Whether the code shows that it expects a gradient along this route."""
     stop = trace.stops[route.stop]
     if backward.asked:  # a Parameter is made to be used, so its stop costs the derivative a route
         return stop.how == "rewrap" and not set(backward.asked).isdisjoint(stop.behind)
@@ -50,7 +52,7 @@ def _is_counted_on(trace: Trace, backward: Backward, route: Route) -> bool:
 
 
 def _lacks_create_graph(backward: Backward, stop: Stop, route: Route) -> bool:
-    """The derivative of a model is itself in the loss; or `retain_graph` buys nothing, and was a mix-up."""
+    """Whether a model's derivative is itself in the loss, or `retain_graph` was passed to no effect."""
     if (
         stop.behind
         and not stop.hidden_by
@@ -61,7 +63,7 @@ def _lacks_create_graph(backward: Backward, stop: Stop, route: Route) -> bool:
 
 
 def _is_rebuilt(trace: Trace, backward: Backward, stop: Stop, route: Route, is_bypassed: bool) -> bool:
-    """A value is moved into a new tensor which is then trained on, as if it still had its history."""
+    """Whether a value is moved into a new tensor, which is then trained on as if it had its history."""
     is_known = any(not trace.parameters[index].stands_for_any for index in stop.behind)
     is_dead_end = not set(dead_ends(trace, stop.into)).isdisjoint(backward.reaches)
     if stop.how in ("data-write", "data-assign"):

@@ -12,6 +12,7 @@ from gradsense.verdicts.ownership import holding
 
 
 def starved(trace: Trace, explained: Explained) -> Iterator[Claim]:
+    """Blames the stops that leave stepped parameters without a gradient."""
     if any(backward.routes for backward in trace.backwards):
         starvation = _Starvation(trace, explained)
         for step in trace.steps:
@@ -42,7 +43,7 @@ class _Starvation:
         }
 
     def at(self, step: Step) -> Iterator[Claim]:
-        """It is certain where an optimizer gets nothing at all, or where the stop is a side effect."""
+        """The claims for one step: errors if it gets no gradient at all, or if the stop is a side effect."""
         trace = self._trace
         is_total = step.is_empty or not (
             step.only_reads or any(trace.parameters[index].gradient.is_fed for index in step.parameters)
@@ -63,7 +64,7 @@ class _Starvation:
                 is_total, wanted = False, wanted & self._never_trained(step)
 
     def without_steps(self) -> Iterator[Claim]:
-        """Every parameter is then taken as meant to train, but only accidents count."""
+        """The claims where no step is in sight: all parameters are wanted, and only accidents count."""
         trace = self._trace
         wanted = {
             index
@@ -83,11 +84,12 @@ class _Starvation:
         return {i for i in step.parameters if i not in self._learning and not parameters[i].stands_for_any}
 
     def _can_be_cause(self, suspect: Suspect) -> bool:
-        """Zeros that arrive by another route have a cause of their own."""
+        """False if the lost parameters get zeros by another route, which have a cause of their own."""
         gradients = ((index, self._trace.parameters[index].gradient) for index in suspect.lost)
         return any(suspect.stop.passes_zeros or got.nonzero or not got.calls for _, got in gradients)
 
     def _idles_optimizer(self, suspect: Suspect, step: Step, backward: Backward, wanted: set[int]) -> bool:
+        """Whether this stop is why the step finds no gradient at all."""
         trace, stop = self._trace, suspect.stop
         if stop.how == "copy" and not (suspect.route.recurs or stop.of_activation):
             return False  # a copy is run in the place of the model, which is a matter of ownership
@@ -100,7 +102,7 @@ class _Starvation:
         return suspect.rank != FROZEN or not (trace.basis.is_assumed or step.basis.is_assumed)
 
     def _is_unintended(self, suspect: Suspect, step: Step) -> bool:
-        """Part of what an optimizer holds gets nothing. People also freeze a part that way on purpose."""
+        """Whether a stop that starves part of an optimizer is a mistake, and not a way to freeze it."""
         trace, (stop, route, lost, _) = self._trace, suspect
         if suspect.rank == FROZEN or route.role == "target" or route.has_unused_loss:
             return False
@@ -129,7 +131,7 @@ class _Starvation:
         return parameter.creation.origin in ("loaded", "copied") or parameter.is_rewritten
 
     def _is_meant_to_be_frozen(self, index: int, step: Step) -> bool:
-        """A target network or loaded backbone among fresh weights, or a layer that alone is in eval mode."""
+        """Whether it has loaded or copied weights among fresh ones, or its layer alone is in eval mode."""
         trace, parameter = self._trace, self._trace.parameters[index]
         if holding.is_in_eval_mode(trace, parameter):
             return trace.modules[holding.lineage(trace, parameter.owner)[-1]].training

@@ -21,6 +21,8 @@ _MOST_BLAMED = 3
 
 
 class Suspect(NamedTuple):
+    """A stop that may be to blame, with one of its routes into a loss."""
+
     stop: Stop
     route: Route
     lost: frozenset[int]  # of the parameters that are asked about
@@ -32,7 +34,7 @@ class Suspect(NamedTuple):
 
 
 def is_meant(how: str, role: str, is_scored: bool) -> bool:
-    """A sample that `log_prob` scores, or indices that are worked out apart from autograd."""
+    """Whether a stop is proper: a sample that `log_prob` scores, or indices computed without grad."""
     return is_scored if how == "sample" else role == "selector" and RANKS.get(how) == DELIBERATE
 
 
@@ -56,7 +58,7 @@ def suspects(trace: Trace, routes: Iterable[Route], wanted: Set[int] | None) -> 
 
 
 def likeliest(candidates: list[Suspect]) -> list[Suspect]:
-    """Those that are equally suspect and lie side by side; only the latest, if some may be targets."""
+    """The suspects to blame: all that tie for first place, or only the latest if some may be targets."""
     best = min(map(_order, candidates), default=None)
     by_site: dict[Span, Suspect] = {}  # with the first of its routes, and what all of them lose
     for suspect in (suspect for suspect in candidates if _order(suspect) == best):
@@ -70,6 +72,7 @@ def likeliest(candidates: list[Suspect]) -> list[Suspect]:
 
 
 def _order(suspect: Suspect) -> tuple[int, ...]:
+    """A sort key, by which the likeliest cause comes first."""
     how, route = suspect.stop.how, suspect.route
     # Among deliberate stops: a forgotten flag first, and last a block that may hold only plain data.
     tiebreak = 0 if how == "constant-gradient" else 2 if how == "no-grad" and suspect.is_vague else 1

@@ -14,11 +14,12 @@ _WEIGHING = names("add sub mul div neg")
 
 
 def left_out(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """A value that is only logged looks the same, so there must be a sign that it was meant to train.
+    """Reports unused results that show a sign of being meant to train.
 
     It is a loss, or is never read, and is the only route to parameters that are stepped. Or a gradient's
     graph was built for it alone. Or it adds a term to what is then differentiated without that term.
     """
+    # Without such a sign, a value that is only logged looks the same.
     if not trace.unused_results:
         return
     stepped = {index for one in trace.optimizers if one.steps >= SETTLED for index in one.parameters}
@@ -51,7 +52,7 @@ def _has_no_gradient(trace: Trace, index: int) -> bool:
 
 
 def _extends_the_loss(graph: Operations) -> bool:
-    """It is a weighted sum of the loss and of terms that no backward goes through."""
+    """Whether it is a weighted sum of the loss and of terms that no backward goes through."""
     parts = below(graph, 0, _WEIGHING, within=lambda one: not one.is_differentiated)
     terms = [graph[p] for p in parts if graph[p].is_differentiated or graph[p].name not in _WEIGHING]
     others = [term for term in terms if not term.is_root]

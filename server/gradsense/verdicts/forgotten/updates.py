@@ -8,7 +8,7 @@ from gradsense.verdicts.claims import Claim, Explained, claim
 
 
 def rebound(trace: Trace, _: Explained) -> Iterator[Claim]:
-    """A loop's variable gets a new tensor that nothing uses, or an optimizer goes on stepping the old one."""
+    """Reports a rebinding whose new tensor nothing uses, or whose old leaf an optimizer still steps."""
     held = trace.held
     for rebinding in trace.rebindings:
         index = rebinding.parameter

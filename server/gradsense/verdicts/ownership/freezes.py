@@ -13,7 +13,7 @@ _MOVED = "a step changed them"
 
 
 def undone(trace: Trace, _: Explained) -> Iterator[Claim]:
-    """All that one line froze is trainable again before any training, or an optimizer moves it anyway."""
+    """Reports a freeze that is wholly lifted before any training, or whose parameters a step moves anyway."""
     for freeze in trace.freezes:
         site, frozen, successors = freeze.site, freeze.parameters, freeze.successors
         thaw = next((thaw for thaw in trace.thaws if _undoes_by_accident(thaw, freeze)), None)
@@ -32,7 +32,7 @@ def undone(trace: Trace, _: Explained) -> Iterator[Claim]:
 
 
 def _undoes_by_accident(thaw: Thaw, freeze: Freeze) -> bool:
-    """It sweeps over a whole model before the freeze has served even a forward pass.
+    """Whether the thaw sweeps over a whole model before the freeze has served even a forward pass.
 
     A thaw under a condition of its own was asked for, and a constructor's freeze is only a default.
     """
@@ -42,14 +42,15 @@ def _undoes_by_accident(thaw: Thaw, freeze: Freeze) -> bool:
 
 
 def _all_train(trace: Trace, parameters: tuple[int, ...]) -> bool:
-    """Where the optimizer is out of sight, a gradient is enough."""
+    """Whether all get a gradient and a step. Where the optimizer is out of sight, a gradient is enough."""
     is_unseen = trace.basis.is_assumed and not trace.optimizers
     gradients = (trace.parameters[index].gradient for index in parameters)
     return all(gradient.nonzero and (gradient.stepped or is_unseen) for gradient in gradients)
 
 
 def only_in_eval_mode(trace: Trace, _: Explained) -> Iterator[Claim]:
-    """Where `eval()` changes nothing, and the rest of the model trains, it was meant as a freeze."""
+    """Reports an `eval()` that changes nothing, on a part of a model that is stepped with the rest."""
+    # It can only have been meant as a freeze.
     for number, module in enumerate(trace.modules):
         if not module.eval_at or module.training or module.has_modes is not False:
             continue
@@ -65,7 +66,7 @@ def _moves_within(trace: Trace, parameter: Parameter, module: int) -> bool:
 
 
 def never_lifted(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """A freeze for one phase of each step, which is in force for their forward or backward pass too."""
+    """Reports a freeze for one phase of each step that also covers the parameters' own phase."""
     stepped = {index for o in trace.optimizers if o.steps >= SETTLED for index in o.parameters}
     thawed = {index for thaw in trace.thaws for index in thaw.parameters}
     for freeze in trace.freezes if trace.is_whole else ():
@@ -78,7 +79,7 @@ def never_lifted(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def all_frozen(trace: Trace, _: Explained) -> Iterator[Claim]:
-    """An optimizer of which nothing requires grad, in every step but perhaps the first."""
+    """Reports an optimizer of which nothing requires grad, in every step but perhaps the first."""
     freezes = {
         i: freeze for freeze in sorted(trace.freezes, key=lambda f: f.moment) for i in freeze.parameters
     }

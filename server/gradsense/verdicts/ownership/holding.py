@@ -19,7 +19,7 @@ def neglected(trace: Trace, explained: Explained) -> dict[int, Parameter]:
 
 
 def is_lasting(trace: Trace, parameter: Parameter) -> bool:
-    """As against a leaf that is made for one backward, as for an attack or a saliency map."""
+    """Whether a leaf outlives one backward, unlike one that is made for an attack or a saliency map."""
     return (
         parameter.gradient.calls >= min(2, trace.backward_calls) and parameter.creation.origin != "computed"
     )
@@ -37,12 +37,12 @@ def working(trace: Trace) -> list[Optimizer]:
 
 
 def misses_its_backward(optimizer: Optimizer) -> bool:
-    """The backward calls just before its steps reach nothing that it holds."""
+    """Whether the backward calls just before its steps reach nothing that it holds."""
     return not optimizer.may_hold_more and set(optimizer.follows).isdisjoint(optimizer.parameters)
 
 
 def is_idle(trace: Trace, optimizer: Optimizer, explained: Explained) -> bool:
-    """What it holds takes no part in the loss, or no longer does, for no reason told so far."""
+    """Whether what it holds takes no part in the loss, or no longer does, for no reason told so far."""
     return (
         optimizer.empty_steps >= min(optimizer.steps, SETTLED) > 0
         and not (optimizer.frozen_steps or optimizer.may_hold_more)
@@ -61,6 +61,7 @@ def lineage(trace: Trace, module: int | None) -> list[int]:
 
 
 def unstepped(trace: Trace, parameters: Iterable[int]) -> str:
+    """The sentence that says what was measured of parameters with gradients and no step."""
     indices = list(parameters)
     calls = max((trace.parameters[index].gradient.calls for index in indices), default=0)
     return (

@@ -12,7 +12,7 @@ from gradsense.verdicts.ownership import holding
 
 
 def unregistered(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """Plain tensors and plain containers on a module, with something in them that is to be trained."""
+    """Reports plain tensors and plain containers on a module that hold something to be trained."""
     neglected = holding.neglected(trace, explained)
     for placement in trace.placements:
         site, slot, name = placement.site, placement.slot, placement.name
@@ -34,13 +34,13 @@ def unregistered(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def _is_to_train(trace: Trace, parameter: Parameter) -> bool:
-    """A teacher or a loss network is loaded, in eval mode, or made to follow another model."""
+    """False for a teacher or a loss network: what is loaded, in eval mode, or set from another model."""
     is_meant_to_be_frozen = parameter.creation.origin == "loaded" or holding.is_in_eval_mode(trace, parameter)
     return holding.is_lasting(trace, parameter) and not (is_meant_to_be_frozen or parameter.is_rewritten)
 
 
 def remade(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """Random weights that are made anew in step after step, and dropped before they could learn."""
+    """Reports random weights that are made anew in step after step, and dropped before they could learn."""
     is_training = bool(holding.working(trace))
     by_site: dict[Span, list[int]] = {}
     for index, parameter in holding.neglected(trace, explained).items():

@@ -12,7 +12,7 @@ from gradsense.verdicts.ownership import holding
 
 
 def crossed(trace: Trace, _: Explained) -> Iterator[Claim]:
-    """Optimizers that each step after the backward for the other's parameters, and not for their own."""
+    """Reports pairs of optimizers that each step after the backward for the other's parameters."""
     missing = filter(holding.misses_its_backward, holding.working(trace))
     for one, other in permutations(missing, 2):
         if one.site and set(one.follows) & set(other.parameters) and set(other.follows) & set(one.parameters):
@@ -22,7 +22,8 @@ def crossed(trace: Trace, _: Explained) -> Iterator[Claim]:
 
 
 def never_stepped(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """A step is never reached, or is another optimizer's. The timeline shows one that is missing."""
+    """Reports a step that is never reached, or is another optimizer's."""
+    # A step that is missing altogether shows in the timeline.
     for site, optimizers in _by_site(trace).items() if trace.is_whole else ():
         last = optimizers[-1]
         gradients = {index: trace.parameters[index].gradient for index in last.parameters}
@@ -45,7 +46,7 @@ def never_stepped(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def rebuilt(trace: Trace, _: Explained) -> Iterator[Claim]:
-    """An optimizer with state is made for every step, on the same parameters.
+    """Reports an optimizer with state that is made for every step, on the same parameters.
 
     One that takes several steps belongs to a phase, a client or an inner loop. Weights that are set by hand
     in between, as in federated learning, rightly start afresh.

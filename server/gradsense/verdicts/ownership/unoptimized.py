@@ -21,7 +21,7 @@ class _Cause(NamedTuple):
 
 
 def unheld(trace: Trace, explained: Explained) -> Iterator[Claim]:
-    """One claim for each cause, and each part of a model that would have to be added to an optimizer."""
+    """Reports parameters in no optimizer: one claim for each cause, and each part of a model to add."""
     neglected = holding.neglected(trace, explained)
     if not neglected or any(optimizer.may_hold_more for optimizer in trace.optimizers):
         return
@@ -69,7 +69,7 @@ class _Holdings:
         return next((m for m in reversed(self._lineage(parameter.owner)) if m not in self._within), None)
 
     def cause(self, index: int, parameter: Parameter) -> _Cause | None:
-        """None where leaving it untrained may be the intent."""
+        """Why no optimizer holds this parameter. None where leaving it untrained may be the intent."""
         placement, thaw, made = self._placed.get(index), self._thawed.get(index), parameter.creation
         if index not in self._stepping or (placement and placement.slot not in ("member", "variable")):
             return None
@@ -101,7 +101,7 @@ class _Holdings:
         return self._within.get(modules[-1], {}) if modules else {}
 
     def _optimizer_of_model(self, parameter: Parameter, placement: Placement | None) -> Optimizer | None:
-        """It holds the rest of the parameter's model, or what its variable used to mean."""
+        """The optimizer that holds the rest of the parameter's model, or what its variable used to mean."""
         for index in placement.predecessors if placement else ():
             holder = self._optimizer_by_parameter.get(index)
             if holder and self._trace.parameters[index].gradient.calls < holder.steps:
@@ -121,13 +121,14 @@ class _Holdings:
 
     @staticmethod
     def _is_weight(parameter: Parameter) -> bool:
-        """A plain tensor that requires grad is usually just data, unless it is a temperature or the like."""
+        """Whether a leaf is to be learnt: a Parameter, a single number, or a tensor that no layer takes."""
+        # A plain tensor that requires grad is usually just data, unless it is a temperature or the like.
         return (
             parameter.kind == "parameter" or parameter.is_number or parameter.gradient.through_model is False
         )
 
     def _is_forgotten(self, parameter: Parameter) -> bool:
-        """Backbones and teachers are left out on purpose. A layer at its random start is not."""
+        """Whether it is a fresh layer left out by mistake, and no backbone or teacher left out on purpose."""
         trace = self._trace
         if parameter.creation.origin not in ("random", "given") or parameter.is_rewritten:
             return False
@@ -140,6 +141,7 @@ class _Holdings:
         return trace.complete  # or its own optimizer may be yet to come
 
     def _could_have_own_optimizer(self, parameter: Parameter) -> bool:
+        """False if its model only looks at an input that is optimised, or may be a target network."""
         trace = self._trace
         held = [trace.parameters[index] for index in self._optimizer_by_parameter]
         if (
@@ -154,7 +156,8 @@ class _Holdings:
         return not (trace.basis.is_assumed and kind and any(model.kind == kind for model in models))
 
     def _is_forgotten_part(self, parameter: Parameter, held: list[Parameter]) -> bool:
-        """`Adam(model.head.parameters())` says which part is to train: what comes before is a backbone."""
+        """Whether it lies within the part of its model that the optimizer was given, or runs after that."""
+        # `Adam(model.head.parameters())` says which part is to train: what comes before is a backbone.
         chosen = next(m for m in self._lineage(held[0].owner) if len(self._within[m]) == len(held))
         if chosen in self._lineage(parameter.owner):
             return True

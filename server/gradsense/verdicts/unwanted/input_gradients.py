@@ -13,7 +13,7 @@ _READING_OUT = REGROUPING | names("sum mean max amax sigmoid softmax tanh relu s
 
 
 def stepped_too(trace: Trace, _: Explained) -> Iterator[Claim]:
-    """The step that follows has a loss of its own, and this backward's gradient is added to that.
+    """Reports a backward for an input whose gradient on the weights is added to the next step's own.
 
     A loss that is differentiated once may be meant to count for both, as in training on a clean batch and on
     its attack. So it must be a network's bare output, or be differentiated again and again.

@@ -37,6 +37,7 @@ class _Target(NamedTuple):
 
 
 def undetached(trace: Trace, _: Explained) -> Iterator[Claim]:
+    """Reports an advantage, a bootstrapped value or a teacher's output that trains what computed it."""
     for loss in trace.loss_graphs:
         graph = loss.operations
         for role, position, user, parameters in _targets(graph):
@@ -98,7 +99,7 @@ def _networks(graph: Operations, top: int, through: frozenset[str]) -> set[froze
 
 
 def _bootstrap(graph: Operations, estimate: int, target: int) -> int | None:
-    """`reward + gamma * value(t)`, where `value(s)` is compared with it."""
+    """The position of `reward + gamma * value(t)` in `target`, if `estimate` is `value(s)`."""
     for total in ends(graph, target, REGROUPING):
         operands = graph[total].operands
         if graph[total].name == "add" and len(operands) == 1:
@@ -110,7 +111,7 @@ def _bootstrap(graph: Operations, estimate: int, target: int) -> int | None:
 
 
 def _advantage(graph: Operations, score: int, weight: int) -> int | None:
-    """`returns - value`, where it weighs a log-probability, or PPO's ratio."""
+    """The position of `returns - value` in `weight`, if `score` is a log-probability or PPO's ratio."""
     if _LOGARITHMS.isdisjoint(graph[p].name for p in ends(graph, score, LINEAR | {"exp", "clamp", "clip"})):
         return None
     differences = [
@@ -123,7 +124,7 @@ def _advantage(graph: Operations, score: int, weight: int) -> int | None:
 
 
 def _has_data(graph: Operations, top: int) -> bool:
-    """One of its summands is a constant."""
+    """Whether one of its summands is a constant."""
     parts = (graph[position] for position in below(graph, top, LINEAR))
     return any(part.name in ("add", "sub") and len(part.operands) == 1 for part in parts)
 
