@@ -50,6 +50,7 @@ class Finding(NamedTuple):
     evidence: tuple[Witness, ...] = ("static",)
     observed: str = ""  # what a probe measured
     preview: bool = False  # shown only to those who ask for it
+    is_assumed: bool = False  # it holds under the proviso that ends its message
 
     @property
     def help(self) -> str:

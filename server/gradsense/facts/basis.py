@@ -10,21 +10,26 @@ class Basis(NamedTuple):
 
     kind: Literal["observed", "derived", "assumed"] = "observed"
     reason: str = ""  # what is assumed
+    # What must also hold for a fault to be real, as its message puts it: "when `x` requires grad".
+    # An undecided branch needs none, since a fault on one arm is a fault.
+    proviso: str = ""
 
     @property
     def is_assumed(self) -> bool:
         return self.kind == "assumed"
 
     @property
-    def weakness(self) -> int:
-        return _STRONGEST_FIRST.index(self.kind)
+    def weakness(self) -> tuple[int, bool]:
+        return _STRONGEST_FIRST.index(self.kind), bool(self.proviso)
 
 
 OBSERVED, DERIVED = Basis("observed"), Basis("derived")
 INVENTED_CALLER = Basis("assumed", "its caller is not in sight")
 UNKNOWN_OBJECT = Basis("assumed", "it involves an object whose class cannot be read")
 UNDECIDED_BRANCH = Basis("assumed", "it lies on a branch that the text does not decide")
-EXHAUSTED_BUDGET = Basis("assumed", "part of the program was too long to read")
+EXHAUSTED_BUDGET = Basis(
+    "assumed", "part of the program was too long to read", "judging by the part of the program that was read"
+)
 
 
 def weakest(*bases: Basis) -> Basis:

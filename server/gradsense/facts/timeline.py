@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from gradsense.facts.basis import OBSERVED, Basis
 from gradsense.findings import Span
 
 EventKind = Literal[
@@ -39,3 +40,4 @@ class Timeline(NamedTuple):
     names: Sequence[str]
     whole: bool  # covers a program from start to end, so what is absent never happens
     repeated: bool = False  # it takes it that a method which no code in sight calls is called twice
+    basis: Basis = OBSERVED

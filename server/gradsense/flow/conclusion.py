@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from gradsense.facts import Fact, Observation
+from gradsense.facts import Observation
+from gradsense.facts.basis import DERIVED
 from gradsense.facts.timeline import Timeline
 from gradsense.flow import attached_samples, harmless_uses
 from gradsense.flow.export import timeline
@@ -18,35 +19,39 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     """The observations and the timeline of the root that has just run. Empties `run.facts`."""
     log = run.log
     if not (log.backwards or log.events or log.data_reads or log.evaluations):
-        return _observed(run, _taken(run)), None
+        return _met(run), None
     usage = Usage(run)
     told = [
         leaf for leaf in run.leaves_in(usage.dead_ends) if any(c.explained for c in run.cuts_in(leaf.rewraps))
     ]
     before = log.explained
-    found = [(0, _taken(run), False), (before | union(leaf.bit for leaf in told), [], False)]
+    found = [(0, _met(run), False), (before | union(leaf.bit for leaf in told), [], False)]
     attached_samples.report(run, usage)
-    found.append((log.explained & ~before, _taken(run), True))
+    found.append((log.explained & ~before, _concluded(run), True))
     observations = _judged(run, usage, found)
     harmless_uses.report(run)
-    return observations + _observed(run, _taken(run)), timeline.export(run, usage)
+    return observations + _concluded(run), timeline.export(run, usage)
 
 
-def _judged(run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Fact], bool]]) -> list[Observation]:
+def _judged(
+    run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Observation], bool]]
+) -> list[Observation]:
     numbering = RootNumbering(run)
     trace = trace_of(run, usage, numbering, found)
     if trace is None:
-        return _observed(run, [fact for _, facts, _ in found for fact in facts])
+        return [observation for _, seen, _ in found for observation in seen]
     claims, leaves = claims_of(trace), list(numbering.leaves)
     run.log.explained |= union(leaves[index].bit for claim in claims for index in claim.explains.parameters)
     return [observation for claim in claims for observation in claim.observations]
 
 
-def _taken(run: Run) -> list[Fact]:
-    facts, run.facts = run.facts, []
-    return facts
+def _met(run: Run) -> list[Observation]:
+    """The faults met on the way hold whoever calls the code, unless something before them was skipped."""
+    certain = run.facts[: run.log.facts_within_budget]
+    del run.facts[: len(certain)]
+    return [Observation(fact, "", DERIVED) for fact in certain] + _concluded(run)
 
 
-def _observed(run: Run, facts: Sequence[Fact]) -> list[Observation]:
-    basis = basis_of_root(run.log)
+def _concluded(run: Run) -> list[Observation]:
+    facts, run.facts, basis = run.facts, [], basis_of_root(run.log)
     return [Observation(fact, "", basis) for fact in facts]

@@ -173,6 +173,7 @@ def run_bare_forward(run: Run, forward: Function) -> None:
 
 def _train_repeatedly(run: Run, module: Instance, forward: Function) -> None:
     built = len(run.log.stores)
+    run.log.proviso = f"when `{(module.cls or forward).name}` is used in training"
     for _ in run.two_passes():
         leaves_before = len(run.leaves)
         call = call_for(run, forward, 1)

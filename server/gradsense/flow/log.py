@@ -125,6 +125,8 @@ class Log:
         self.began = began  # what an earlier root did to a graph says nothing about this one
         self.hidden_loop = False  # a framework clears and steps, and we stood in for it
         self.complete = True  # nothing was skipped for lack of budget
+        self.facts_within_budget: int | None = None  # how many were found before something was
+        self.proviso = ""  # what we took its caller to do, as for `Basis`
         self.decided: set[int] = set()  # the conditions by which this reading chose its model
         self.assumed: dict[tuple[Value, tuple[str, ...]], object] = {}  # and the values of settings
         self.idle_calls: IdleCalls = {}

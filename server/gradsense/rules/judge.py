@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gradsense.facts import Evidence
+from gradsense.facts import Evidence, Fact, Observation
+from gradsense.facts.basis import Basis
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Finding, Span
+from gradsense.rules.assumptions import qualified
 from gradsense.rules.catalogue import RULES, rules_for
 from gradsense.source.text import Source
 
@@ -19,9 +21,13 @@ class Verdict(NamedTuple):
 
 def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> Verdict:
     # Facts are tuples, so two of different kinds can be equal.
-    facts = {(type(fact), fact): measured for fact, measured, _ in evidence.observations}
-    subjects: list[tuple[object, str]] = [(fact, measured) for (_, fact), measured in facts.items()]
-    subjects += [(timeline, "") for timeline in evidence.timelines if _has_order(timeline)]
+    facts: dict[tuple[type, Fact], Observation] = {}
+    for seen in evidence.observations:
+        key = type(seen.fact), seen.fact
+        if key not in facts or seen.basis.weakness <= facts[key].basis.weakness:
+            facts[key] = seen
+    subjects: list[tuple[object, str, Basis]] = [*facts.values()]
+    subjects += [(timeline, "", timeline.basis) for timeline in evidence.timelines if _has_order(timeline)]
     if not subjects:
         return Verdict([], [])
 
@@ -32,12 +38,12 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> Verdict:
     context = Context(evidence, source_of)
     by_site: dict[Span, list[Finding]] = {}
     failures: dict[str, str] = {}
-    for subject, measured in subjects:
+    for subject, measured, basis in subjects:
         for name in rules_for(type(subject)):
             try:
                 check = RULES[name].check
                 for finding in check(subject, context) if check and not is_symptom(subject, context) else ():
-                    stamped = localised(finding, context)._replace(
+                    stamped = qualified(localised(finding, context), basis)._replace(
                         evidence=(evidence.witness,), observed=measured
                     )
                     by_site.setdefault(finding.span, []).append(stamped)
@@ -62,11 +68,12 @@ def _has_order(timeline: Timeline) -> bool:
     return any(event.kind in ("backward", "step") for event in timeline.events)
 
 
-def _rank(finding: Finding) -> tuple[bool, bool, int, int, bool]:
-    """One site gets one diagnostic: the gravest, then the one nearest to the cause, then one with a fix.
+def _rank(finding: Finding) -> tuple[bool, bool, int, bool, int, bool]:
+    """One site gets one diagnostic: the gravest, the most certain, the nearest to the cause, one with a fix.
 
     One in preview comes last, since it may not be shown.
     """
     is_bare = finding.rule == "autograd-error"
     gravity = _SEVERITIES.index(finding.severity)
-    return finding.preview, is_bare, gravity, list(RULES).index(finding.rule), not finding.fixes
+    nearness = list(RULES).index(finding.rule)
+    return finding.preview, is_bare, gravity, finding.is_assumed, nearness, not finding.fixes

@@ -54,7 +54,7 @@ def claim(
 
     `measured` is dropped unless the trace was observed, since nothing else has real counts.
     """
-    basis = weakest(trace.basis, *(item.basis for item in rests_on))
+    basis = weakest(*(item.basis for item in rests_on), trace.basis)
     observation = Observation(fact, measured if trace.basis.kind == "observed" else "", basis)
     explains = Explained(frozenset(parameters), frozenset(stops), frozenset(backwards))
     return Claim((observation,), explains, is_final)

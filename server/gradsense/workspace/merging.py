@@ -39,9 +39,9 @@ def merged(
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for each rule and place: the most severe, and of those the first."""
+    """One finding for each rule and place: the most severe and certain, and of those the first."""
     chosen: dict[tuple[Span, str], Finding] = {}
-    for finding in sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)):
+    for finding in sorted(findings, key=lambda one: (SEVERITIES.index(one.severity), one.is_assumed)):
         chosen.setdefault((finding.span, finding.rule), finding)
     return [chosen[key] for key in sorted(chosen)]
 

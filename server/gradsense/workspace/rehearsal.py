@@ -77,7 +77,8 @@ class Rehearsal:
             if any(rule == new.rule and share_a_line(span, new.span) for rule, span in known):
                 continue
             is_written = any(touch(new.span, span) for span in written)
-            if is_written or (new.severity == "error" and new.rule not in in_series):
+            is_grave = new.severity == "error" or new.is_assumed
+            if is_written or (is_grave and new.rule not in in_series):
                 yield f"the fix brings out another fault: {new.message}"
 
     def _new_exits(self) -> Iterator[str]:

@@ -66,7 +66,10 @@ class RootNumbering:
 
 
 def basis_of_root(log: Log) -> Basis:
-    return INVENTED_CALLER if log.kind != "program" else DERIVED if log.complete else EXHAUSTED_BUDGET
+    reading = DERIVED if log.complete else EXHAUSTED_BUDGET
+    if log.kind == "program":
+        return reading
+    return INVENTED_CALLER._replace(proviso=log.proviso or reading.proviso)
 
 
 def basis_at(site: Site) -> Basis:

@@ -4,6 +4,7 @@ from functools import cache
 
 from gradsense.facts.timeline import Event, EventKind, Timeline
 from gradsense.findings import Span
+from gradsense.flow.export.numbering import basis_of_root
 from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.log import LoggedEvent
@@ -39,7 +40,7 @@ def export(run: Run, usage: Usage) -> Timeline | None:
         if mask & known
     ]
     whole = log.kind == "program" and log.complete and not log.managed_elsewhere & usage.reached & ~usage.held
-    return Timeline(events, [leaf.name for leaf in leaves], whole, log.repeated)
+    return Timeline(events, [leaf.name for leaf in leaves], whole, log.repeated, basis_of_root(log))
 
 
 def _blamed(kind: EventKind, site: Site) -> Span:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradsense.facts import Fact, Observation
+from gradsense.facts import Observation
 from gradsense.flow.export import (
     backwards,
     freezes,
@@ -23,13 +23,13 @@ from gradsense.trace import Explanation, Trace
 
 
 def trace_of(
-    run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[tuple[int, Sequence[Fact], bool]]
+    run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[tuple[int, Sequence[Observation], bool]]
 ) -> Trace | None:
     """The root's trace. None if there is nothing to judge, as in most roots.
 
     `found` has flow's own explanations: for each its leaves, its facts, and whether it yields to a stop.
     """
-    log, basis = run.log, basis_of_root(run.log)
+    log = run.log
     placements = tuple(modules.placements(run, usage, numbering))
     remade = numbering.of(parameters.made_in_forward(usage))
     loss_graphs = tuple(operations.loss_graphs(run, usage, numbering))
@@ -59,7 +59,7 @@ def trace_of(
         kept_graphs=kept_graphs,
         backward_calls=count(backward.site for backward in log.backwards if backward.accumulates),
         complete=log.complete,
-        basis=basis,
+        basis=basis_of_root(log),
     )
     # These come last, as they describe whatever the other items refer to.
     return trace._replace(
@@ -70,10 +70,8 @@ def trace_of(
                 (), stops=tuple(n for n, cuts in enumerate(numbering.cuts) if any(c.explained for c in cuts))
             ),
             *(
-                Explanation(
-                    numbering.known(leaves), tuple(Observation(f, "", basis) for f in facts), (), yields
-                )
-                for leaves, facts, yields in found
+                Explanation(numbering.known(leaves), tuple(seen), (), yields)
+                for leaves, seen, yields in found
             ),
         ),
     )
