@@ -1,1 +1,1 @@
-"""Observes torch in the user's process, and turns what it sees into facts. Start at `recorder`."""
+"""Observes torch in the user's process, and exports a trace and facts of its own. Start at `recorder`."""

@@ -58,7 +58,9 @@ _installed: weakref.WeakSet[Recorder] = weakref.WeakSet()
 
 
 class Recorder:
-    """Install it on the thread that runs the user's code. The listener may end the process at any call."""
+    """Records a program once it is installed, on the thread that runs the user's code."""
+
+    # The listener may end the process at any call.
 
     def __init__(self, is_user_file: Callable[[str], bool], listener: Listener) -> None:
         run = self._run = Recording(is_user_file, listener)
@@ -178,7 +180,7 @@ class Recorder:
         return None
 
     def finish(self, complete: bool) -> Json:
-        """Report what only the end can show. `complete`: the program ran to its own end."""
+        """Reports what only the end can show, and returns a snapshot. `complete`: it ran to its own end."""
         run = self._run
         with run.pause(), run.shield():
             self._updates.read()
@@ -211,7 +213,8 @@ class Recorder:
 
 
 def _stop_in_child() -> None:
-    """A DataLoader's workers inherit the recorder, and have nobody to report to."""
+    """Uninstalls every recorder after a fork."""
+    # A DataLoader's workers inherit the recorder, and have nobody to report to.
     for recorder in list(_installed):
         recorder.uninstall()
 

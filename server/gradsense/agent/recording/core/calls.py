@@ -24,7 +24,7 @@ _requires_grad = attrgetter("requires_grad")
 
 
 class OperationCall:
-    """Made before an in-place operation, and after any other."""
+    """The arguments, stack and time of one operation. Made before an in-place one, and after any other."""
 
     __slots__ = (
         "_entry",

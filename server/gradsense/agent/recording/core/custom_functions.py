@@ -22,6 +22,8 @@ _CONSTANTS = (int, float, bool, str, type(None), torch.dtype, torch.device, torc
 
 
 class CustomFunction:
+    """What is known of one Function class."""
+
     returns: Any = None  # the statement by which `backward` returned, once it has
     is_explained = False
     quantises = False  # its forward rounds, so only the scale of what it rounds has a true slope
@@ -148,7 +150,7 @@ def _copy(argument: Any) -> Any:
 
 
 def forward_called(inside: CallSite, caller: CallSite) -> FactMessage | None:
-    """`Sign.forward(None, x)` runs, and the class's `backward` never does."""
+    """The fact for a `forward` that is called without `apply`, so that `backward` never runs; or None."""
     owner = syntax.enclosing(inside.node, ast.ClassDef)
     if owner is None or not syntax.is_in_function_class(owner) or not caller.calls("forward"):
         return None

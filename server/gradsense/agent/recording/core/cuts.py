@@ -25,6 +25,8 @@ _MAX_LEAVES = 20000
 
 
 class CutRecord:
+    """All the cuts of one kind at one place. Its `bit` marks the values that come from them."""
+
     source: CallSite | None = None
     sink: CallSite | None = None  # the backward that its value reached
     hidden_by: CallSite | None = None
@@ -59,11 +61,13 @@ class CutRecord:
 
     @property
     def is_on_route(self) -> bool:
-        """Weights that were copied from others are new weights, and no route to the old ones."""
+        """False if its value has only become new weights, which are no route to the old ones."""
         return not self.into_leaves or self.of_activation
 
 
 class Cuts:
+    """Every cut of the run, by place and by bit."""
+
     def __init__(self, run: Recording) -> None:
         self._run = run
         self._cuts: dict[tuple[object, str], CutRecord] = {}
@@ -78,6 +82,7 @@ class Cuts:
         return iter(list(self._cuts.values()))
 
     def at(self, site: CallSite, how: str) -> CutRecord:
+        """The record for this place and kind, which is made if there is none."""
         cut = self._cuts.get((site, how))
         if cut is None:
             cut = self._cuts[site, how] = CutRecord(site, how, FIRST_FREE_BIT << len(self._cuts))
@@ -85,6 +90,7 @@ class Cuts:
         return cut
 
     def among(self, taint: int) -> list[CutRecord]:
+        """The records whose bits are in `taint`."""
         found = []
         taint &= -FIRST_FREE_BIT
         while taint:
@@ -94,7 +100,7 @@ class Cuts:
         return found
 
     def stops_among(self, taint: int) -> list[CutRecord]:
-        """Without the records that only follow a derivative's value."""
+        """Like `among`, without the records that only follow a derivative's value."""
         return [cut for cut in self.among(taint) if cut.kind not in ("sized", "higher")]
 
     def record(self, site: CallSite, how: str, sources: Iterable[Tensor], place: object = None) -> int:
@@ -132,7 +138,7 @@ class Cuts:
                 cut.own.update(leaves)
 
     def escape(self, stack: Stack, taint: int) -> None:
-        """A tainted value has left torch. The text tells which operations it will come back into."""
+        """Notes the expressions that a tainted value will go into, now that it has left torch."""
         reach, known = self._escapes.get(stack[:3]) or (valueflow.computed_from(stack), 0)
         if taint & ~known:
             self._escapes[stack[:3]] = reach, known | taint
@@ -142,6 +148,7 @@ class Cuts:
                 self.escaped[node] = self.escaped.get(node, 0) | taint
 
     def entering(self, site: CallSite | None) -> int:
+        """The taint of the numbers and arrays that the text leads into this call."""
         return self.escaped.get(site.node, 0) if self.escaped and site else 0
 
     def spread(self, call: OperationCall) -> tuple[int, int, bool]:
@@ -175,7 +182,7 @@ class Cuts:
 
 
 def _is_spent(tensor: Tensor) -> bool:
-    """Its backward has already run, so nothing more can be lost: `loss.item()` for the log."""
+    """Whether its backward has already run, so that a cut loses nothing, as with a logged `loss.item()`."""
     mark = graphs.mark_of(graphs.node_of(tensor))
     return mark is not None and mark.visit.freed
 
@@ -185,12 +192,12 @@ def _has_numbers(call: OperationCall) -> bool:
 
 
 def _adds_a_term(call: OperationCall) -> bool:
-    """Subtracting a constant from each element is how errors and advantages are computed."""
+    """False for subtracting a constant from each element, which is how errors and advantages are computed."""
     return "sub" not in call.op.name or all(tensor.numel() == 1 for tensor in call.inputs)
 
 
 def is_straight_through(cut: CutRecord) -> bool:
-    """`x + (y - x).detach()` and `y + x - x.detach()` add a constant on purpose."""
+    """Whether the cut adds a constant on purpose, as in `x + (y - x).detach()` or `y + x - x.detach()`."""
     node = cut.site.node
     value, outer = syntax.receiver(node), syntax.parent(node)
     if not isinstance(outer, ast.BinOp) or not isinstance(outer.op, (ast.Add, ast.Sub)):
@@ -203,7 +210,7 @@ def is_straight_through(cut: CutRecord) -> bool:
 
 
 def is_running_average(cut: CutRecord) -> bool:
-    """`baseline = 0.9 * baseline + 0.1 * reward.item()`."""
+    """Whether the cut feeds an average, as in `baseline = 0.9 * baseline + 0.1 * reward.item()`."""
     store = cut.site.statement
     names = set(map(syntax.name_of, syntax.targets(store))) - {""}
     products = (node for node in syntax.within(store, ast.BinOp) if isinstance(node.op, ast.Mult))

@@ -118,7 +118,7 @@ def children(node: Node) -> list[Node]:
 
 
 def kind(node: Node) -> str:
-    """`sqrt` for SqrtBackward0."""
+    """A node's short name: `sqrt` for SqrtBackward0."""
     return type(node).__name__.partition("Backward")[0].lower()
 
 
@@ -160,7 +160,7 @@ class Graph:
         self.variables += self.flattened
 
     def _unflatten(self, ends: list[Node]) -> list[Tensor]:
-        """FSDP1 splits one flat parameter into views. These are the originals of the views in use."""
+        """The original parameters of the views in use, where FSDP1 has split one flat parameter."""
         edges = {edge for node in self.stamps for edge in node.next_functions}
         originals = []
         for end in ends:
@@ -197,7 +197,7 @@ class Graph:
         return {id(node.variable): self.stamps.get(self.consumers[node], UNKNOWN) for node in ends}
 
     def variables_around(self, avoided: Node) -> list[Tensor]:
-        """Those that the roots reach without going through one node."""
+        """The leaves that the roots reach without going through `avoided`."""
         queue = [node for node, user in self.consumers.items() if user is None]
         seen = {avoided, *queue}
         for node in queue:
@@ -213,6 +213,7 @@ class Graph:
 
 
 def variables_under(*tensors: Tensor) -> list[Tensor]:
+    """The leaves that these tensors are, or are computed from."""
     leaves = [tensor for tensor in tensors if tensor.requires_grad and node_of(tensor) is None]
     return leaves + Graph(map(node_of, tensors)).variables
 

@@ -20,6 +20,8 @@ def is_faint(norm: float, largest: float) -> bool:
 
 
 class Health:
+    """Counts of the steps in which one parameter's gradient was sound, faint or missing."""
+
     steps = 0
     norm: float | None = None  # the latest
     is_zero = False  # the latest gradient is, or there was none
@@ -81,18 +83,18 @@ class Health:
 
     @property
     def is_still(self) -> bool:
-        """No step moves it, and not because a warm-up has only just begun."""
+        """Whether no step moves it, and not because a warm-up has only just begun."""
         is_warming_up = self._rates is not None and self._rates[1] > self._rates[0]
         return self.moved is False and self.sound >= SETTLED and not is_warming_up
 
     @property
     def is_waking(self) -> bool:
-        """It began as exact zeros and is growing, as behind weights that start at zero."""
+        """Whether it began as exact zeros and is growing, as behind weights that start at zero."""
         return not self.sound and 0 < self.faint < self.steps and (self.norm or 0) >= self._first_faint
 
     @property
     def has_stopped(self) -> bool:
-        """It had a gradient, and has now gone without for much longer than an idle expert would."""
+        """Whether it had a gradient, and has now gone without for much longer than an idle expert would."""
         return bool(self.sound) and self.silent >= max(_LASTING, 4 * self._longest_gap * self.is_zero)
 
     @property

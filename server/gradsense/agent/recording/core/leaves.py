@@ -24,6 +24,8 @@ Reached = dict[
 
 
 class ModuleRecord:
+    """One `nn.Module`: its place in its model, and where it was made."""
+
     path = ""  # within its root
     label = ""  # for a root: the user's expression for it
     in_place_at: CallSite | None = None  # `layer.inplace = True`
@@ -50,7 +52,7 @@ class ModuleRecord:
 
 
 class OptimizerRecord:
-    """An optimizer."""
+    """One optimizer: what it holds, and what its steps have found."""
 
     type = ""
     steps = 0
@@ -78,6 +80,8 @@ class OptimizerRecord:
 
 
 class LeafRecord:
+    """One leaf tensor: how it was made, and what has happened to its gradient."""
+
     key = ""  # its name within its layer; without a layer, the user's variable
     layer: ModuleRecord | None = None
     made: Stack = ()
@@ -151,6 +155,8 @@ class LeafRecord:
 
 
 class Registry:
+    """All the records of leaves, modules and optimizers."""
+
     def __init__(self, notes: TensorNotes) -> None:
         self._notes = notes
         self._prune_at = 4 * _KEPT_DEAD
@@ -190,7 +196,7 @@ class Registry:
         return [module for module in alive if module is not None]
 
     def layer_name(self, layer: ModuleRecord) -> str:
-        """Paths start with the model's variable only where there are several models."""
+        """A module's dotted path. It starts with the model's variable only where there are several models."""
         prefix = layer.root.label if self.several_models or not layer.path[:1].isalpha() else ""
         parts = f"{prefix}.{layer.path}".split(".")
         return ".".join(part for part in parts if part and part not in WRAPPED)

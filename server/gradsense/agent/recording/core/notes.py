@@ -22,6 +22,8 @@ FIRST_FREE_BIT = 8
 
 
 class Note:
+    """What is known about one tensor."""
+
     is_dead_end = False  # requires grad, yet nothing that trains would receive any
     data_site: CallSite | None = None  # the `.data` that hides writes from autograd
     made: CallSite | None = None
@@ -55,6 +57,8 @@ class Note:
 
 
 class TensorNotes:
+    """The notes by tensor. Each is dropped when its tensor dies."""
+
     def __init__(self) -> None:
         self.by_id: dict[int, Note] = {}
 

@@ -73,7 +73,7 @@ class OperationInfo(NamedTuple):
 
 
 def plain_name(name: str) -> str:
-    """`div` for `rtruediv`."""
+    """The name without its reflected or in-place form: `div` for `rtruediv`."""
     return name.lstrip("ri").replace("true", "") if name.endswith(("div", "pow", "mul", "sub")) else name
 
 

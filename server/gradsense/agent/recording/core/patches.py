@@ -12,7 +12,7 @@ _ABSENT = object()
 
 
 class _Builtin(functools.partial):  # type: ignore[type-arg]
-    """Like the function of a module that it replaces, it is pickled by name and never becomes a method."""
+    """Stands in for a builtin function. Like one, it is pickled by name and never becomes a method."""
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self

@@ -82,6 +82,8 @@ class Pause:
 
 
 class Recording:
+    """The state of one run, which every observer is given."""
+
     def __init__(self, is_user_file: Callable[[str], bool], listener: Listener) -> None:
         self.listener = listener
         self.locator = Locator(is_user_file)
@@ -129,7 +131,7 @@ class Recording:
         self.sums_since = self.clock if self.sums_since is None else self.sums_since
 
     def failed(self, error: Exception) -> None:
-        """An observer has a bug. The report will say so."""
+        """Notes a bug in an observer, for the report."""
         if len(self.failures) < 3:
             where = traceback.extract_tb(error.__traceback__)[-1]
             self.failures[f"{type(error).__name__} in {where.name}, line {where.lineno}: {error}"] = None
@@ -146,7 +148,7 @@ class Recording:
 
     @contextmanager
     def without_mode(self) -> Iterator[bool]:
-        """Unlike a pause, takes our mode from under others too. Yields whether it was on."""
+        """Takes our mode off the stack, even from under others, unlike a pause. Yields whether it was on."""
         modes = _pop_modes()
         _push_modes([mode for mode in modes if mode is not self.mode])
         try:
@@ -157,7 +159,8 @@ class Recording:
 
     @contextmanager
     def recording(self, wanted: bool = True) -> Iterator[None]:
-        """Function modes are per thread, and torch takes them off for the length of a backward."""
+        """Puts our mode on this thread's stack for a while."""
+        # Function modes are per thread, and torch takes them off for the length of a backward.
         if wanted:
             self.enter_mode()
         try:
@@ -177,6 +180,7 @@ class Recording:
         return leaves
 
     def diagnose(self, error: BaseException, fact: Message | None) -> None:
+        """Remembers the cause of an error, to be reported if that error ends the program."""
         if fact is not None and fact.site is not None:
             self.diagnosis, self.diagnosed_when = (str(error), fact), self.tick()
 

@@ -39,7 +39,7 @@ class Incident:
 
 
 class Disconnection(Incident):
-    """A backward or a derivative found no graph behind these cuts. The verdicts pick the one to blame."""
+    """A backward or a derivative that found no graph behind these cuts. A verdict picks one to blame."""
 
     def __init__(self, site: CallSite | None, taint: int, asked: Collection[LeafRecord] = ()) -> None:
         super().__init__(site)
@@ -57,7 +57,7 @@ class FactSender:
         self.incidents: dict[object, Incident] = {}  # the latest at each place
 
     def send(self, fact: Message | None) -> bool:
-        """False if there is no fact, or none of the user's code to put it on."""
+        """Sends a fact or keeps an incident. False if there is none, or no user code to put it on."""
         if fact is None or fact.site is None:
             return False
         if isinstance(fact, Incident):

@@ -37,7 +37,7 @@ def tensors_in(values: Iterable[Any], depth: int = 3) -> list[Tensor]:
 
 
 def in_transform() -> bool:
-    """Inside `vmap` or `torch.func.grad`, tensors are short-lived wrappers."""
+    """Whether `vmap` or a `torch.func` transform is running. Its tensors are short-lived wrappers."""
     return bool(_C._are_functorch_transforms_active())
 
 
@@ -58,7 +58,7 @@ def is_ordinary(tensor: Tensor) -> bool:
 
 
 def memory(tensor: Tensor) -> int:
-    """Equal for tensors that share storage; 0 for those that have none."""
+    """The address of the tensor's storage; 0 if it has none."""
     return tensor.untyped_storage().data_ptr() if is_ordinary(tensor) else 0
 
 
@@ -67,7 +67,8 @@ def version(tensor: Tensor) -> int:
 
 
 def local_part(tensor: Tensor) -> Tensor:
-    """Of a DTensor, what this process holds: to look at the whole would take a collective."""
+    """The part of a DTensor that this process holds, or else the tensor."""
+    # To look at the whole would take a collective.
     return tensor if type(tensor) in _PLAIN else getattr(tensor, "_local_tensor", tensor)
 
 
@@ -106,7 +107,7 @@ def extremes(tensor: Tensor) -> tuple[Tensor, ...]:
 
 
 def norms(tensors: Sequence[Tensor | None]) -> list[float | None]:
-    """With one kernel for each device and type. None stands for what cannot be measured."""
+    """The norms, with one kernel for each device and type. None stands for what cannot be measured."""
     return numbers(queued_norms(tensors))
 
 
@@ -120,7 +121,7 @@ def queued_norms(tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
 
 
 def numbers(scalars: Sequence[Tensor | None]) -> list[float | None]:
-    """Waits once for each device and type."""
+    """The scalars as Python numbers. It waits once for each device and type."""
     if all(map(_is_cpu, filter(_is_present, scalars))):
         return [None if scalar is None else scalar.item() for scalar in scalars]
     return _by_kind(scalars, lambda group: torch.stack(group).tolist())
@@ -146,7 +147,7 @@ def checksum(tensor: Tensor) -> Tensor | None:
 
 
 def fingerprint(tensor: Tensor) -> Tensor | None:
-    """Differs, almost surely, once the values have changed."""
+    """Two sums that almost surely differ once the values have changed."""
     values = _measurable(tensor)
     if values is None or values.is_complex():
         return None

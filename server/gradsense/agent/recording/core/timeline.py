@@ -67,7 +67,7 @@ class TimelineRecord:
             self._events.append(self._repeats.get(event) or self._repeats.setdefault(event, _Event(*event)))
 
     def _add_one(self, kind: str, site: CallSite, leaf: LeafRecord) -> None:
-        """A loop over the parameters makes one event for each line of its body."""
+        """Adds a leaf to a recent event of the same line, so that a loop over parameters makes one a line."""
         for event in self._events[: -_LOOK_BACK - 1 : -1]:
             if not isinstance(event.leaves, set):
                 break
@@ -91,7 +91,7 @@ class TimelineRecord:
         return self._sets.setdefault(leaves, leaves)
 
     def reconcile(self, site: CallSite | None, leaves: Iterable[LeafRecord], by_value: bool = False) -> None:
-        """Own up to clearing that we did not see: in another thread, or inside an optimizer."""
+        """Adds an "unknown" event for leaves that were cleared unseen, by another thread or an optimizer."""
         dirty = [leaf for leaf in leaves if leaf in self.dirty]
         gradients = [getattr(leaf.note.tensor, "grad", None) for leaf in dirty]
         sizes = tensors.norms(gradients) if by_value and tensors.may_compute() else [None] * len(dirty)

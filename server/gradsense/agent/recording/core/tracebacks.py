@@ -21,5 +21,5 @@ def raised_at(locator: Locator, error: BaseException) -> CallSite | None:
 
 
 def is_about_resources(error: BaseException) -> bool:
-    """Such an error may end a backward, and says nothing of the code."""
+    """Whether an error is about memory, a device or the network, and so says nothing of the code."""
     return isinstance(error, (MemoryError, OSError)) or bool(_RESOURCES.search(str(error)))

@@ -172,7 +172,7 @@ def storing_statement(stack: Stack) -> tuple[ast.AST, str]:
 
 
 def _holds_its_parts(node: ast.AST) -> bool:
-    """A container, or a record such as a named tuple."""
+    """Whether it builds a container, or a record such as a named tuple."""
     return isinstance(node, (*_CONTAINERS, ast.IfExp, ast.keyword)) or called(node)[:1].isupper()
 
 

@@ -29,7 +29,7 @@ _WIDTH = 256  # items looked at in one container
 
 
 def is_a(value: object, kinds: Any) -> bool:
-    """Unlike `isinstance`, this never runs the code of a proxy or lazy object."""
+    """Like `isinstance`, but never runs the code of a proxy or lazy object."""
     return issubclass(type(value), kinds)
 
 

@@ -1,1 +1,1 @@
-"""Finds the cause of what only a run can show, such as an exception from autograd."""
+"""States the facts that only a run can show: the causes of torch's errors, zeros, NaN, wrong backwards."""

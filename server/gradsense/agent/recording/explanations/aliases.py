@@ -23,7 +23,7 @@ class Aliases:
         self._looks = Schedule(first=1024)
 
     def writing(self, call: OperationCall, site: CallSite) -> None:
-        """A write in a loop that has paired a weight with itself."""
+        """Reports a write in a loop that has paired a weight with itself."""
         if site not in self._loop_variables:
             loop = syntax.enclosing(site.node, ast.For)
             self._loop_variables[site] = {syntax.name_of(target) for target in syntax.targets(loop)}
@@ -39,7 +39,8 @@ class Aliases:
 
 
 def check_load(run: Recording, site: CallSite, module: nn.Module, state: Mapping[str, Any]) -> None:
-    """`a.load_state_dict(b.state_dict())`. After one with `assign`, the two share memory in any case."""
+    """Reports `a.load_state_dict(b.state_dict())` where both have the same weights."""
+    # After a load with `assign`, the two share memory in any case.
     call = site.node
     if not isinstance(call, ast.Call) or not call.args or syntax.called(call.args[0]) != "state_dict":
         return

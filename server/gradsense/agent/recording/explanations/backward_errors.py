@@ -47,6 +47,7 @@ class BackwardErrors:
         self._revisits, self._functions, self._checkpoints = revisits, functions, checkpoints
 
     def explain(self, current: Pass, error: Exception, watch: NodeHooks | None) -> None:
+        """Works out the cause of the error, and leaves it as the run's diagnosis."""
         run, text = self._run, str(error)
         if run.has_diagnosed(error, since=current.visit.clock):
             return  # it began in a Function, or in a backward within this one
@@ -125,7 +126,7 @@ class BackwardErrors:
         return self._nothing_to_train(current, measured)
 
     def _is_down_to_a_freeze(self, current: Pass, cuts: list[CutRecord]) -> bool:
-        """A critic's loss on a detached sample, while the critic is frozen."""
+        """Whether a frozen optimizer is the cause, as with a frozen critic's loss on a detached sample."""
         frozen = [record for record in self._run.registry.optimizers if record.is_frozen]
         has_worked = all(cut.alive and cut.sink is current.site for cut in cuts)
         return any(has_worked or (record is self._run.last_cleared and not record.steps) for record in frozen)

@@ -12,7 +12,8 @@ _Edge = tuple[Node, int]
 
 
 def dead_terms(graph: Graph, cuts: Cuts) -> Iterator[Stamp]:
-    """Those that a loss is computed from. A loop over pairs, which meets each tensor's own, is none."""
+    """The cancelling differences that a loss is computed from."""
+    # A loop over pairs also meets each tensor's own, so all at one place must cancel.
     differences: dict[object, list[Node]] = {}
     measured: set[Node] = set()
     for node, stamp in graph.stamps.items():
@@ -32,7 +33,7 @@ def _cancels(node: Node, cuts: Cuts) -> bool:
 
 
 def _original(edge: _Edge, cuts: Cuts) -> _Edge:
-    """Looks through `clone` and `x + (y - x).detach()`."""
+    """The edge behind any `clone` and `x + (y - x).detach()`."""
     while edge[0] is not None:
         below, kind = [e for e in edge[0].next_functions if e[0] is not None], graphs.kind(edge[0])
         added = cuts.among(graphs.stamp_of(edge[0]).terms) if kind == "add" else []

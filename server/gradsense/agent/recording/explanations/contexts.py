@@ -32,7 +32,8 @@ class Contexts:
             self._output_kept(custom, ctx, name)
 
     def _output_kept(self, custom: CustomFunction, ctx: Any, name: str) -> None:
-        """The output holds its node and the node its output, so neither is freed."""
+        """Reports outputs on `ctx` that pile up."""
+        # The output holds its node and the node its output, so neither is freed.
         earlier = self._outputs.get((custom, name), [])[-_TRACKED:]
         alive = [(step, node) for step, node in earlier if hasattr(node(), name)]
         self._outputs[custom, name] = [*alive, (self._run.steps, weakref.ref(ctx))]
@@ -44,7 +45,7 @@ class Contexts:
             self._run.sender.send(FactMessage("GraphRetained", store, measured, **fields))
 
     def read(self, custom: CustomFunction, ctx: Any) -> None:
-        """Before its backward: has one been changed in place since?"""
+        """Reports, before `backward`, the tensors on `ctx` that were changed in place since `forward`."""
         stamp = graphs.stamp_of(ctx)
         for name, version in ctx.metadata.get(_VERSIONS, {}).items():
             tensor = getattr(ctx, name, None)

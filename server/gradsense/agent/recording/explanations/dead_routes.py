@@ -88,7 +88,7 @@ class DeadRoutes:
             yield self._starving(route) or self._dead_term(route)
 
     def _starving(self, route: DeadRoute) -> FactMessage | None:
-        """Nothing else trains what lies behind it."""
+        """The fact for a dead route that is the only way to the modules behind it."""
         behind = {leaf for leaves in route.lost.values() for leaf in leaves if not leaf.is_explained}
         faint = self._whole_modules(leaf for leaf in behind if leaf.health.is_always_faint)
         if faint and route.why != "flat" and faint[0].health.steps >= SETTLED:
@@ -105,7 +105,8 @@ class DeadRoutes:
         return None
 
     def _dead_term(self, route: DeadRoute) -> FactMessage | None:
-        """Other terms hide it. A term that is at its minimum also gives nothing, and is left alone."""
+        """The fact for a dead route of one term, whose modules other terms still train."""
+        # A term that is at its minimum also gives nothing, and is left alone.
         is_saturated = route.why == "saturated" and not route.first_step and route.last_step >= 2
         if route.exams < 2 or not (route.is_constant or is_saturated):
             return None
@@ -125,7 +126,7 @@ class DeadRoutes:
         return None
 
     def _whole_modules(self, leaves: Iterable[LeafRecord]) -> list[LeafRecord]:
-        """Leaves out a layer of which some part still trains, as one whose bias a norm cancels."""
+        """The leaves, without those of a layer that trains in part, as one whose bias a norm cancels."""
         chosen = set(leaves)
         others = (leaf for leaf in self._run.registry.leaves if leaf.reached and leaf not in chosen)
         partial = {leaf.layer for leaf in others if leaf.layer and not leaf.layer.has_layers}
@@ -184,7 +185,7 @@ def _dead_nodes(graph: Graph, watch: NodeHooks) -> Iterator[tuple[Node, tuple[St
 
 
 def _are_alike(results: Iterable[Result | None]) -> bool:
-    """Then nothing was reduced, as where the sum in `w / w.sum(-1, keepdim=True)` is of one element."""
+    """Whether all have one size, so that nothing was reduced, as where `w.sum(-1)` adds up one element."""
     sizes = {result and result.shape.numel() for result in results}
     return len(sizes) == 1 and None not in sizes
 

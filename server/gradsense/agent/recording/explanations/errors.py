@@ -31,6 +31,7 @@ _MISTYPED = re.compile(r"' as parameter '|given to the optimizer should be|can o
 def cause(
     run: Recording, cuts: Cuts, missing_derivatives: MissingDerivatives, error: BaseException
 ) -> Message | None:
+    """The fact or incident behind an exception, or behind its `__cause__`. None if it is not autograd's."""
     for link in _chain(error):
         text, site = str(link), raised_at(run.locator, link)
         if run.diagnosis is not None and run.has_diagnosed(link):
@@ -56,7 +57,8 @@ def cause(
 
 
 def _unused_by_ddp(run: Recording, cuts: Cuts, raised: CallSite) -> FactMessage | None:
-    """DDP waits for a gradient for every parameter, and says so only in the next forward pass."""
+    """The fact for the parameters whose gradient DDP waited for."""
+    # DDP says so only in the next forward pass.
     for module in run.registry.modules():
         if not isinstance(module, DistributedDataParallel):
             continue

@@ -72,7 +72,7 @@ class Trial:
             return list(torch.autograd.grad(outputs, inputs, upstream, create_graph=graph, allow_unused=True))
 
     def is_additive(self, index: int) -> bool:
-        """A linear forward has nothing for a straight-through estimator to step over."""
+        """Whether the forward is linear in this input, so that a straight-through estimator has no use."""
         given = self.arguments[index].detach()
         other = self.random_like(given)
         first, second, both = (self.value(self._with(index, part)) for part in (given, other, given + other))
@@ -107,6 +107,7 @@ class Trial:
 
 
 def check(custom: CustomFunction, locator: Locator) -> FactMessage | None:
+    """The fact for a `backward` that disagrees with its `forward`. None if it agrees, or cannot be run."""
     function = custom.function
     methods = [function.forward, function.backward, function.setup_context]
     if custom.returns is None or custom.is_explained or not custom.samples or not tensors.may_compute():
@@ -155,7 +156,7 @@ def _judge(custom: CustomFunction, trial: Trial) -> FactMessage | None:
 
 
 def _withheld(custom: CustomFunction, trial: Trial, claimed: list[Any]) -> FactMessage | None:
-    """None for an input with a slope, from a backward that is exact for its other inputs."""
+    """The fact for a None that stands for an input with a slope, from a backward that is otherwise exact."""
     if all(gradient is None for gradient in claimed) or _is_meant(custom):
         return None
     for index in (index for index, gradient in zip(trial.indices, claimed) if gradient is None):
@@ -204,7 +205,7 @@ def _second_order(custom: CustomFunction, trial: Trial, claimed: list[Any]) -> F
 
 
 def _is_inverted(pairs: list[tuple[float, float]]) -> bool:
-    """No surrogate passes far more where the forward is flat than where it has a slope."""
+    """Whether far more passes where the forward is flat than where it has a slope, as in no surrogate."""
     flat, sloped = ([abs(given) for true, given in pairs if bool(true) is kind] for kind in (False, True))
     return len(flat) > 1 and len(sloped) > 1 and statistics.mean(flat) > 20 * max(sloped)
 
@@ -215,7 +216,8 @@ def _error(pairs: list[tuple[float, float]]) -> float:
 
 
 def _copies(tensor: Tensor, others: list[Tensor]) -> bool:
-    """The identity, in either direction, marks gradient reversal, scaling or a straight-through estimator."""
+    """Whether the tensor equals one of the others."""
+    # The identity, in either direction, marks gradient reversal, scaling or a straight-through estimator.
     return any(
         o.numel() == tensor.numel() and torch.equal(o.flatten(), tensor.detach().flatten().to(o))
         for o in others
@@ -223,7 +225,7 @@ def _copies(tensor: Tensor, others: list[Tensor]) -> bool:
 
 
 def _is_meant(custom: CustomFunction) -> bool:
-    """`forward` rounds, or takes an argument that only `backward` computes with."""
+    """Whether a surrogate is meant: `forward` rounds, or takes an argument that only `backward` uses."""
     if custom.quantises:
         return True
     uses = (valueflow.mentions(custom.forward, a.arg) for a in custom.forward.args.args[1:])

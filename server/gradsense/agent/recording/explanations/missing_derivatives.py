@@ -39,14 +39,14 @@ class MissingDerivatives:
         self._last_taint, self._last_start = current.taint | current.terms, current.graph.oldest
 
     def returned(self, current: Pass, results: Any) -> None:
-        """`autograd.grad` has succeeded."""
+        """Reports the None results of an `autograd.grad` that cannot be meant."""
         alone = all(result is None for result in results)
         for tensor, result in zip(current.inputs, results):
             if result is None and current.direct and isinstance(tensor, Tensor):
                 self._run.sender.send(self._hidden(current, tensor, alone))
 
     def attribute_read(self, site: CallSite, leaf: LeafRecord) -> None:
-        """`w = w - lr * w.grad` leaves the name without a `.grad` from then on."""
+        """Notes a read of `.grad` in `w = w - lr * w.grad`, which leaves the name without a `.grad`."""
         if site not in self._reads:
             self._reads.add(site)
             store, name = site.statement, syntax.name_of(syntax.receiver(site.node))
@@ -69,7 +69,7 @@ class MissingDerivatives:
         return Disconnection(site, taint if is_cut else inner, sources) if is_cut or inner else None
 
     def _hidden(self, current: Pass, tensor: Tensor, alone: bool) -> Message | None:
-        """With `allow_unused`, only what cannot be meant: unused parameters are what it is for."""
+        """The cause of a None under `allow_unused`, unless it is just an unused parameter."""
         latest = max((stamp.clock for stamp in current.graph.stamps.values()), default=0)
         leaf = self._run.registry.known(tensor)
         made = max(graphs.stamp_of(tensor.grad_fn).clock, leaf.marked_when if leaf else 0)
@@ -78,6 +78,7 @@ class MissingDerivatives:
         return self.unused(current, tensor, hidden=True) if is_wrong else None
 
     def unused(self, current: Pass, tensor: Tensor, hidden: bool = False) -> Message:
+        """Why the output does not depend on this input."""
         site = current.site
         assert site is not None
         index = next(i for i, other in enumerate(current.inputs) if other is tensor)
@@ -107,7 +108,7 @@ class MissingDerivatives:
         return FactMessage("NotInGraph", site, measured, why=why, name=name, made=made, call=site)
 
     def missing(self, site: CallSite, tensor: Tensor) -> None:
-        """A leaf's `.grad` was None. That matters only if the program then fails on it."""
+        """Notes why a leaf's `.grad` was None, to be reported only if the program then fails on it."""
         leaf = self._run.registry.known(tensor)
         if leaf is None or not leaf.reached:
             name = syntax.name_of(syntax.receiver(site.node))
@@ -146,7 +147,7 @@ class MissingDerivatives:
 
 
 def _is_copy_of_input(current: Pass, tensor: Tensor) -> bool:
-    """A slice, say, of data that the output does depend on, which itself has never been in any graph."""
+    """Whether it is a slice or copy, never differentiated, of data that the output does depend on."""
     if tensor.grad_fn is None or graphs.stamp_of(tensor.grad_fn).differentiated:
         return False
     reached = set(map(id, current.graph.variables))

@@ -43,6 +43,7 @@ class Numerics:
         self._callers: set[Stack] = set()
 
     def watch(self, current: Pass, is_spoiled: bool) -> NodeHooks | None:
+        """Hooks the nodes of this backward, if it is one to be measured."""
         if not current.nested:
             self._patience = _SCALER_PATIENCE if current.taint & SCALED else 1
         self._zeros.seeded(current)
@@ -62,6 +63,7 @@ class Numerics:
         return NodeHooks(current.graph, number <= _OFTEN or examines, thorough, is_due, examines)
 
     def judge(self, current: Pass, watch: NodeHooks, variables: list[Tensor], gradients: list[Any]) -> None:
+        """Records the gradients of a finished backward, and has NaN, zeros and dead routes looked for."""
         if not watch.is_due and not watch.queued:
             # Nothing here can make a NaN out of finite numbers. Only a first gradient must not be missed.
             waiting = [index for index, v in enumerate(variables) if not self._run.leaf(v).nonzero]

@@ -61,7 +61,7 @@ class Zeros:
         self.any_zero = False
 
     def seeded(self, current: Pass) -> None:
-        """Before a backward: was its incoming gradient made by `zeros`, and never filled?"""
+        """Notes, before a backward, whether its incoming gradient was made by `zeros` and never filled."""
         site = current.site
         if site is None or self._seeds.get(site, []) is None:
             return
@@ -77,7 +77,7 @@ class Zeros:
     def examine(
         self, current: Pass, gradients_by_node: list[NodeGradients], sizes: list[float | None]
     ) -> None:
-        """After a backward in which every node was hooked. `sizes` are those of its results."""
+        """Looks for zeros after a backward with every node hooked. `sizes` are those of its results."""
         if current.creates_graph and sizes and all(size == 0 for size in sizes):
             self._note_flat(current)
         self._find_saturated(current.graph, gradients_by_node)
@@ -95,7 +95,7 @@ class Zeros:
             self._find_cancelled(current.graph, gradients_by_node)
 
     def _note_flat(self, current: Pass) -> None:
-        """The second derivative of a network of ReLUs is zero everywhere."""
+        """Notes a second derivative that is zero because the network is made of ReLUs."""
         has_bends = any(type(node).__name__ in _BENDS for node in current.graph.stamps)
         if current.site and has_bends and not any(leaf.is_parameter for leaf in current.leaves):
             self._flat.add(current.site)
@@ -115,7 +115,8 @@ class Zeros:
                 self._run.sender.send(self._fact(ZeroSource(graph.stamps[node], "flat", starved), measured))
 
     def _note_balanced(self, gradients_by_node: list[NodeGradients]) -> None:
-        """Under a hinge with as many samples on each side, a bias gets zero while the hinge is not flat."""
+        """Notes the biases that a gradient arrived at, whatever it summed to."""
+        # Under a hinge with as many samples on each side, a bias gets zero while the hinge is not flat.
         for node, received, _, _ in gradients_by_node:
             kind = graphs.kind(node)
             indices = (0, 1) if kind in ("add", "sub") else (_BIAS[kind],) if kind in _BIAS else ()
@@ -139,7 +140,7 @@ class Zeros:
                 self._suspects[stamp.site] = ZeroSource(stamp, _CAUSE_OF[kind], leaves, is_penalty)
 
     def _find_cancelled(self, graph: Graph, gradients_by_node: list[NodeGradients]) -> None:
-        """A node that several others pass a gradient to, and that receives zero."""
+        """Notes each node that several others pass a gradient to, and that receives zero."""
         givers: dict[Node, list[Stamp]] = defaultdict(list)
         for node, received, passed, _ in gradients_by_node:
             if len(givers[node]) > 1 and not any(received):
@@ -151,7 +152,7 @@ class Zeros:
                     givers[edge].append(graph.stamps[node])
 
     def _find_constant(self, current: Pass, gradients_by_node: list[NodeGradients]) -> None:
-        """A normalisation that lets only rounding errors through, so its leaves do not look starved."""
+        """Notes each normalisation that lets only round-off through, so its leaves do not look starved."""
         graph, incoming = (
             current.graph,
             {at_node.node: _size(at_node.received) for at_node in gradients_by_node},
@@ -233,7 +234,7 @@ class Zeros:
 
 
 def _is_routine(stamp: Stamp) -> bool:
-    """A weight may be set to zero, and so is the first state of a recurrent layer."""
+    """Whether its zeros are by design: a factor may be set to zero, and so is a recurrent layer's state."""
     return stamp.weighted or stamp.operation.startswith(("rnn", "lstm", "gru"))
 
 

@@ -22,6 +22,8 @@ from .stops import StopExport
 
 
 class Snapshots:
+    """Exports the trace of the run so far."""
+
     def __init__(
         self,
         run: Recording,
@@ -46,7 +48,7 @@ class Snapshots:
         return len(self._run.sender.incidents) > self._incidents
 
     def is_due(self) -> bool:
-        """Ever more rarely; but at once if the last would mislead, as it does when a warm-up ends."""
+        """Whether to send a trace: ever more rarely, but at once if the last misleads, as after a warm-up."""
         return self._run.steps >= self._next or any(map(_is_trained, self._awaited))
 
     def sent(self) -> None:

@@ -25,7 +25,7 @@ class BackwardExport:
         self._outside = stops.outside_graphs()
 
     def backward(self, site: CallSite, sinks: list[Sink], loss: Loss | None) -> Json:
-        """Call it once for each, in their order in the trace."""
+        """The fields of one `Backward`. Call it once for each, in their order in the trace."""
         self._sinks.append(sinks)
         stops, (taint, terms) = self._stops, _cuts_of(sinks)
         accumulates = all(sink.accumulates for sink in sinks)
@@ -50,7 +50,7 @@ class BackwardExport:
         }
 
     def _consumed(self, sinks: list[Sink], loss: Loss | None, siblings: Iterable[Sink] = ()) -> list[int]:
-        """`siblings`: other calls of the same loss, whose optimizers are their own."""
+        """The parameters that are stepped or read after these calls, except by the `siblings`' optimizers."""
         optimizers = set(list(loss.stepped_by) if loss else ())
         optimizers.difference_update(*(list(sink.followed_by) for sink in siblings))
         optimizers.update(*(list(sink.followed_by) for sink in sinks))
@@ -60,7 +60,7 @@ class BackwardExport:
         return self._numbering.of(by_hand.union(*(record.leaves for record in optimizers)))
 
     def _summands(self, site: CallSite, cuts: list[CutRecord]) -> Iterator[Json]:
-        """Values alone do not tell which of these cuts belong to one summand."""
+        """One constant summand for all these cuts, since values alone do not tell which belong together."""
         if cuts:
             yield {
                 "name": "",
@@ -92,7 +92,7 @@ class BackwardExport:
         }
 
     def disconnected(self, incidents: Iterable[Incident]) -> Iterator[Json]:
-        """These come last, and no step follows them."""
+        """The backward calls that found no graph. They come last, and no step follows them."""
         for failure in (incident for incident in incidents if isinstance(incident, Disconnection)):
             yield {
                 "site": span(failure.site),

@@ -153,10 +153,11 @@ class RunMapExport:
 
 
 def _state(leaf: LeafRecord, term: TermRecord, is_zeroed: bool, is_sole: bool) -> str:
-    """Idle batches prove nothing, and nor does the first step of what starts at zero.
+    """The state of a term's arrival at a leaf that its graph reaches.
 
     `is_sole`: no other term reaches the leaf.
     """
+    # Idle batches prove nothing, and nor does the first step of what starts at zero.
     history = term.reached[leaf]
     if history and is_zeroed and not any(sample.norm for sample in history):
         return "stopped"  # as by `round`, which keeps the graph
@@ -171,7 +172,7 @@ def _state(leaf: LeafRecord, term: TermRecord, is_zeroed: bool, is_sole: bool) -
 
 
 def _number(norm: float) -> float | str:
-    """JSON has no NaN or infinity."""
+    """The norm, or its text if it is NaN or infinite, which JSON cannot hold."""
     return norm if math.isfinite(norm) else str(norm)
 
 
@@ -185,7 +186,7 @@ def _path(layer: ModuleRecord) -> str:
 
 
 def _short_names(labels: dict[object, str]) -> dict[object, str]:
-    """`actor` for `agent.actor` or `self.actor`, where that tells it apart. Homonyms are numbered."""
+    """The last part of each label, as `actor` for `self.actor`, if that is unique. Homonyms are numbered."""
     short = {key: re.sub(r"^(\w+\.)+", "", label) for key, label in labels.items()}
     counts = Counter(short.values())
     seen: Counter[str] = Counter()

@@ -29,7 +29,7 @@ def export(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
 
 
 def placements(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
-    """Only those of leaves that get a gradient and are in no optimizer."""
+    """The placements of the leaves that get a gradient and are in no optimizer."""
     leaves = list(run.registry.leaves)
     held = {leaf.key: leaf for leaf in leaves if leaf.optimizers and leaf.key and leaf.layer is None}
     found: dict[tuple[Place, str, str, str, LeafRecord | None], list[LeafRecord]] = {}
@@ -61,12 +61,12 @@ def placements(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
 
 
 def _is_foreign(leaf: LeafRecord) -> bool:
-    """Another package has made it, and nothing shows that it is set aside."""
+    """Whether another package has made it, and it is neither loaded nor in eval mode."""
     return leaf.by_library and leaf.layer is not None and leaf.layer.training and not leaf.loaded
 
 
 def _depends_on_mode(module: nn.Module, locator: Locator) -> bool:
-    """Another package's layer may."""
+    """Whether the module may behave differently in eval mode, as any layer of another package may."""
     code = getattr(type(module).forward, "__code__", None)
     is_known = type(module).__module__.startswith("torch.nn.modules") or (code and locator.is_user(code))
     has_two_modes = (

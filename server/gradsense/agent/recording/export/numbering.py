@@ -12,7 +12,7 @@ _MOST_LOOSE = 200
 
 
 class RunNumbering:
-    """The leaves on the map come first. Any other gets its position when an item first refers to it."""
+    """Gives each record its position: first the leaves on the map, then any that an item refers to."""
 
     def __init__(self, run: Recording) -> None:
         self.layers = layers_in_use(run)
@@ -38,7 +38,7 @@ class RunNumbering:
         return None if layer is None else self.modules[layer]
 
     def optimizer(self, record: OptimizerRecord) -> object:
-        """Its key in `optimizers`."""
+        """Numbers an optimizer, and returns its key in `optimizers`."""
         key = record.site, record.leaves
         if record not in self.optimizers.setdefault(key, []):
             self.optimizers[key].append(record)

@@ -15,7 +15,7 @@ from .numbering import RunNumbering
 
 
 def operations(top: list[OperationRecord], numbering: RunNumbering, root: Stamp | None) -> list[Json]:
-    """`root`: that of the step's backward."""
+    """The records of `top` as items. `root` is that of the step's backward."""
     return [
         {
             "name": name,

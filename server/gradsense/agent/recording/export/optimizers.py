@@ -35,7 +35,7 @@ def export(numbering: RunNumbering) -> Iterator[Json]:
 
 
 def _references(record: OptimizerRecord, leaves: set[LeafRecord], numbering: RunNumbering) -> Iterator[Json]:
-    """To those of the leaves that no optimizer holds, and to the modules that they may be in."""
+    """The expressions for those of the leaves that no optimizer holds, and for the modules in scope."""
     unheld = [leaf for leaf in leaves if not leaf.optimizers and leaf.key]
     for layer, text in record.in_scope.items() if unheld else ():
         yield {"text": text, "module": numbering.module(layer)}

@@ -17,7 +17,7 @@ from .numbering import RunNumbering
 
 
 def export(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
-    """All but their addresses on the map."""
+    """The fields of each `Parameter`, all but its address on the map."""
     leaves = list(numbering.leaves)
     steps_with_new: dict[CallSite | None, set[int]] = {}
     for leaf in leaves:

@@ -28,7 +28,7 @@ def unused_results(seen: UnusedResults, numbering: RunNumbering) -> Iterator[Jso
 
 
 def rebindings(seen: LeafStatements, numbering: RunNumbering) -> Iterator[Json]:
-    """Only those of a loop's variable."""
+    """The rebindings of a loop's variable. A run sees no others."""
     for statement, name, leaf, is_unread, from_gradient in list(seen.rebindings):
         yield {
             "site": span(statement),

@@ -13,7 +13,7 @@ _NEGLIGIBLE = ("zero", "dead", "round-off", "vanishing", "moves-without-gradient
 
 
 def statuses(run: Recording, leaves: Iterable[LeafRecord]) -> dict[LeafRecord, str]:
-    """For the parameters of one module."""
+    """The status of each parameter of one module."""
     found = {leaf: status(run, leaf) for leaf in leaves}
     if any(word in ("healthy", "not-optimised", "spiking") for word in found.values()):
         for leaf, word in found.items():
@@ -28,7 +28,7 @@ def statuses(run: Recording, leaves: Iterable[LeafRecord]) -> dict[LeafRecord, s
 
 
 def may_be_redundant(leaf: LeafRecord) -> bool:
-    """A layer's shift or scale, which a later norm or softmax may cancel by design."""
+    """Whether it is a layer's shift or scale, which a later norm or softmax may cancel by design."""
     return len(leaf.shape) == 1 and leaf.layer is not None and not leaf.layer.has_layers
 
 

@@ -24,7 +24,7 @@ _HOW = {
 
 
 class StopExport:
-    """A stop gets its position when a route or an arrival first refers to it."""
+    """Exports stops and routes. A stop gets its position when a route or an arrival first refers to it."""
 
     def __init__(self, run: Recording, cuts: Cuts, numbering: RunNumbering) -> None:
         self._run, self._cuts, self._numbering = run, cuts, numbering
@@ -37,7 +37,8 @@ class StopExport:
         return number
 
     def parameters(self, leaves: Iterable[LeafRecord]) -> list[int]:
-        """Leaves out inputs whose gradient nobody wants, of which a run may make any number."""
+        """The positions of these leaves, without inputs whose gradient nobody wants."""
+        # A run may make any number of those.
         return self._numbering.of(
             leaf
             for leaf in list(leaves)

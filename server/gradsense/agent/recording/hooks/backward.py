@@ -58,6 +58,8 @@ class BackwardObservers(NamedTuple):
 
 
 class BackwardHook:
+    """Wraps the autograd engine, and calls the observers around each backward."""
+
     def __init__(
         self, run: Recording, observers: BackwardObservers, on_loss: Sequence[Callable[[Pass], None]]
     ) -> None:
@@ -110,7 +112,7 @@ class BackwardHook:
         return results
 
     def _before(self, current: Pass, frame: FrameType) -> list[Message]:
-        """Returns what is a fact only if the backward goes on to succeed."""
+        """Calls the observers before a backward. Returns what is to be sent only if it succeeds."""
         run = self._run
         run.running_at = current.site
         leaves = current.leaves
@@ -202,6 +204,6 @@ class BackwardHook:
 
 
 def _gradient(leaf: LeafRecord, variable: Tensor) -> Tensor | None:
-    """FSDP2 has moved it from the gathered parameter to the shard."""
+    """The leaf's `.grad`. Under FSDP2 that is the shard's, and not the gathered parameter's."""
     owner = leaf.note.tensor if leaf.is_sharded else None
     return (variable if owner is None else owner).grad

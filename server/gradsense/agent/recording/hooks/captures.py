@@ -38,7 +38,7 @@ class Captures:
             self._run.around(module, name, observer)
 
     def _compile(self, original: Any, frame: FrameType, /, *args: Any, **kwargs: Any) -> Any:
-        """An operator compiles its functions to find the parameters that they use."""
+        """Lets a higher-order operator really compile, which it does to find the parameters that it uses."""
         if not frame.f_globals.get("__name__", "").startswith(_OPERATORS) or "fullgraph" not in kwargs:
             return original(*args, **kwargs)
         with self._capturing():
@@ -54,7 +54,7 @@ class Captures:
         return operate
 
     def higher_order(self, compiled: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Recorded as one operation, by this name."""
+        """Runs a compiled operator. The recorder sees it as one operation of this name."""
         with self._capturing():
             return compiled(*args, **kwargs)
 
@@ -68,7 +68,7 @@ class Captures:
 
     @contextmanager
     def _capturing(self) -> Iterator[None]:
-        """Dynamo would trace the recorder too."""
+        """Takes the recorder away and lets Dynamo run, which would otherwise trace the recorder too."""
         run = self._run
         with run.without_mode(), run.pause(), run.patches.lifted(), compiling():
             noting = torch.compile  # a probe wraps it, to report that it was switched off
@@ -80,5 +80,5 @@ class Captures:
 
 
 def _stay_eager(original: Any, _: FrameType, stance: Any) -> Any:
-    """The program's own `set_stance` would let Dynamo trace the recorder."""
+    """Turns any `set_stance` into "force_eager", so that Dynamo never traces the recorder."""
     return original(type(stance)("force_eager"))

@@ -40,7 +40,8 @@ class Checkpoints:
         )
 
     def _checkpoint(self, original: Any, frame: FrameType, /, *args: Any, **kwargs: Any) -> Any:
-        """Torch replays only its own random numbers."""
+        """Runs a checkpoint, and reports random numbers that will not be replayed."""
+        # Torch replays only its own.
         run, site, before = self._run, None, None
         with_torch = kwargs.get("preserve_rng_state") is False
         with run.shield():
@@ -55,7 +56,7 @@ class Checkpoints:
         return result
 
     def applied(self, site: CallSite, args: tuple[Any, ...], result: Any, inside: Invocation) -> int:
-        """After a reentrant checkpoint's first run. Returns the taint of its outputs."""
+        """Records the cuts of a reentrant checkpoint after its first run. Returns its outputs' taint."""
         run, hidden = self._run, list(inside.hidden.values())
         self._entered(args[0], site)
         live = [tensor for tensor in tensors.tensors_in(args, depth=0) if tensor.requires_grad]
@@ -85,6 +86,7 @@ class Checkpoints:
             self._pending.append((site, weakref.ref(function), bindings))
 
     def check_bindings(self) -> None:
+        """Reports the checkpointed functions whose free variables have changed since their first run."""
         while self._pending:
             site, reference, bindings = self._pending.popleft()
             function = reference()

@@ -55,7 +55,8 @@ class Collectives:
             node.metadata[_REDUCED], self._has_reduced = site, True
 
     def starting(self, backward: Pass) -> None:
-        """A sum of losses is linear up to the root. One that feeds a layer joins a sharded model."""
+        """Reports each `all_reduce` whose result goes on into a non-linear part of the loss."""
+        # A sum of losses is linear up to the root. One that feeds a layer joins a sharded model.
         graph = backward.graph
         for node in graph.stamps if self._has_reduced else ():
             site = node.metadata.get(_REDUCED)

@@ -46,7 +46,7 @@ class Derivatives:
                 self._run.notes.of(result).taint |= self._constant(caller)
 
     def returned(self, current: Pass, results: Any) -> None:
-        """`autograd.grad` has succeeded."""
+        """Marks the results of an `autograd.grad` that has succeeded."""
         run, site = self._run, current.site
         gradients = [result for result in results if isinstance(result, Tensor)]
         if site is None:
@@ -89,7 +89,7 @@ class Derivatives:
                 self._of_inputs.add(leaf.last_backward)
 
     def starting(self, current: Pass) -> None:
-        """A constant gradient that is mixed into the loss of the very graph that it came from."""
+        """Notes each constant gradient that is mixed into the loss of the very graph that it came from."""
         if not current.graph.marks:
             return
         visits = {mark.visit for mark in current.graph.marks.values()}
@@ -108,7 +108,7 @@ class Derivatives:
                 cut.of_input = cut.is_penalised = True
 
     def constant_saved(self, current: Pass, saved: Tensor) -> Disconnection | None:
-        """For a saved tensor that was overwritten: it is a `.grad`, and the loss should lead through it."""
+        """The incident for an overwritten saved tensor that is a `.grad`, which should have had a graph."""
         memory = tensors.memory(saved)
         for leaf in self._run.registry.leaves:
             owner = leaf.note.tensor
@@ -119,7 +119,7 @@ class Derivatives:
         return None
 
     def constant_in(self, current: Pass, source: CallSite | None = None) -> Disconnection | None:
-        """A gradient without a graph, in a backward that has failed: from `source`, or of this very graph."""
+        """The incident for a constant gradient in a failed backward: from `source`, or of this graph."""
         for cut in self._cuts.among((current.taint | current.terms) & self._cuts.raw_gradients):
             if cut.site is not current.site and cut.site in (source, *current.visit.earlier):
                 return Disconnection(current.site, cut.bit)

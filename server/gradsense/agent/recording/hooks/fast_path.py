@@ -29,7 +29,7 @@ class FastPath:
         self._places: set[tuple[str, Stack]] = set()
 
     def admit(self, call: OperationCall) -> None:
-        """This call needed only its stamp, and all that is done once for its place has been done."""
+        """Opens the fast path to this place, whose call needed only its stamp and has had its first look."""
         op = call.op
         if op.name not in MEASURED and op.operands == slice(None) and len(self._places) < _MOST_PLACES:
             self._names.add(op.name)

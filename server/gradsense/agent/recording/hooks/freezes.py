@@ -46,7 +46,7 @@ class Freezes:
                 freeze.backwards, freeze.clock, freeze.stack = self._run.backwards, self._run.clock, stack
 
     def replaced(self, site: CallSite, old: object, new: object) -> None:
-        """A module's layer or parameter has given way to another."""
+        """Notes that a module's layer or parameter has given way to another, before any backward."""
         if self.places and not self._run.backwards:
             before, after = _parameters(old), _parameters(new)
             for name in (name for name in before if after.get(name, before[name]) is not before[name]):

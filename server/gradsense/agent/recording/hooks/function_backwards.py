@@ -43,7 +43,8 @@ class FunctionBackwards:
         self._run.around(BackwardCFunction, "apply", self._backward)
 
     def _backward(self, original: Any, _: FrameType | None, ctx: Any, /, *upstream: Any) -> Any:
-        """On CUDA this runs on the engine's thread, while the thread that called backward waits."""
+        """Runs a Function's `backward`, and checks what it does."""
+        # On CUDA this runs on the engine's thread, while the thread that called backward waits.
         run, thread, custom, watched = self._run, self._run.thread, None, False
         invocation = Invocation(run, [])
         with run.shield():
@@ -82,7 +83,7 @@ class FunctionBackwards:
         return result
 
     def _recompute(self, original: Any, ctx: Any, upstream: tuple[Any, ...]) -> Any:
-        """A reentrant checkpoint makes its graph only now."""
+        """Runs a reentrant checkpoint's backward with recording on, since it makes its graph only now."""
         thread = self._run.thread
         outer, thread.recomputing = thread.recomputing, True
         try:
@@ -132,7 +133,7 @@ class FunctionBackwards:
                 )
 
     def _check_saved(self, ctx: Any, saved: list[tuple[Tensor, Tensor]], inside: Invocation) -> None:
-        """A backward may reuse the memory of what it saved, unless a node yet to run saved that too."""
+        """Reports a backward that has overwritten a saved tensor which a node yet to run saved too."""
         changed = {tensors.memory(tensor) for tensor, earlier in saved if tensors.differs(earlier, tensor)}
         if not changed or inside.unseen is None:
             return
@@ -153,7 +154,7 @@ class FunctionBackwards:
                     )
 
     def _check_replay(self, ctx: Any, inside: Invocation) -> None:
-        """A checkpoint of the user's own must draw the numbers of its forward again, or none."""
+        """Reports a hand-written checkpoint whose backward draws other random numbers than its forward."""
         replays = inside.random_states, ctx.metadata.get(DRAWN)
         if inside.random_states and inside.differentiated and randomness.states() not in replays:
             measured = "its backward drew other random numbers than its forward"
@@ -169,7 +170,7 @@ class FunctionBackwards:
         return FactMessage("GradOffInBackward", site, "the output had no graph", call=current.site)
 
     def rejected(self, text: str) -> FactMessage | None:
-        """The engine has refused what a `backward` returned."""
+        """The fact for an error in which the engine refuses what a `backward` returned."""
         if "differentiate twice" in text and self._once is not None:
             return self._once.no_double_backward("once", self._run.running_at, "the second derivative raised")
         if self._latest is None or self._latest[0].function.__name__ + "Backward" not in text:

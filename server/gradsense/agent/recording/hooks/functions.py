@@ -98,7 +98,8 @@ class Functions:
                 nodes[0].metadata[DRAWN] = after
 
     def _not_marked_dirty(self, inputs: list[Tensor], outputs: list[Tensor], inside: Invocation) -> None:
-        """An argument that was changed in place keeps its old history, should the caller go on using it."""
+        """Records a cut for each argument that was changed in place and not returned."""
+        # An argument that was changed in place keeps its old history, should the caller go on using it.
         for tensor in inputs:
             site = inside.written.get(id(tensor))
             if site and tensor.grad_fn is not None and not any(tensor is output for output in outputs):

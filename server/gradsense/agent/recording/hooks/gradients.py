@@ -159,7 +159,7 @@ class Gradients:
 
 
 def _reads_value(node: ast.AST) -> bool:
-    """False for `p.grad is None` and for `p.grad.data.zero_()`."""
+    """Whether a `.grad` is used for its value, unlike in `p.grad is None` or `p.grad.data.zero_()`."""
     for inner in syntax.lineage(node):
         outer = syntax.parent(inner)
         if isinstance(outer, ast.Compare):

@@ -64,7 +64,7 @@ class NodeHooks:
 
     @cached_property
     def gradients_by_node(self) -> list[NodeGradients]:
-        """In the order in which the nodes ran."""
+        """The norms at each hooked node, in the order in which the nodes ran."""
         numbers = iter(tensors.numbers([size for _, sizes in self.queued.values() for size in sizes]))
         gradients_by_node = []
         for node, (count, sizes) in self.queued.items():

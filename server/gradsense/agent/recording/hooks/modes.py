@@ -23,6 +23,8 @@ _DECORATING = ("decorate_context", "generator_context", "decorate_autocast")
 
 
 class Switch(NamedTuple):
+    """The place that has switched grad mode off, or autocast on."""
+
     site: CallSite
     how: str  # block, decorator or switch
 
@@ -143,7 +145,7 @@ class Modes:
             self.autocast = None
 
     def cut(self, call: OperationCall, sources: list[Tensor]) -> int:
-        """An operation on `sources` ran with grad mode off."""
+        """Records that an operation on `sources` ran with grad mode off. Returns the bit for its result."""
         switch = self._run.thread.switch
         bit = self._cuts.record(switch.site, "no-grad", sources, call.site) if switch else 0
         if switch and bit:

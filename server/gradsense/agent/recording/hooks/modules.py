@@ -109,7 +109,7 @@ class ModuleHooks:
                 leaf.is_explained = True
 
     def check_flags(self) -> None:
-        """By the next backward, did anything make the parameters agree with a flag set on their module?"""
+        """Reports each flag set on a module that its parameters still disagree with at the next backward."""
         while self._flags:
             site, reference, wanted = self._flags.pop()
             module, node = reference(), site.node
@@ -166,7 +166,7 @@ def _constructs(frame: FrameType, module: nn.Module) -> bool:
 
 
 def _is_own_setting(attribute: ast.Attribute) -> bool:
-    """`self.requires_grad = flag` in a constructor, or one that the class reads, is just a setting."""
+    """Whether `self.requires_grad = ...` is just a setting: it stores a variable, or the class reads it."""
     if syntax.name_of(attribute.value) != "self":
         return False
     owner = syntax.enclosing(attribute, ast.ClassDef) or attribute

@@ -48,7 +48,8 @@ class Operations(TorchFunctionMode):
             self._run.patches.wrap(torch.autograd.profiler.record_function, name, self._bypass)
 
     def _bypass(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        """The profiler's marks around each step are slow to pass through a mode, and tell us nothing."""
+        """Keeps the profiler's marks around each step out of our mode."""
+        # They are slow to pass through one, and tell us nothing.
 
         def mark(*args: Any) -> Any:
             if _C._len_torch_function_stack() != 1 or _C._get_function_stack_at(0) is not self:
@@ -59,7 +60,8 @@ class Operations(TorchFunctionMode):
         return mark
 
     def _shortcut(self, original: Callable[..., Any]) -> Callable[..., Any]:
-        """torch's own way from its Python functions to a mode costs more than a small operation does."""
+        """Calls our mode directly from torch's Python functions."""
+        # torch's own way there costs more than a small operation does.
 
         def dispatch(func: Any, relevant: Any, /, *args: Any, **kwargs: Any) -> Any:
             depth = _C._len_torch_function_stack()
@@ -107,7 +109,7 @@ class Operations(TorchFunctionMode):
         self._results.failed(call, error)
 
     def _change(self, op: OperationInfo, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        """An operation that changes a tensor is looked at first, while its inputs are as they were."""
+        """Runs an operation that changes a tensor, after a look at its inputs as they were."""
         run, write = self._run, None
         if op.name == "add" and _is_counting(args, sys._getframe(2)):
             return func(*args, **kwargs)
@@ -130,7 +132,7 @@ class Operations(TorchFunctionMode):
 
 
 def _is_counting(args: Any, caller: FrameType) -> bool:
-    """One of torch's layers adds a whole number to a tensor, as a norm does to count its batches."""
+    """Whether one of torch's layers adds a whole number to a tensor, as a norm does to count its batches."""
     return (
         len(args) == 2 and type(args[1]) is int and caller.f_code.co_filename.startswith(_TORCH_LAYERS_FOLDER)
     )

@@ -79,7 +79,7 @@ class Optimizers:
                 record.in_scope = self._leaf_names.in_scope(frame)
 
     def _restored(self, frame: FrameType, _: None, optimizer: Any, *__: Any) -> None:
-        """By `load_state_dict`; or it is new, from `deepcopy` or a pickle."""
+        """Notes an optimizer's state from `load_state_dict`, or a new one from `deepcopy` or a pickle."""
         record = self.record(optimizer, frame)
         record.restored = True
         if not record.born:
@@ -149,7 +149,7 @@ class Optimizers:
     def consumed(
         self, given: object, yielded: Sized, frame: FrameType, was_spent: bool = False
     ) -> FactMessage | None:
-        """An iterator that was kept in a variable has been drained, perhaps not for the first time."""
+        """Notes that an iterator over parameters was drained. Returns the fact if it had been already."""
         use = self._run.locator.innermost(frame)
         store = _assignment_of_argument(use) if use and isinstance(given, Iterator) else None
         if was_spent and not isinstance(store and store.value, (ast.Call, ast.GeneratorExp)):
@@ -187,7 +187,7 @@ def _unregistered(leaf: LeafRecord, measured: str) -> FactMessage | None:
 
 
 def is_spent(given: object) -> bool:
-    """A generator that has run to its end, unlike one that has nothing to yield."""
+    """Whether it is a generator that has run to its end, unlike one that has nothing to yield."""
     return inspect.isgenerator(given) and inspect.getgeneratorstate(given) == inspect.GEN_CLOSED
 
 

@@ -60,7 +60,7 @@ class Origins:
             self._note_new_leaf(tensor, call.site)
 
     def _note_new_leaf(self, tensor: Tensor, site: CallSite | None) -> None:
-        """A new leaf made of a cut value lets backward run, and goes no further."""
+        """Marks a new leaf that is made of a cut value as a dead end: backward runs, and goes no further."""
         note = self._run.notes.of(tensor)
         for cut in self._cuts.among(note.taint):
             note.is_dead_end = True
@@ -110,7 +110,7 @@ class Origins:
 
 
 def _takes_flag_from_caller(site: CallSite) -> bool:
-    """In a helper such as `set_trainable(net, flag)`, it is the caller who decides."""
+    """Whether the flag is an argument, as in `set_trainable(net, flag)`, so that the caller decides."""
     node = site.node
     flags = node.args if isinstance(node, ast.Call) else [getattr(site.statement, "value", None)]
     function = syntax.enclosing(node, ast.FunctionDef)

@@ -114,7 +114,7 @@ class ResultHooks:
             self._sums.computed(call, output)
 
     def _is_plain(self, call: OperationCall) -> bool:
-        """Most operations extend a graph from values with no history of ours, and need only their stamp."""
+        """Whether the call only extends a graph from values with no history of ours, so a stamp is enough."""
         run, site = self._run, call.site
         for tensor in call.inputs:
             note = run.notes.by_id.get(id(tensor))
@@ -134,7 +134,7 @@ class ResultHooks:
         return torch.is_grad_enabled() and self._run.sender.send(self._bypassing[stack[1]])
 
     def stamp(self, call: OperationCall, outputs: list[Tensor], in_place: bool = False) -> bool:
-        """True if there is just one output, and it has a graph."""
+        """Stamps the nodes of the outputs. True if there is just one output, and it has a graph."""
         stamp = None
         for output in outputs:
             node = graphs.node_of(output)
@@ -245,7 +245,8 @@ class ResultHooks:
             cut.as_target = True
 
     def _live_taint(self, call: OperationCall) -> int:
-        """Any more in a product came with its weight, which was then measured and not set."""
+        """The taint of a product's operand that requires grad."""
+        # Any more in a product came with its weight, which was then measured and not set.
         return self._run.notes.taint(call.live[0])
 
     def _new_cut(self, call: OperationCall, output: Tensor) -> int:
@@ -283,7 +284,7 @@ class ResultHooks:
             cut.has_rsample = _is_continuous(call)
 
     def _score(self, call: OperationCall) -> None:
-        """A sample that meets its own distribution again is used as in REINFORCE."""
+        """Marks the samples that meet their own distribution again, as in REINFORCE."""
         notes = [(tensor, self._run.notes.get(tensor)) for tensor in call.inputs]
         constant = [note for tensor, note in notes if note and (note.is_dead_end or not tensor.requires_grad)]
         if call.entry == "log_prob" or len(call.live) > sum(note.is_dead_end for note in constant):

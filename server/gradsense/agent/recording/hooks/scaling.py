@@ -27,7 +27,8 @@ class Scaling:
         self._run.after(torch.amp.GradScaler, "__init__", self._patch_classes)
 
     def _patch_classes(self, *_: Any, **__: Any) -> None:
-        """A subclass, such as FSDP's, may be imported at any time and need not call `super()`."""
+        """Patches GradScaler and each subclass that is not patched yet."""
+        # A subclass, such as FSDP's, may be imported at any time and need not call `super()`.
         observers: dict[str, Callable[..., Any]] = {
             "scale": self._scale,
             "unscale_": self._unscale,

@@ -17,7 +17,7 @@ from ..core.variables import local_variables
 
 
 class RebindingRecord(NamedTuple):
-    """Of a loop's variable."""
+    """An assignment that gives a loop's variable a new tensor."""
 
     statement: ast.AST
     name: str
@@ -33,7 +33,7 @@ class LeafStatements:
         self.rebindings: list[RebindingRecord] = []
 
     def first_seen(self, call: OperationCall) -> None:
-        """`p.clamp(0, 1)` as a statement, or `p = p.clamp(0, 1)` in a loop over the parameters."""
+        """Looks at a new place for `p.clamp(0, 1)` as a statement, or `p = p.clamp(0, 1)` in a loop."""
         site = call.stack[0]
         self.seen.add(site)
         statement = site.statement
@@ -65,7 +65,7 @@ class LeafStatements:
             self.rebindings.append(RebindingRecord(store, name, leaf, not is_read, from_gradient))
 
     def _leaf_of(self, tensor: object) -> LeafRecord | None:
-        """For a leaf or its gradient, or `.data` of either."""
+        """The record for a leaf or its gradient, or for `.data` of either."""
         note = self._run.notes.get(tensor)
         origin = note and (note.alias_of or note)
         return (origin.grad_of or origin.leaf) if origin else None

@@ -85,7 +85,7 @@ class Steps:
         return None
 
     def _measure(self, step: _Step, optimizer: Any, frame: FrameType) -> None:
-        """Before the step, which may change the gradients; with a closure, once that has made them."""
+        """Measures the gradients before the step can change them; with a closure, once that has made them."""
         with self._run.shield():
             step.record = self._optimizers.record(optimizer, frame)
             first, update = step.update, self._updates.before(optimizer, step.record)
@@ -96,7 +96,7 @@ class Steps:
         return self._closures > 0
 
     def _is_wrapper(self, kind: Any) -> bool:
-        """The user's `step` calls `super().step`, perhaps only once in a window of batches."""
+        """Whether the user's `step` calls `super().step`, perhaps only once in a window of batches."""
         if kind not in self._wrappers:
             code, locator = getattr(inspect.unwrap(kind.step), "__code__", None), self._run.locator
             calls = (
@@ -108,7 +108,8 @@ class Steps:
         return self._wrappers[kind]
 
     def recover(self, frame: FrameType | None) -> None:
-        """A step that raises calls no hook, and would leave the recording paused."""
+        """Ends the pause of each step that is no longer on the stack."""
+        # A step that raises calls no hook.
         running = self._steps.running
         while (
             running
@@ -209,12 +210,12 @@ class Steps:
 
 
 def _versions(optimizer: Any) -> list[int] | None:
-    """Of the parameters that a step would change. A fused one bumps none."""
+    """The versions of the parameters that a step would change. A fused step bumps none."""
     groups = [group["params"] for group in optimizer.param_groups if not group.get("fused")]
     return [tensors.version(p) for group in groups for p in group if p.is_leaf and p.grad is not None] or None
 
 
 def _has_state(optimizer: Any) -> bool:
-    """L-BFGS builds its history within one step."""
+    """Whether it carries something between steps. L-BFGS does not count: it builds its history within one."""
     state: dict[str, Any] = next(iter(getattr(optimizer, "state", {}).values()), {})
     return any(value is not None for value in state.values()) and not isinstance(optimizer, LBFGS)

@@ -117,7 +117,7 @@ class Sums:
         return [(first, 1.0)], second, self._run.notes.taint(second)
 
     def _constant(self, call: OperationCall, value: Any, factor: float) -> Operand | None:
-        """None for a literal, and for the zero that a running total starts from."""
+        """The operand for a summand without a graph. None for a literal, or a running total's first zero."""
         assert call.site is not None
         if not isinstance(value, Tensor):
             taint = self._cuts.entering(call.site)
@@ -136,7 +136,8 @@ class Sums:
         return Operand(label, factor, value.numel(), False, None, stack, taint, note.sources, inner)
 
     def _name(self, call: OperationCall, tensor: Tensor, origin: Stack) -> str:
-        """A program makes its operations in the same order at each step, so each is looked up once."""
+        """The user's name for an operand, looked up once for each turn at each place."""
+        # A program makes its operations in the same order at each step.
         if self._backwards != self._run.backwards or len(self._turns) > _MOST_NAMES:
             self._backwards = self._run.backwards
             self._turns.clear()

@@ -31,7 +31,8 @@ class Transparency:
         run.after(torch.autograd.graph.saved_tensors_hooks, "__enter__", self._hooks_entered)
 
     def _has_torch_function(self, original: Any, frame: FrameType, arguments: Any) -> Any:
-        """Attention has a fast path with other results, which it leaves whenever a function mode is on."""
+        """Hides our mode from torch's own layers."""
+        # Attention has a fast path with other results, which it leaves whenever a function mode is on.
         if not frame.f_globals.get("__name__", "").startswith("torch.nn.modules."):
             return original(arguments)
         with self._run.pause():
@@ -42,20 +43,21 @@ class Transparency:
             original(*args, **kwargs)
 
     def _script(self, original: Any, frame: FrameType, /, *args: Any, **kwargs: Any) -> Any:
-        """TorchScript compiles the source of `no_grad` and the like, so it must find torch's own."""
+        """Runs TorchScript's compiler with our patches lifted."""
+        # TorchScript compiles the source of `no_grad` and the like, so it must find torch's own.
         if "_frames_up" in kwargs:  # it counts frames to find the names that a class uses
             kwargs["_frames_up"] += list(outwards(sys._getframe())).index(frame)
         with self._run.patches.lifted(), self._run.pause():
             return original(*args, **kwargs)
 
     def _run_thread(self, original: Any, _: FrameType, thread: threading.Thread) -> None:
-        """Torch's own threads, such as the one that pins memory, are not recorded."""
+        """Records a new thread, unless it is one of torch's own, such as the one that pins memory."""
         module = getattr(getattr(thread, "_target", None), "__module__", None) or ""
         with self._run.recording(not module.startswith("torch.utils")):
             original(thread)
 
     def _show_warning(self, original: Any, frame: FrameType, warning: Any) -> None:
-        """torch counts frames to find the line to blame, and ours are now among them."""
+        """Moves a warning from our frames to the line that it would name without the recorder."""
         frames = list(outwards(frame))
         ours = [
             index

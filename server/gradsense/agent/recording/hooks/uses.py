@@ -19,7 +19,7 @@ _MOST_SOURCES = 8192
 
 
 class UntrackedUse(NamedTuple):
-    """Of a parameter, by an operation that gives it no place in a graph."""
+    """A use of a parameter by an operation that gives it no place in a graph."""
 
     leaf: LeafRecord
     is_frozen: bool  # or else grad mode was off
@@ -29,7 +29,7 @@ Source = Union[UntrackedUse, CutRecord]
 
 
 class Uses:
-    """Each source that leaves no mark in a graph has a bit, which follows the values computed from it."""
+    """Gives each source that leaves no mark in a graph a bit, which follows the values computed from it."""
 
     def __init__(self, run: Recording) -> None:
         self._run = run
@@ -48,7 +48,7 @@ class Uses:
         self.spread(call, outputs)
 
     def spread(self, call: OperationCall, outputs: list[Tensor]) -> None:
-        """The results of an operation, or the tensors that it writes, inherit the sources of its inputs."""
+        """Gives the sources of an operation's inputs to its results, or to the tensors that it writes."""
         sources = self.escaped.get(call.site.node, 0) if self.escaped and call.site else 0
         for tensor in call.inputs:
             sources |= self._sources_of(tensor)
@@ -58,7 +58,7 @@ class Uses:
                 stamp.sources |= sources
 
     def escape(self, call: OperationCall) -> None:
-        """A value has left torch. The text tells which operations it will come back into."""
+        """Notes the expressions that a value's sources will go into, now that it has left torch."""
         sources, place = self._sources_of(call.inputs[0]), call.stack[:3]
         if sources & ~self._escapes.get(place, 0):
             self._escapes[place] = self._escapes.get(place, 0) | sources
@@ -66,7 +66,7 @@ class Uses:
                 self.escaped[node] = self.escaped.get(node, 0) | sources
 
     def cut_late(self, call: OperationCall, how: str, output: Tensor) -> None:
-        """A cut of a graph that a backward has freed. It can cost no gradient, and is a stop all the same."""
+        """Records a cut of a graph that a backward has freed. It costs nothing, but is a stop on the map."""
         place = call.stack[:3]
         cut = self._late_cuts.get(place) or self._late_cuts.setdefault(place, CutRecord(place[0], how, 0))
         if self._walks.due(cut):
@@ -81,7 +81,7 @@ class Uses:
         return self._run.leaf(tensor) if type(tensor) is nn.Parameter else self._run.registry.known(tensor)
 
     def _sources_of(self, tensor: Tensor) -> int:
-        """Weights that were copied from others are new weights, so a parameter inherits nothing."""
+        """The bits of a tensor's sources. A parameter inherits none, since copied weights are new weights."""
         note = self._run.notes.by_id.get(id(tensor))
         if note is None or note.leaf is None or not note.leaf.is_parameter:
             return note.sources if note else 0

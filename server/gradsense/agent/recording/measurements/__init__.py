@@ -1,1 +1,1 @@
-"""Computes numbers and names from what the hooks noted: norms, terms, finite differences."""
+"""Works out from graphs, tensors and variables what the trace needs: terms, norms, stores, names."""

@@ -33,7 +33,7 @@ class LeafNames:
             self.survey(frame)
 
     def note_modes(self) -> None:
-        """Before a backward: which modules are in eval mode. One that has ever trained stays a trainee."""
+        """Notes which modules are in eval mode at a backward. One that ever trained counts as training."""
         if self._schedule.due("modes"):
             for module in self._run.registry.modules():
                 layer, training = self._run.registry.layer(module), vars(module).get("training", True)
@@ -41,6 +41,7 @@ class LeafNames:
                 layer.seen_in_backward = True
 
     def survey(self, frame: FrameType | None) -> None:
+        """Names every module and leaf that the user's variables lead to."""
         run = self._run
         modules = {id(module): module for module in run.registry.modules()}
         labels: dict[int, str] = {}
@@ -63,7 +64,7 @@ class LeafNames:
             self._find_containers(module, nested)
 
     def _models_in(self, root: nn.Module, labels: dict[int, str]) -> list[nn.Module]:
-        """A list or dict of modules is no model, if they were each made for a variable of their own."""
+        """The root itself; or its members, if it only lists modules that each have their own variable."""
         if type(root) not in (nn.ModuleList, nn.ModuleDict):
             return [root]
         members = [module for module in root._modules.values() if module is not None]
@@ -126,7 +127,7 @@ class LeafNames:
                         leaf.container = stores[name], name, kind, "modules" if is_module else "parameters"
 
     def check_spelling(self, tensor: Tensor) -> None:
-        """A tensor accepts any attribute, so a misspelled flag shows only in its `__dict__`."""
+        """Reports a misspelled `requires_grad` in the tensor's `__dict__`, which accepts any attribute."""
         for key, value in vars(tensor).items():
             if type(value) is bool and is_flag_spelling(key) and value != tensor.requires_grad:
                 measured = f"requires_grad was still {tensor.requires_grad}"

@@ -48,7 +48,7 @@ class LossGraphs:
         self.by_caller: dict[Stack, LossGraphRecord] = {}
 
     def finished(self, current: Pass) -> None:
-        """A backward from a new place has succeeded."""
+        """Copies the top of a backward's graph, the first time that one from its place succeeds."""
         run, caller = self._run, current.visit.stack[:2]
         root = graphs.node_of(current.outputs[0]) if len(current.outputs) == 1 else None
         if caller and root and caller not in self.by_caller and len(self.by_caller) < _MOST_PLACES:

@@ -56,7 +56,7 @@ class TermRecord:
         return [cut for cut in list(self.cuts) if cut.is_on_route]
 
     def behind(self, cut: CutRecord) -> set[LeafRecord]:
-        """One `no_grad` block may run several models, of which this term uses only some."""
+        """The leaves behind a cut. Of the models in a `no_grad` block, only those that this term uses."""
         is_known = cut.switch is not None and not cut.own.isdisjoint(self.without_grad)
         return cut.leaves - (cut.own - self.without_grad) if is_known else set(cut.leaves)
 
@@ -76,7 +76,7 @@ class Loss:
 
 
 class TermReading(NamedTuple):
-    """Of one term in one backward."""
+    """The structure and norms of one term in one backward."""
 
     key: Key
     summands: list[GraphSummand]
@@ -122,12 +122,13 @@ class Losses:
         return None
 
     def _loss_for(self, current: Pass, size: int) -> Loss:
-        """A new caller of the same training function goes on with the same loss."""
+        """The record for a new caller, which is an earlier caller's if they have the same graph."""
         origins = frozenset(stamp.site for stamp in current.graph.stamps.values())
         return self._by_graph.setdefault((current.site, size, origins, frozenset(current.leaves)), Loss())
 
     def _is_due(self, loss: Loss, current: Pass, size: int) -> bool:
-        """Sums are noted only ahead of a sample, so one that comes unforeseen waits for the next call."""
+        """Counts a call, and says whether to sample it."""
+        # Sums are noted only ahead of a sample, so one that comes unforeseen waits for the next call.
         run = self._run
         is_due = loss.is_next_due or (size not in loss.sizes and self._new_sizes.due(loss))
         made = next(iter(current.graph.stamps.values()), UNKNOWN).clock or run.clock
@@ -196,7 +197,7 @@ class Losses:
         return TermReading(key, summands, graph, list(found), list(found.values()), [None] * len(found))
 
     def finished(self, current: Pass, sampling: Sampling) -> None:
-        """The backward has succeeded."""
+        """Keeps what was sampled of a backward that has succeeded."""
         loss, readings, taps, unmeasured = sampling
         for reading in readings:
             if reading.key not in loss.terms and len(loss.terms) >= _MOST_TERMS:

@@ -102,7 +102,7 @@ class Retention:
         return any(t is not None and t.numel() > 1 and tensors.memory(t) not in leaves for t in saved)
 
     def _look_at_side_graphs(self, frame: FrameType) -> None:
-        """Twice, early on: statistics and logs whose growing graphs the backward calls never touch."""
+        """Searches twice, early on, for statistics and logs whose growing graphs no backward touches."""
         run = self._run
         if run.steps not in _LOOKS or self._scans["side", run.steps]:
             return
@@ -115,7 +115,7 @@ class Retention:
             suspect.item["steps"] = max(suspect.item["steps"], item["steps"])
 
     def graph_built(self, stack: Stack, frame: FrameType) -> None:
-        """An operation has made a node. If it keeps doing so with no backward, see what holds the graphs."""
+        """Counts an operation's nodes. If it keeps making them with no backward, finds what holds them."""
         runs = self._runs[stack] = self._runs.get(stack, 0) + 1
         if runs < _ENOUGH or runs & (runs - 1) or runs <= self._usual.get(stack, 0):
             return
@@ -186,7 +186,7 @@ class Retention:
         return found
 
     def uncopyable(self, tensor: Tensor) -> FactMessage | None:
-        """`deepcopy` has refused a tensor, since it was stored with its graph."""
+        """The fact for a tensor that `deepcopy` has refused, since it was stored with its graph."""
         store = self._store(tensor, None)
         if store is None:
             return None
@@ -249,7 +249,7 @@ def _with_graphs(value: Any) -> list[Tensor]:
 
 
 def _feeds_a_meter(caller: CallSite, inner: CallSite) -> bool:
-    """It calls a method, for no result, that does arithmetic on what it is given and on nothing else."""
+    """Whether it calls a method, for no result, that does arithmetic only on what it is given."""
     method, call = syntax.scope(inner.node), caller.node
     if not isinstance(method, ast.FunctionDef) or not isinstance(call, ast.Call):
         return False
@@ -313,7 +313,7 @@ def _forward_passes(graph: Graph) -> int:
 
 
 def _is_one_result(graph: Graph) -> bool:
-    """A value that is built on no earlier one of its kind, however many operations a library ran for it."""
+    """Whether it is one value built on no earlier one of its kind, however many operations it took."""
     tops = [stamp for node, stamp in graph.stamps.items() if graph.consumers[node] is None]
     if len(tops) != 1:
         return False
@@ -330,6 +330,6 @@ def _is_in_loop_of_forward(site: CallSite) -> bool:
 
 
 def _is_stacked(stamp: Stamp) -> bool:
-    """Blocks of one class in a Sequential repeat a statement within a single pass."""
+    """Whether the statement may repeat within a single pass, as in blocks of one class in a Sequential."""
     is_in_forward = bool(stamp.stack) and stamp.stack[0].function == "forward"
     return is_in_forward and not stamp.in_place and "." not in valueflow.storing_statement(stamp.stack)[1]

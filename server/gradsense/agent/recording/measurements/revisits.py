@@ -32,7 +32,7 @@ class Revisits:
         self._streaks: dict[CallSite | None, list[int]] = {}
 
     def freed(self, current: Pass) -> Incident | None:
-        """After "backward through the graph a second time"."""
+        """The revisits behind the error "backward through the graph a second time"."""
         graph, hooks = current.graph, self._run.saved_tensor_hooks
         spent = [node for node, mark in graph.marks.items() if not mark.visit.retained]
         emptied = (node for node in spent if any(FREED in error for _, error in graphs.saved(node, hooks)))
@@ -43,7 +43,7 @@ class Revisits:
         return Incident(items[0]["store"]["site"], revisits=items) if items else None
 
     def modified(self, current: Pass, node: Node) -> list[Json]:
-        """After a tensor that `node` saved was found changed: how it got here from an earlier iteration."""
+        """The revisits that brought `node`, whose saved tensor was changed, from an earlier iteration."""
         graph, run = current.graph, self._run
         if self._is_from_earlier_iteration(current, node):
             return [self._revisit(current, node, error="modified")]
@@ -58,7 +58,7 @@ class Revisits:
         return []
 
     def silent(self, current: Pass) -> Message | None:
-        """Before a backward: old nodes that raise nothing, though their weights have moved on."""
+        """Looks, before a backward, for old nodes that will not raise though their weights have moved on."""
         run, graph = self._run, current.graph
         if not graph.marks:
             self._streaks.pop(current.site, None)
@@ -189,7 +189,7 @@ def _write(site: CallSite) -> Json:
 
 
 def _loop_went_round(earlier: CallSite | None, later: CallSite | None) -> bool:
-    """Within one loop, the later call stands above the earlier, or on the other arm of its `if`."""
+    """Whether, within one loop, the later call stands above the earlier or on the other arm of its `if`."""
     if earlier is None or later is None or syntax.scope(earlier.node) is not syntax.scope(later.node):
         return False
     before, after = list(syntax.lineage(earlier.node)), list(syntax.lineage(later.node))
@@ -202,7 +202,7 @@ def _loop_went_round(earlier: CallSite | None, later: CallSite | None) -> bool:
 
 
 def _follows(stamp: Stamp, backward: Visit, again: CallSite | None) -> bool:
-    """It ran after that backward and in the same iteration, as in `x = cat([x[1:], prediction])`."""
+    """Whether it ran after that backward and in the same iteration, as in `x = cat([x[1:], prediction])`."""
     site, call = stamp.site, backward.site
     if (
         site is None
@@ -215,7 +215,8 @@ def _follows(stamp: Stamp, backward: Visit, again: CallSite | None) -> bool:
 
 
 def _distribution_of(density: CallSite, method: str) -> ast.Assign | None:
-    """A distribution keeps what it derives from its parameters. Where was one made that outlives the loop?"""
+    """The assignment that made a distribution outside the loop in which it is used."""
+    # A distribution keeps what it derives from its parameters.
     made = valueflow.last_assignment(syntax.receiver([*density.calls(method), density.node][0]))
     loop = syntax.enclosing(density.node, ast.For, ast.While)
     return made if made and loop and loop not in list(syntax.lineage(made)) else None

@@ -78,7 +78,7 @@ class SavedTensors:
                 yield leaf, tensor
 
     def silent(self, current: Pass) -> list[Incident]:
-        """Before a backward: writes that bumped no version. They count only if it goes on to succeed."""
+        """The writes that bumped no version, found before a backward. They count only if it succeeds."""
         oldest = current.graph.oldest or self._run.clock
         if not (self._writes.unseen or self._shared.watching or self._run.last_step > oldest):
             return []
@@ -147,7 +147,7 @@ def _described(text: str) -> tuple[tuple[int, ...], int]:
 
 
 def _unseen_writer(graph: Graph, saved: Stamp) -> CallSite | None:
-    """Native code wrote: `max_norm` into a table, or DDP into a buffer at the next forward pass."""
+    """The likeliest site of a write by native code: `max_norm` into a table, or DDP into a buffer."""
     later = sorted((s for s in graph.stamps.values() if s.clock > saved.clock), key=lambda stamp: stamp.clock)
     for stamp in later:
         if stamp.operation.startswith("embedding") and not saved.operation.endswith("norm"):

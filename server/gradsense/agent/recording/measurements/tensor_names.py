@@ -20,7 +20,7 @@ _WIDEST = 64  # a dictionary with more items holds no losses
 
 
 def name_in(run: Recording, frame: FrameType, tensor: Tensor) -> str:
-    """In the user's innermost function, or the caller that passed it there; else in the library that runs."""
+    """The tensor's name in the user's innermost function, or in its caller, or else in a running library."""
     library: FrameType | None = None
     name = ""
     for outer in outwards(frame):
@@ -61,7 +61,7 @@ def _best_name(variables: dict[str, Any], statement: ast.AST | None, tensor: Ten
 
 @lru_cache(maxsize=1024)
 def _variables_of(statement: ast.AST | None) -> tuple[set[str], set[str]]:
-    """Those that it mentions, and those of its loops, which hold a value only in passing."""
+    """The variables that a statement mentions, and those of its loops, which hold a value only in passing."""
     if statement is None or isinstance(statement, (ast.For, ast.While, ast.With, ast.If)):
         return set(), set()
     around = (*syntax.lineage(statement), *ast.walk(statement))

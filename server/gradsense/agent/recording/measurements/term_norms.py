@@ -45,7 +45,7 @@ class Taps:
             self._handles.pop().remove()
 
     def norms(self) -> list[float | None]:
-        """The norms of several arrivals, as from several checkpoints, do not add up."""
+        """The norm at each leaf. None after several arrivals, as from checkpoints: norms do not add up."""
         return tensors.numbers([arrived[0] if len(arrived) == 1 else None for arrived in self._arrived])
 
 
@@ -73,7 +73,7 @@ def obstacle(run: Recording, current: Pass) -> str:
 def norms_of(
     run: Recording, summands: Sequence[GraphSummand], variables: Sequence[Tensor]
 ) -> list[float | None]:
-    """Runs a backward of its own, which leaves the graph and every `.grad` as they were."""
+    """The gradient norms of some summands, by an extra backward that leaves the graph and `.grad` alone."""
     live = [summand for summand in summands if summand.node is not None]
     taps = Taps(variables, discard=True)
     try:

@@ -39,7 +39,7 @@ Key = tuple[str, CallSite]
 
 
 def terms_of(current: Pass, names: list[str]) -> dict[Key, list[GraphSummand]]:
-    """By name and place, in the order of the sum. `names` are those of the outputs."""
+    """The summands by name and place, in the order of the sum. `names` are those of the outputs."""
     terms: dict[Key, list[GraphSummand]] = {}
     for output, seed, name in zip(current.outputs, current.seeds, names):
         node, stack = graphs.node_of(output), current.visit.stack
@@ -59,7 +59,8 @@ def terms_of(current: Pass, names: list[str]) -> dict[Key, list[GraphSummand]]:
 
 
 def _split(current: Pass, root: GraphSummand) -> list[GraphSummand]:
-    """Depth first, and without recursion: a running total may be thousands of sums deep."""
+    """The summands of a loss, depth first."""
+    # It does not recurse, since a running total may be thousands of sums deep.
     found: list[GraphSummand] = []
     # A value, with what stands for it if it is a single term; or, once its parts are found, where they begin.
     pending: list[tuple[GraphSummand | int, GraphSummand]] = [(root, root)]
@@ -86,7 +87,7 @@ def _split(current: Pass, root: GraphSummand) -> list[GraphSummand]:
 
 
 def _are_one(parts: list[GraphSummand]) -> bool:
-    """Unnamed summands with one weight are one term, if a loop makes them or they train alike."""
+    """Whether summands are one term: they have no names and one weight, and share a line or train alike."""
     if any(part.name or part.node is None for part in parts) or len({abs(part.weight) for part in parts}) > 1:
         return False
     if len({part.stack for part in parts}) == 1:
@@ -97,13 +98,13 @@ def _are_one(parts: list[GraphSummand]) -> bool:
 
 
 def _trained_by(value: GraphSummand) -> frozenset[int]:
-    """Inputs that require grad, as a differential equation's do, count only where there is no parameter."""
+    """The ids of the parameters behind a value; if it has none, of the inputs that require grad."""
     variables = Graph([value.node]).variables
     return frozenset(map(id, [v for v in variables if isinstance(v, nn.Parameter)] or variables))
 
 
 def _are_losses(current: Pass, parts: list[GraphSummand]) -> bool:
-    """Of the parts of a sum for each sample: all have names, or one is a loss of the whole batch."""
+    """Whether the parts of a per-sample sum are terms: all have names, or one is a whole batch's loss."""
     has_loss = any(_is_batch_loss(current, part) for part in parts)
     return has_loss or all(_is_named(current, part) for part in parts)
 
@@ -120,7 +121,8 @@ def _is_named(current: Pass, value: GraphSummand, depth: int = 8) -> bool:
 
 
 def _is_better(inner: GraphSummand, outer: GraphSummand, via: Sum) -> bool:
-    """`kl` is better than `0.1 * kl`, but not what `kl` itself is computed from, or a helper calls it."""
+    """Whether the operand names a term better than the result does, as `kl` does for `0.1 * kl`."""
+    # It is not better if it is what `kl` itself is computed from, or what a helper calls it.
     if via.operation in REDUCING and not inner.name:
         return False
     if outer.is_running_total:
@@ -170,7 +172,7 @@ def _part(current: Pass, whole: GraphSummand, total: Sum, operand: Operand, fact
 
 
 def _description(summand: GraphSummand, site: CallSite) -> str:
-    """For a term without a name: what it is assigned to, or else its text, where it is used."""
+    """A name for a term without one: what it is assigned to, or else its text, where it is used."""
     depth = len(summand.stack) - len(summand.seen_from)
     is_nested = depth > 0 and summand.stack[depth + 1 :] == summand.seen_from[1:]
     places = [summand.stack[depth], site] if is_nested else [site]

@@ -49,7 +49,7 @@ class UnusedResults:
         self._awaiting: set[ResultRecord] = set()  # the next backward
 
     def computed(self, stamp: Stamp, output: Tensor) -> None:
-        """At a place whose results no backward has gone through so far."""
+        """Notes a result, at a place whose results no backward has gone through so far."""
         if stamp.stack not in self._by_stack:
             self._by_stack[stamp.stack] = self._record_for(stamp.stack)
         run, record = self._run, self._by_stack[stamp.stack]
@@ -69,7 +69,7 @@ class UnusedResults:
             self._awaiting.add(record)
 
     def _record_for(self, stack: Stack) -> ResultRecord | None:
-        """That of the statement which ends up with the value, outside any function that returns it."""
+        """The record of the statement that ends up with the value, outside any function that returns it."""
         for index, site in enumerate(stack):
             statement = site.statement
             if getattr(statement, "value", None) is not site.node:

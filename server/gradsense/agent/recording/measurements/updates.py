@@ -68,7 +68,7 @@ class Updates:
         return Update(leaves, [norms[leaf] for leaf in leaves], scale, checksums)
 
     def after(self, update: Update, step: int) -> None:
-        """The step was taken. `step` counts those before it."""
+        """Queues the norms of a step that was taken, and notes what it moved. `step` counts earlier ones."""
         if update.checksums:
             sums = (pair for _, p, old in update.checksums for pair in (old, tensors.checksum(p)))
             numbers = iter(tensors.numbers(list(sums)))
@@ -102,7 +102,7 @@ def _is_plain(gradient: Tensor | None) -> bool:
 
 
 def record(run: Recording, leaves: list[LeafRecord], rows: list[tuple[int, list[float | None]]]) -> None:
-    """Each row is a step, with a norm for each leaf."""
+    """Adds norms to the health of these leaves. Each row is a step, with a norm for each leaf."""
     steps, norms = zip(*rows)
     largest = [max(filter(math.isfinite, filter(None, row)), default=0.0) for row in norms]
     for leaf, column in zip(leaves, zip(*norms)):

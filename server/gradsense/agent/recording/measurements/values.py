@@ -29,7 +29,7 @@ class Values:
         self.settled: set[CallSite | None] = set()
 
     def add(self, stamp: Stamp, outputs: list[Tensor]) -> None:
-        """For a call of a layer, its last operation wins. Once a backward has come, the value stays."""
+        """Keeps a site's latest result, such as a layer's last operation, until it is differentiated."""
         site = stamp.site
         known = self._by_site.get(site) if site else None
         if site is None or (known.stamp.differentiated if known else len(self._by_site) >= _MAX_SITES):
