@@ -49,7 +49,7 @@ class Context:
 
 
 def listing(names: Iterable[str], otherwise: str) -> str:
-    """`a`, `b` and `c`; `otherwise` stands in when there is no name."""
+    """The names in backticks, as in "`a`, `b` and `c`"; or `otherwise` if there is none."""
     shown = [f"`{name}`" for name in dict.fromkeys(names) if name]
     if len(shown) > _LONGEST_LIST:
         shown[_LONGEST_LIST - 1 :] = [f"{len(shown) - _LONGEST_LIST + 1} more"]

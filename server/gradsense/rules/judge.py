@@ -54,7 +54,7 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> Verdict:
 
 
 def _without_symptoms(findings: list[Finding]) -> list[Finding]:
-    """An error that torch raised is not news on a line that another finding explains."""
+    """The findings, without each bare error of torch's on a line that another finding explains."""
     explained = {
         span[:2]
         for finding in findings
@@ -69,7 +69,7 @@ def _has_order(timeline: Timeline) -> bool:
 
 
 def _rank(finding: Finding) -> tuple[bool, bool, int, bool, int, bool]:
-    """One site gets one diagnostic: the gravest, the most certain, the nearest to the cause, one with a fix.
+    """Orders the findings on one site: the gravest, then the nearest to the cause, then one with a fix.
 
     One in preview comes last, since it may not be shown.
     """

@@ -30,7 +30,7 @@ def localised(finding: Finding, context: Context) -> Finding:
 
 
 def _reach(code: Code, line: ast.stmt, attribute: str, near: list[ast.ClassDef | None]) -> str:
-    """Through the one object that has the attribute, or else through its class."""
+    """An expression for an attribute at a line: through the one object that has it, or else its class."""
     own = f"self.{attribute}"
     here = line if isinstance(line, ast.ClassDef) else code.enclosing(line, ast.ClassDef)
     owners = [owner for owner in code.near(re.escape(own), ast.ClassDef) if own in writes(owner)]

@@ -31,14 +31,15 @@ def _write_raises(cut: Cut, context: Context) -> bool:
 
 
 def _belongs_to_bypassed_function(cut: Cut, context: Context) -> bool:
-    """A Function's `forward` may cut, because its `backward` makes up for it once `apply` is used."""
+    """Whether the cut is in a Function that is called without `apply`."""
+    # A Function's `forward` may cut, because its `backward` makes up for it once `apply` is used.
     bypassed = {fact.function.rpartition(".")[2] for fact in context.facts(ForwardCalled)}
     owner = context.code(cut.site).find(cut.site, ast.ClassDef) if bypassed else None
     return owner is not None and owner.name in bypassed
 
 
 def _should_be_leaf(reuse: GraphReused, context: Context) -> bool:
-    """A weight that is no leaf has a graph from its creation, which every step then runs through."""
+    """Whether the reused graph is that of a weight which is no leaf, and has had it since its creation."""
     code = context.code(reuse.site)
     statement = code.find(reuse.site, ast.stmt)
     names = reads(statement) | writes(statement) if statement else set()

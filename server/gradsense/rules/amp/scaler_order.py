@@ -63,7 +63,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
 
 
 def _early_updates(timeline: Timeline, context: Context) -> Iterator[tuple[Event, Event]]:
-    """An update in every iteration, where the scaler is used only in every few."""
+    """Each `update()` that runs in every iteration while the scaler is used in few, with its last use."""
     for update in (event for event in timeline.events if event.kind == "rescale" and event.loops):
         uses = [e for e in timeline.events if e.kind in ("unscale", "unknown") and e.loops == update.loops]
         is_rare = all(

@@ -77,7 +77,8 @@ def _modernise(context: Context, code: Code, node: ast.Attribute, form: DataForm
 
 
 def _runs_inside_a_pass(code: Code, node: ast.AST) -> bool:
-    """There a write usually hides from the version check on purpose, and the modern form would raise."""
+    """Whether the node is in a `forward` or a `backward`."""
+    # There a write usually hides from the version check on purpose, and the modern form would raise.
     return code.function_name(node) in ("forward", "backward")
 
 
@@ -94,7 +95,7 @@ def _written_in(context: Context, code: Code, statement: ast.stmt) -> bool:
 
 
 def _modernise_writes(context: Context, code: Code, statement: ast.stmt) -> Fix:
-    """Every use in a run of adjacent writes gets the same fix, which puts them in one block."""
+    """Puts a run of adjacent writes in one `no_grad` block. Every use in them gets this same fix."""
 
     def claims(item: ast.stmt) -> frozenset[Claim]:
         return proven(context, *map(code.span, _uses(context, code, item)))

@@ -178,7 +178,8 @@ def _assigned_names(code: Code) -> set[str]:
 
 
 def _is_arithmetic(code: Code, statement: ast.stmt) -> bool:
-    """Code that we cannot see may need autograd, so it must not move under no_grad."""
+    """Whether the statement calls only torch, NumPy, `math` and builtins, and differentiates nothing."""
+    # Code that we cannot see may need autograd, so it must not move under no_grad.
 
     def is_known(call: ast.Call) -> bool:
         if name := code.qualified(call):

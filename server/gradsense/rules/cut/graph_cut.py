@@ -106,7 +106,7 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
 
 
 def _returns_what_it_gathers(code: Code, fact: Cut) -> bool:
-    """A framework's gather has one tensor for an argument, and on one device returns it as it is."""
+    """Whether it is a framework's gather, which on one device returns its argument as it is."""
     call = code.find(fact.site, ast.Call)
     return call is not None and not isinstance(code.parent(call), ast.Expr) and not keyword(call, "async_op")
 

@@ -15,7 +15,7 @@ _WITH_NUMERIC_OPTIONS = """
 
 
 def wants_a_number(code: Code, call: ast.Call, given: ast.expr) -> bool:
-    """Some options of torch's operations take no tensor, however small."""
+    """Whether this argument is one of torch's options that take no tensor, however small."""
     if code.called(call) in _FACTORIES:
         return code.called(call) != "full_like" or given is not argument(call, 0, "input")
     if not is_tensor_method(call) and not code.qualified(call).startswith("torch."):

@@ -146,7 +146,7 @@ def _retrace(code: Code, cut: Cut, node: ast.expr, siblings: Sequence[Cut]) -> F
 
 
 def _is_snapshot(code: Code, node: ast.expr) -> bool:
-    """A copy of the weights that an object keeps for later is meant to stay as it is."""
+    """Whether it copies the weights for an object to keep, which is meant to stay as it is."""
     statement = code.statement(node)
     is_kept = any(name.startswith("self.") for name in writes(statement)) and not markings(statement)
     return (
@@ -157,7 +157,8 @@ def _is_snapshot(code: Code, node: ast.expr) -> bool:
 
 
 def _is_straight_through(code: Code, node: ast.expr) -> bool:
-    """`x + (hard - x).detach()` cuts on purpose. What it starves needs a loss term of its own."""
+    """Whether it is `x + (hard - x).detach()`."""
+    # That cuts on purpose. What it starves needs a loss term of its own.
     match code.parent(node), node:
         case ast.BinOp(left, ast.Add(), right), ast.Call(ast.Attribute(ast.BinOp(_, ast.Sub(), soft))):
             return code.text(soft) in (code.text(left), code.text(right))
@@ -166,7 +167,7 @@ def _is_straight_through(code: Code, node: ast.expr) -> bool:
 
 @optional
 def _fill_buffer(code: Code, cut: Cut, statement: ast.stmt) -> Fix:
-    """The tensor written to is made afresh for the purpose, so autograd can simply record the write."""
+    """Lets autograd record the write, where the tensor written to is made afresh for the purpose."""
     target = shaped(read_write(statement).target, ast.Name)
     creation = need(code.binding(target))
     need(code.scope(creation) is code.scope(statement) and not is_parameter(code, target))

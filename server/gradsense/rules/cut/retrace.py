@@ -112,7 +112,7 @@ class Retracer:
             self._hand_back(callers(self.code, self.code.scope(statement)), kind)
 
     def _hand_back(self, runs: list[ast.Call], kind: Kind) -> None:
-        """Callers that feed no loss, such as an agent's step in its environment, still get an array."""
+        """Follows the value to the callers that feed a loss, and converts it to an array for the others."""
         training = [call for call in runs if backwards_reached(self.code, call)] or runs
         self.results.update(dict.fromkeys(training, kind))
         for call in runs:
@@ -121,7 +121,7 @@ class Retracer:
                 self.patch.append(call, ".detach().cpu().numpy()")
 
     def _iterate(self, loop: ast.For | ast.comprehension) -> None:
-        """The items of the value are the value too."""
+        """Follows the value into the variables of a loop over it."""
         columns = [(loop.target, loop.iter)]
         if isinstance(loop.iter, ast.Call) and isinstance(loop.target, ast.Tuple):
             given = {"zip": loop.iter.args, "enumerate": [loop.iter.func, *loop.iter.args]}
@@ -149,7 +149,7 @@ class Retracer:
             self.names.pop(path(target), None)
 
     def _fill(self, buffer: ast.expr) -> None:
-        """An array would take only the numbers of what is written into it."""
+        """Turns a NumPy buffer that the value is written into into a tensor."""
         made = self.code.origin(buffer)
         if path(buffer) not in self.names and self.code.qualified(made).startswith("numpy."):
             self.patch.put(made, torch_equivalents.buffer(self.patch, shaped(made, ast.Call)))
@@ -234,7 +234,8 @@ class Retracer:
         return None if name in ("len", "int", "str", "format") else "list" if name == "list" else "tensor"
 
     def _bound(self, call: ast.Call, kinds: list[Kind | None]) -> Kind:
-        """`max(0, t)` gives a Python number at times, which cannot be stacked."""
+        """Rewrites `max(0, t)` as a clamp."""
+        # `max` gives a Python number at times, which cannot be stacked.
         value, limit = call.args if kinds[0] else call.args[::-1]
         if number(limit) is not None:
             side = "min" if callee(call) == "max" else "max"
@@ -276,7 +277,7 @@ class Retracer:
         return own
 
     def _bring_along(self, call: ast.Call) -> None:
-        """Another tensor that left torch for this computation. A model's output may be a target, or not."""
+        """Keeps another tensor of this computation in torch, unless it may be a detached target."""
         is_fault = call in self.siblings
         made = [self.code.origin(name) for name in walk(receiver(call), ast.Name)]
         is_computed = any(runs_a_model(self.code, node) for node in (receiver(call), *made))
@@ -292,7 +293,7 @@ class Retracer:
         self.patch.replace(call, self.patch.text(tensor))
 
     def _join_torch(self, others: list[ast.expr]) -> None:
-        """Arrays that meet the value have to become tensors too."""
+        """Converts the arrays that meet the value to tensors."""
         for part in (part for other in others for part in _operands(other)) if self.in_numpy else ():
             array = unindexed(
                 part.value if last_name(part) == "T" and isinstance(part, ast.Attribute) else part

@@ -19,7 +19,7 @@ from gradsense.rules.editing.syntax import (
 
 
 def stacked(patch: Patch, data: ast.expr, tensors: Container[str]) -> str:
-    """`tensors` are names that are known to hold one, whatever they were first given."""
+    """The text of a `torch.stack` of the list. `tensors` are names that are known to hold a tensor."""
     code = patch.code
     made = sources(code, data)
     display = made[0] if len(made) == 1 and is_container(made[0]) else code.origin(data)
@@ -42,7 +42,8 @@ def stacked(patch: Patch, data: ast.expr, tensors: Container[str]) -> str:
 
 
 def reshaping(code: Code, constructor: ast.Call) -> str:
-    """A constructor reads each element as a number, whatever its shape, and `stack` does not."""
+    """The suffix that gives a stack the shape that the constructor gave."""
+    # A constructor reads each element as a number, whatever its shape, and `stack` does not.
     user = code.parent(constructor)
     if (last_name(user) or callee(user)) in ("sum", "mean"):
         return ""

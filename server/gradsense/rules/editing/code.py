@@ -301,7 +301,7 @@ class Code:
 
 
 def _children_near(parent: ast.AST, site: Span) -> Iterator[ast.AST]:
-    """Of a block, only the statements on the site's lines, so that a long file stays cheap."""
+    """A node's children; of a block, only those on the site's lines, so that a long file stays cheap."""
     for _, field in ast.iter_fields(parent):
         children = field if isinstance(field, list) else [field]
         if children and isinstance(children[0], ast.stmt):

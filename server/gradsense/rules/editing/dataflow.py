@@ -71,7 +71,7 @@ def passed_names(code: Code, function: ast.AST) -> list[str]:
 
 
 def passed_for(code: Code, use: ast.expr) -> list[tuple[ast.Call, ast.expr | None]]:
-    """For a function's parameter: each call of the function in this file, and what it passes."""
+    """Each call in this file of the function whose parameter this is, with what it passes for it."""
     function = code.scope(use)
     names = passed_names(code, function)
     if path(use) not in names or code.binding(use):
@@ -100,7 +100,7 @@ def sources(code: Code, value: ast.expr, depth: int = _DEPTH) -> list[ast.expr]:
 
 
 def _unpacked(code: Code, name: ast.expr, depth: int) -> list[ast.expr]:
-    """For `a, b = pair`: the matching part of each tuple that `pair` may be."""
+    """The part that `a` takes of each tuple that `pair` may be, for `a, b = pair`."""
     target, value = assignment(code.binding(name)) or (None, None)
     names = [path(part) for part in getattr(target, "elts", ())]
     if not value or path(name) not in names:
@@ -163,7 +163,7 @@ def final_users(code: Code, value: ast.expr) -> set[ast.AST]:
 
 
 def collector(user: ast.AST) -> ast.expr | None:
-    """`total`, for `total += x`, `total[i] = x` or `total.append(x)`."""
+    """What a value is collected in: `total`, for `total += x`, `total[i] = x` or `total.append(x)`."""
     match user:
         case ast.AugAssign(target) | ast.Assign([ast.Subscript() as target]):
             return unindexed(target)
@@ -195,7 +195,7 @@ def _handed_on(code: Code, node: ast.expr, user: ast.AST | None) -> list[ast.exp
 def _entered(
     code: Code, node: ast.expr, user: ast.AST | None
 ) -> tuple[ast.Call, ast.AST, list[ast.expr]] | None:
-    """For an argument: the call, the function of this file that it runs, and the uses in there."""
+    """The call that takes an argument, the function of this file that it runs, and the uses in there."""
     call = code.parent(user) if isinstance(user, ast.keyword) else user
     if isinstance(call, ast.Call) and (function := definition(code, call)):
         for index, name in enumerate(passed_names(code, function)):
@@ -231,7 +231,7 @@ def _until_rebound(code: Code, statements: list[ast.stmt], name: str) -> list[as
 
 
 def _unmoved(made: ast.expr) -> ast.expr:
-    """`Net()`, in `Net().to(device)`."""
+    """The expression without its moves: `Net()` for `Net().to(device)`."""
     match made:
         case ast.Call(ast.Attribute(ast.Call() as inner, name)) if name in MOVES:
             return _unmoved(inner)
@@ -240,7 +240,8 @@ def _unmoved(made: ast.expr) -> ast.expr:
 
 @lru_cache(maxsize=1)  # more would keep the trees of earlier keystrokes alive
 def _calls_of_instances(code: Code, forward: ast.FunctionDef) -> list[ast.Call]:
-    """Found by following each instance from where it is built, so that no other call needs resolving."""
+    """The calls that run this `forward`."""
+    # Found by following each instance from where it is built, so that no other call needs resolving.
     owner = code.parent(forward)
     candidates = set(code.calls_to("forward"))
     for built in code.calls_to(owner.name) if isinstance(owner, ast.ClassDef) else ():
@@ -255,7 +256,7 @@ def _calls_of_instances(code: Code, forward: ast.FunctionDef) -> list[ast.Call]:
 
 
 def _is_own(code: Code, use: ast.expr) -> bool:
-    """A variable of the function that uses it."""
+    """Whether it is a variable of the function that uses it."""
     scope = code.scope(use)
     if isinstance(scope, ast.Module) or not isinstance(use, ast.Name):
         return False

@@ -29,7 +29,7 @@ def described(title: str, safety: Safety, edits: Sequence[Edit], source: Source)
 
 
 def _changed_words(edits: Sequence[Edit], source: Source) -> tuple[list[str], list[str]]:
-    """Those that the edits add, and those that they remove. A line that only moves changes none."""
+    """The autograd calls that the edits add, and those that they remove. A moved line changes none."""
     pairs = [(_lines(edit.text), _lines(source.text_at(edit.span))) for edit in edits]
     kept = {line for new, _ in pairs for line in new} & {line for _, old in pairs for line in old}
     added: Counter[str] = Counter()

@@ -29,7 +29,7 @@ ADVICE = (
 
 
 def use_directly(code: Code, statement: ast.stmt) -> Fix | None:
-    """For a statement that stores a computed value in a tensor that outlives the step."""
+    """Uses a computed value itself, where a statement stores it in a tensor that outlives the step."""
     return _pass_to_users(code, statement) or _replace_attribute(code, statement)
 
 
@@ -128,7 +128,7 @@ def functional_call(patch: Patch, call: ast.Call, weights: str) -> str:
 
 @optional
 def _replace_attribute(code: Code, statement: ast.stmt) -> Fix:
-    """The layer runs somewhere else, so the computed tensor has to take the Parameter's place."""
+    """Puts the computed tensor in the Parameter's place, for a layer that runs somewhere else."""
     patch = Patch(code)
     need(
         not any(

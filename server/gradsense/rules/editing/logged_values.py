@@ -11,7 +11,8 @@ _FOREIGN = ("cv2", "json", "matplotlib", "numpy", "pandas", "scipy", "seaborn", 
 
 
 def detach_where_logged(patch: Patch, value: ast.expr, *, was_number: bool = False) -> None:
-    """Call it after the edits that reconnect the value: what they have rewritten is left alone."""
+    """Adds `.detach()` or `.item()` where a reconnected value is only logged, plotted or collected."""
+    # This must follow the edits that reconnect it, since what they have rewritten is left alone.
     code = patch.code
     numbers = dict(users(code, value, _stays_a_number)) if was_number else {}
     for use, user in users(code, value, lambda operation, operand: _stays_in_torch(code, operation, operand)):

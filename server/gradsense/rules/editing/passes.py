@@ -105,7 +105,8 @@ def reduces(code: Code, call: ast.Call, depth: int = 3) -> bool:
 
 
 def _is_read_as_number(code: Code, call: ast.Call) -> bool:
-    """Its result goes to a variable whose `item()` is taken, which shows this of a function out of sight."""
+    """Whether its result goes to a variable whose `item()` is taken."""
+    # That shows it even of a function that is out of sight.
     statement = code.statement(call)
     bound = assignment(statement)
     if bound is None or bound[1] is not call or not path(bound[0]):
@@ -114,7 +115,7 @@ def _is_read_as_number(code: Code, call: ast.Call) -> bool:
 
 
 def _data_statements(code: Code, block: list[ast.stmt]) -> set[ast.stmt]:
-    """Those that draw a batch, move it, or only rearrange or measure what was drawn."""
+    """The statements that draw a batch, move it, or only rearrange or measure what was drawn."""
     found: set[ast.stmt] = set()
     data: set[str] = set()
     computed: set[str] = set()
@@ -181,7 +182,7 @@ def _may_run_a_model(code: Code, call: ast.Call) -> bool:
 
 
 def _has_no_history(statement: ast.stmt) -> bool:
-    """An action that was sampled, an environment's answer to it, or a target."""
+    """Whether it gives a value without a graph: a sampled action, an environment's answer, or a target."""
     if isinstance(statement, ast.With):
         return bool(calls(statement.items, "no_grad"))
     return callee(getattr(statement, "value", None)) in (

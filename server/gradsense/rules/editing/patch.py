@@ -82,7 +82,7 @@ class Patch(ExpressionEditor):
         return min(spellings, key=lambda spelling: spelling.count("."), default=dotted)
 
     def _unimported_spellings(self, dotted: str) -> list[str]:
-        """A fragment that uses `nn` or `F` without importing it gets it from somewhere."""
+        """The ways to spell `dotted` with names, such as `nn` or `F`, that a fragment uses unimported."""
         bound = local_names(self.code.tree) | {alias.name for alias in self.code.imports.aliases}
         free = sorted({node.id for node in walk(self.code.tree, ast.Name)} - bound)
         meanings = {name: self.code.imports.resolve(name) for name in free}
@@ -135,7 +135,7 @@ class Patch(ExpressionEditor):
         return "    "
 
     def insert_before(self, statement: ast.stmt, text: str) -> None:
-        """`text` is unindented lines."""
+        """Inserts unindented lines above a statement, at its indentation."""
         need(not self.code.text(statement).startswith("elif"))
         start = self.draft.line_start(self._top(statement))
         self.draft.write(start, start, reindented(text, "", self.indent_of(statement)) + "\n")

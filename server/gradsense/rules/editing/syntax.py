@@ -167,7 +167,7 @@ def without_docstring(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Mod
 
 
 def feeding(statements: list[ast.stmt], wanted: set[str]) -> list[ast.stmt]:
-    """Those of the statements that the wanted names are computed by, in order."""
+    """The statements that the wanted names are computed by, in order."""
     found = []
     wanted = set(wanted)
     for statement in reversed(statements):

@@ -67,7 +67,7 @@ def is_grad_off(code: Code, node: ast.AST) -> bool:
 
 
 def is_parameter(code: Code, target: ast.expr) -> bool:
-    """By how it is made or, where that is out of sight, by the names that torch's layers use."""
+    """Whether it is a Parameter: by how it is made, or else by the names that torch's layers use."""
     origin = code.origin(target)
     if origin is not target:
         return any(code.called(call) == "Parameter" for call in walk(origin, ast.Call))
@@ -175,7 +175,7 @@ def end_of_step(code: Code, backward: ast.stmt) -> ast.stmt:
 
 
 def is_infinite(code: Code, node: ast.AST | None) -> bool:
-    """`math.inf`, `float("inf")` and their like, with either sign."""
+    """Whether it is `math.inf`, `float("inf")` or the like, with either sign."""
     match node:
         case ast.UnaryOp(operand=operand):
             return is_infinite(code, operand)

@@ -159,7 +159,7 @@ def _call_out_of_place(patch: Patch, call: ast.Call) -> None:
 
 
 def _slot(code: Code, written: ast.expr) -> ast.Subscript | None:
-    """`features[i]`, where `features` is a list or dict and the tensor is its item."""
+    """The subscript `features[i]`, if `features` is a list or dict and the written tensor is its item."""
     subscripts = [item for item in walk(written, ast.Subscript) if item.value is unindexed(written)]
     if not subscripts:
         return None

@@ -25,7 +25,8 @@ def check(fact: GradientCount, context: Context) -> Iterator[Finding]:
 
 @optional
 def _pad(code: Code, fact: GradientCount) -> Fix:
-    """None for an input that should learn would turn the error into silence."""
+    """Adds the missing gradients, with None only for constants."""
+    # None for an input that should learn would turn the error into silence.
     patch = Patch(code)
     statement = code.statement_at(fact.site)
     given = gradients_in(statement)

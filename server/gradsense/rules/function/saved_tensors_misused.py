@@ -88,7 +88,7 @@ def _unpack_as_saved(code: Code, fact: SavedTensorsMisused) -> Fix:
 
 @optional
 def _always_save(code: Code, fact: SavedTensorsMisused) -> Fix:
-    """Inside `forward`, grad mode is always off."""
+    """Replaces `is_grad_enabled()`, which is always False inside `forward`, by `needs_input_grad`."""
     patch = Patch(code)
     forward = forward_of(code, code.statement_at(fact.site))
     need(not method(code.enclosing(forward, ast.ClassDef), "setup_context"))

@@ -59,7 +59,8 @@ def _upstream(code: Code, statement: ast.stmt) -> tuple[ast.FunctionDef, list[st
 
 @optional
 def _multiply(code: Code, fact: UpstreamMisused) -> Fix:
-    """The chain rule is a plain product only for an elementwise or a scalar result."""
+    """Multiplies each gradient by the incoming one, for an elementwise or a scalar result."""
+    # Only for those is the chain rule a plain product.
     patch = Patch(code)
     statement = code.statement_at(fact.site)
     _, names = _upstream(code, statement)

@@ -73,7 +73,8 @@ def _create_graph(code: Code, fact: ConstantGradient) -> Fix:
 
 
 def _switch_on(patch: Patch, switch: ast.expr) -> None:
-    """A parameter is its caller's to set. `self.training` says nothing about whether a loss follows."""
+    """Sets the switch to True; if it is a parameter, in the caller."""
+    # `self.training` says nothing about whether a loss follows.
     if isinstance(switch, ast.Constant) or last_name(switch) == "training":
         patch.put(switch, "True")
         return

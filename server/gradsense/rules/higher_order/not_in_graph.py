@@ -117,7 +117,7 @@ def _mark_earlier(code: Code, fact: NotInGraph) -> Fix:
 
 
 def _mark_in_callers(patch: Patch, parameter: ast.expr) -> Fix:
-    """A helper is given both the output and the input, which its caller must have marked."""
+    """Marks the input in each caller of a helper that is given both the output and the input."""
     code = patch.code
     marks = {
         (_first_user(code, name := need(path(given)), code.before(code.statement(call))), name): None
@@ -130,7 +130,7 @@ def _mark_in_callers(patch: Patch, parameter: ast.expr) -> Fix:
 
 @optional
 def _use_argument(code: Code, fact: NotInGraph) -> Fix:
-    """The function reads the very tensor that it is evaluated at, from the scope around it."""
+    """Makes a function use its argument, where it reads the same tensor from the scope around it."""
     patch = Patch(code)
     call = code.get(fact.call or fact.site, ast.Call)
     while isinstance(outer := code.parent(call), ast.Call) and _applies(code, outer, call):
@@ -192,7 +192,7 @@ def _derivative(code: Code, fact: NotInGraph) -> tuple[ast.Call, ast.expr, ast.e
 
 @optional
 def _slice_the_gradient(code: Code, fact: NotInGraph) -> Fix:
-    """The derivative with respect to a slice is that slice of the derivative."""
+    """Differentiates with respect to the whole input, and takes the slice of that gradient."""
     patch = Patch(code)
     call = code.call_at(fact.call or fact.site, "grad")
     given = need(argument(call, 1, "inputs"))

@@ -82,7 +82,8 @@ def _is_an_update(code: Code, write: ast.stmt) -> bool:
 
 
 def _for_a_weight(code: Code, write: ast.stmt) -> Fix | None:
-    """In a forward pass a computed weight is meant to learn. In a one-off conversion it is not."""
+    """The fix for a write to a weight: use the value in `forward`, or `no_grad` in a one-off conversion."""
+    # In a forward pass a computed weight is meant to learn. In a one-off conversion it is not.
     function = code.scope(write)
     if code.function_name(write) == "forward":
         return use_directly(code, write)
@@ -112,7 +113,7 @@ def _new_tensor(code: Code, site: Span) -> Fix:
 
 @optional
 def _plain_buffer(code: Code, write: ast.stmt) -> Fix:
-    """A tensor that collects results gets its gradient from them, and need not be marked."""
+    """Removes `requires_grad` from a tensor that collects results, and so gets its gradient from them."""
     patch = Patch(code)
     target = read_write(write).target
     creation = need(code.binding(target))

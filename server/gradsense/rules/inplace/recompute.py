@@ -20,7 +20,8 @@ from gradsense.rules.editing.tensors import differentiated, drop_retain_graph
 
 @optional
 def recompute_after(code: Code, step_site: Span, backward_site: Span | None) -> Fix | None:
-    """A choice, since the later loss may rather be meant to take the old values as constants."""
+    """Computes the later loss again after the step, as a choice."""
+    # That loss may rather be meant to take the old values as constants.
     call = code.call_at(backward_site, "backward")
     backward, stepping = code.statement(call), code.statement_at(step_site)
     loss = differentiated(call)

@@ -67,7 +67,7 @@ def _repairs(code: Code, fact: SavedOverwritten) -> list[Fix | None]:
 
 @optional
 def _is_meant_for_another_name(code: Code, site: Span) -> bool:
-    """A write through a view or an argument, which a new tensor for the written name would silently lose."""
+    """Whether the write goes through a view or an argument, so that rebinding the name would lose it."""
     write = find_write(code, site)
     statement = code.statement(write)
     target = shaped(read_write(statement).target, ast.Name)

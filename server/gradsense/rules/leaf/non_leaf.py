@@ -104,7 +104,7 @@ def _on_use(fact: NonLeaf, context: Context) -> Finding:
 
 @optional
 def _steps_itself(code: Code, fact: NonLeaf) -> bool:
-    """`weights[i] = weights[i] - lr * weights[i].grad`"""
+    """Whether it is an update such as `weights[i] = weights[i] - lr * weights[i].grad`."""
     target, value = need(assignment(code.statement_at(fact.site)))
     return f"{code.text(target)}.grad" in map(code.text, walk(value, ast.Attribute))
 

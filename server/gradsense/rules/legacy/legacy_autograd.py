@@ -49,7 +49,8 @@ def check(fact: LegacyUse, context: Context) -> Iterator[Finding]:
 
 @optional
 def _unwrap(code: Code, site: Span, claims: frozenset[Claim]) -> Fix:
-    """`Variable(y)` is `y.detach()`, so only a tensor without a graph can stand for itself."""
+    """Removes `Variable`."""
+    # `Variable(y)` is `y.detach()`, so only a tensor without a graph can stand for itself.
     patch = Patch(code)
     call = code.call_at(site, "Variable")
     tensor = need(argument(call, 0, "data"))
@@ -89,7 +90,7 @@ def _drop_volatile(context: Context, code: Code, site: Span) -> Fix:
 
 @optional
 def _rename(code: Code, site: Span) -> Fix:
-    """The two are the same on the context that torch hands to a `backward`."""
+    """Renames `saved_variables`, which is `saved_tensors` on the context that a `backward` is given."""
     patch = Patch(code)
     node = code.get(site, ast.Attribute, lambda node: node.attr == "saved_variables")
     need(isinstance(node.ctx, ast.Load) and not is_echoed(code, node))

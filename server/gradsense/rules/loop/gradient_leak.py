@@ -43,7 +43,8 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
 
 
 def _identity(backward: Event, held: int) -> tuple[Span, int]:
-    """One helper may run the backward of several losses, which differ in the parameters that they reach."""
+    """A key for one loss: its site and the held parameters that it reaches."""
+    # One helper may run the backward of several losses.
     return backward.site, backward.leaves & held
 
 

@@ -34,7 +34,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
 
 
 def _is_for_a_hook(timeline: Timeline, context: Context, waste: Waste) -> bool:
-    """A class activation map runs a backward of its own, and takes what it wants from a hook."""
+    """Whether the backward may be run only for a hook, as for a class activation map."""
     others = {event.site for event in timeline.events if event.kind == "backward"} - {waste.backward.site}
     hooks = ("register_hook", "register_backward_hook", "register_full_backward_hook", "retain_grad")
     return bool(others and calls(context.code(waste.backward.site).tree, *hooks))

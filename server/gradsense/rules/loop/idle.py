@@ -95,7 +95,7 @@ def _is_stepped(events: Sequence[Event], backward: Event, idle: Event) -> bool:
 
 @optional
 def _computes_between(context: Context, clear: Event, step: Event) -> bool:
-    """A loss that is computed after the clear should have had a backward of its own."""
+    """Whether a loss is computed between the clear and the step, with no backward of its own."""
     code = context.code(step.site)
     statement = code.statement_at(step.site)
     between = code.between(code.statement_at(clear.site), statement)

@@ -18,7 +18,7 @@ def contradicts(first: Iterable[int], second: Guard | tuple[int, ...]) -> bool:
 
 
 def touched(event: Event) -> int:
-    """Unreadable code that names no leaves may touch any."""
+    """The mask of the leaves that an event may touch: all of them, for unreadable code that names none."""
     return event.leaves or -(event.kind == "unknown")
 
 

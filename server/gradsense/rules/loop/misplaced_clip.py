@@ -56,7 +56,7 @@ def _nearest_step(events: Iterable[Event], clip: Event) -> Event | None:
 
 
 def _on_partial_sums(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    """A clip in every iteration, where the step comes only every few."""
+    """Reports a clip in every iteration, where the step comes only every few."""
     clipped = Chains()
     seen: set[Span] = set()
     for event in timeline.events:
@@ -83,7 +83,7 @@ def _on_partial_sums(timeline: Timeline, context: Context) -> Iterator[Finding]:
 
 
 def _averages_partial_sums(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    """`.grad` is divided by the length of the window in every iteration, and not once at its end."""
+    """Reports a `.grad` that is divided by the window's length in every iteration, and not at its end."""
     edits = {
         event.site: (at, event)
         for at, event in reversed([*enumerate(timeline.events)])
@@ -118,7 +118,7 @@ def _divisor(context: Context, edit: Event, step: Event) -> str:
 
 
 def _on_other_parameters(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    """A clip between a backward and a step that holds none of its parameters, as a copied line leaves it."""
+    """Reports a clip between a backward and a step that holds none of its parameters."""
     events = [event for event in timeline.events if event.kind not in ("forward", "read", "unscale")]
     verdicts: dict[Span, list[tuple[Event, Event] | None]] = {}
     for index, clip in enumerate(events[1:-1], 1):
@@ -158,7 +158,7 @@ def _is_outside_window(context: Context, backward: Event, clip: Event, step: Eve
 
 @optional
 def _has_no_limit(code: Code, clip: Event) -> bool:
-    """`clip_grad_norm_(parameters, math.inf)` is the usual way to measure the norm."""
+    """Whether the limit is infinite, which is the usual way to measure the norm."""
     call = code.call_at(clip.site, *CLIPS)
     limit = need(argument(call, 1, "max_norm") or argument(call, 1, "clip_value"))
     return any(is_infinite(code, source) for source in sources(code, limit))

@@ -54,7 +54,8 @@ def _closure(code: Code, idle: Idle) -> Span:
 
 
 def _is_evident(timeline: Timeline, context: Context, idle: Idle) -> bool:
-    """A backward that runs and does not reach these leaves is a cut, or a branch yet to be taken."""
+    """Whether the step evidently lacks a backward."""
+    # A backward that runs and does not reach these leaves is a cut, or a branch yet to be taken.
     if any(event.kind == "backward" for event in idle.since_any_step) or context.sites(BadClosure):
         return False
     if not any(event.kind == "backward" for event in timeline.events):

@@ -74,7 +74,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
 
 
 def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    """An optimizer's only clear comes every few iterations, as for accumulation, and its step in each."""
+    """Reports an optimizer that steps in every iteration, and whose only clear comes every few."""
     places: dict[tuple[int | None, str], dict[Span, Event]] = {}
     for event in timeline.events:
         places.setdefault((event.optimizer, event.kind), {}).setdefault(event.site, event)
@@ -104,7 +104,7 @@ def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[
 
 @optional
 def _shares_loop(context: Context, event: Event, step: Event) -> bool:
-    """None if they are in different functions, where we cannot tell."""
+    """Whether the event is in the step's innermost loop. None if they are in different functions."""
     code = context.code(step.site)
     statement, stepping = code.statement_at(event.site), code.statement_at(step.site)
     need(code.scope(statement) is code.scope(stepping))
@@ -212,7 +212,7 @@ def _logging_reads(timeline: Timeline) -> set[Span]:
 
 
 def _repeats(chain: Chain) -> bool:
-    """One read after another is a fault only in a loop: a script may show the sum on purpose."""
+    """False for two different reads, by which a script may show the sum on purpose."""
     first, _, second = chain.events
     return second.kind != "read" or first.site == second.site
 
@@ -265,7 +265,7 @@ def _drop_grads(code: Code, users: list[Event]) -> Fix:
 
 @optional
 def _clear_model(code: Code, backward: Event, user: Event) -> Fix:
-    """For a read that goes through all of a model's parameters in one expression."""
+    """Clears a whole model before each backward, where one expression reads all of its gradients."""
     patch = Patch(code)
     statement = statement_of(code, backward)
     model = receiver(need(calls(code.statement_at(user.site), "parameters", "named_parameters"))[0])

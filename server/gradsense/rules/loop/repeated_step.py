@@ -28,7 +28,8 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
 
 @optional
 def _is_written_twice(context: Context, first: Event, second: Event) -> bool:
-    """A wrapper that steps the optimizer inside it, or a loop over optimizers, only looks like two steps."""
+    """Whether the text steps one optimizer twice in a block."""
+    # A wrapper that steps the optimizer inside it, or a loop over optimizers, only looks like two steps.
     code = context.code(second.site)
     earlier, later = statement_of(code, first), statement_of(code, second)
     is_same = optimizer_text(code, first) == optimizer_text(code, second)

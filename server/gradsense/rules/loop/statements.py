@@ -58,7 +58,7 @@ def before_preparations(code: Code, step: ast.stmt) -> ast.stmt:
 
 
 def uncalled(context: Context, near: Event, method: str) -> list[Finding]:
-    """A call that a timeline lacks may be there without its parentheses. That is then the fault."""
+    """The findings for a method that a timeline lacks because it is written without its parentheses."""
     code = context.code(near.site)
     statement = code.find(near.site, ast.stmt)
     bare = [item.value for item in walk(code.scope(statement), ast.Expr)] if statement else []

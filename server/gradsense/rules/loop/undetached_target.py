@@ -41,7 +41,8 @@ def _detach_target(code: Code, fact: UndetachedTarget) -> Fix:
 
 @optional
 def _detach_weight(code: Code, fact: UndetachedTarget) -> Fix:
-    """In the product alone, since the baseline's own loss may be built from the same difference."""
+    """Detaches the advantage in the product alone."""
+    # The baseline's own loss may be built from the same difference.
     patch = Patch(code)
     difference: ast.expr = code.get(fact.site, (ast.BinOp, ast.Call))
     product: ast.expr = code.get(fact.used_at, (ast.BinOp, ast.Call))

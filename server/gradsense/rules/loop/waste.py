@@ -99,7 +99,7 @@ def _opens_last_batch(timeline: Timeline, index: int, item: _Open) -> bool:
 
 
 def _runs_closure(context: Context, clear: Event, step: Event) -> bool:
-    """LBFGS runs its closure many times in one step, and uses the gradients of each run."""
+    """Whether the step runs a closure, as LBFGS does many times, using the gradients of each run."""
     is_inside_a_trainer = clear.site == step.site
     return is_inside_a_trainer or bool(closure_of(context.code(step.site), step))
 
@@ -132,7 +132,7 @@ def modulus(context: Context, step: Event) -> str:
 
 
 def _counts_batches(code: Code, branch: ast.If, name: str) -> bool:
-    """It goes up by one before the branch, which sets it to zero."""
+    """Whether the variable goes up by one before the branch, which sets it to zero."""
     increments = [item for item in code.before(branch) if isinstance(item, ast.AugAssign)]
     resets = filter(None, map(assignment, branch.body))
     return any(path(item.target) == name and number(item.value) == 1 for item in increments) and any(
@@ -141,7 +141,7 @@ def _counts_batches(code: Code, branch: ast.If, name: str) -> bool:
 
 
 def _is_schedule(timeline: Timeline, context: Context, backward: Event, step: Event) -> bool:
-    """Beside an optimizer of another rhythm, a rare step is a schedule, unless the loss is averaged."""
+    """Whether a rare step is meant: another optimizer has another rhythm, and the loss is not averaged."""
     others = {e.site: e for e in timeline.events if e.kind == "step" and e.optimizer != step.optimizer}
     if all(modulus(context, other) == modulus(context, step) for other in others.values()):
         return False

@@ -70,7 +70,7 @@ def _let_it_escape(code: Code, fact: TrainingWithoutGrad) -> Fix | None:
 
 @optional
 def _enable_in_helper(code: Code, fact: TrainingWithoutGrad) -> Fix:
-    """An evaluation rightly runs without autograd, but may call an attack or a saliency map that needs it."""
+    """Switches autograd on in a helper that an evaluation calls, such as an attack or a saliency map."""
     patch = Patch(code)
     helper = shaped(code.scope(code.statement_at(fact.backward)), ast.FunctionDef)
     evaluation = (
@@ -198,7 +198,7 @@ def _restore(code: Code, fact: TrainingWithoutGrad) -> Fix:
 
 @optional
 def _decorate_generator(code: Code, fact: TrainingWithoutGrad) -> Fix:
-    """As a decorator, no_grad switches autograd back on at each yield."""
+    """Turns the block into a decorator, which switches autograd back on at each yield."""
     patch = Patch(code)
     statement = code.statement_at(fact.site)
     function = shaped(code.scope(statement), ast.FunctionDef)

@@ -49,7 +49,8 @@ def _operand(code: Code, fact: SingularGradient) -> tuple[str, ast.expr]:
 
 
 def _power(exponent: ast.expr) -> str:
-    """A whole power takes negative numbers too, so a clamp would change it."""
+    """The kind of a power: "polynomial" or "div" for a whole exponent, and otherwise "pow"."""
+    # A whole power takes negative numbers too, so a clamp would change it.
     value = number(exponent)
     if value is None or value != int(value):
         return "pow"

@@ -92,7 +92,7 @@ def _start_from_ones(code: Code, site: Span) -> Fix:
 
 @optional
 def _detach_target(code: Code, site: Span) -> Fix:
-    """Of a value and its straight-through copy, the copy is the target."""
+    """Detaches the sample in a `log_prob`, or the straight-through copy that a value is compared with."""
     patch = Patch(code)
     node: ast.expr = code.get(site, (ast.BinOp, ast.Call))
     sides = [node.left, node.right] if isinstance(node, ast.BinOp) else shaped(node, ast.Call).args[:2]

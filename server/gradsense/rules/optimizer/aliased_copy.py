@@ -48,12 +48,12 @@ def _models(code: Code, update: ast.stmt | None) -> list[ast.expr]:
 
 @optional
 def _passed(code: Code, model: ast.expr) -> ast.expr:
-    """For the parameter of a helper that is called once, what it is given."""
+    """What a helper that is called once is given for this parameter."""
     return need(only(passed_for(code, model))[1])
 
 
 def _is_optional(code: Code, binding: ast.stmt | None) -> bool:
-    """`target = deepcopy(net) if lagging else net` shares on purpose."""
+    """Whether the copy depends on a test, as `deepcopy(net) if lagging else net`, which shares on purpose."""
     if binding is None:
         return False
     value = getattr(binding, "value", None)

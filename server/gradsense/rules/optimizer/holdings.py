@@ -30,7 +30,7 @@ from gradsense.rules.editing.tensors import builds_optimizer, optimizers_in
 
 @optional
 def repeats_another(code: Code, built: Span) -> bool:
-    """Two optimizers over the same parameters: one line was copied from the other."""
+    """Whether another optimizer in the block is given the same parameters, as by a copied line."""
     call, given = parameters_given(code, built)
     others = optimizers_in(code, code.scope(call))
     return any(
@@ -114,7 +114,7 @@ def _add_group_after(patch: Patch, optimizer: ast.Call, anchor: ast.stmt, missin
 
 
 def has_scheduler(code: Code, statements: list[ast.stmt] | None = None) -> bool:
-    """A scheduler keeps the optimizer, and the groups, that it was built with."""
+    """Whether a scheduler is made, which keeps the optimizer and the groups that it was built with."""
     made = walk(code.tree if statements is None else statements, ast.Call)
     return any("lr_scheduler" in code.qualified(call).split(".") for call in made)
 
@@ -148,7 +148,8 @@ def switch_model(code: Code, built: Span, fact: Unoptimized) -> Fix:
 
 @optional
 def drop_filter(code: Code, built: Span) -> Fix:
-    """An optimizer skips a frozen parameter by itself, for as long as it is frozen."""
+    """Removes the filter on `requires_grad` from an optimizer's parameters."""
+    # An optimizer skips a frozen parameter by itself, for as long as it is frozen.
     patch = Patch(code)
     call, given = parameters_given(code, built)
     listings = feeding(code.before(code.statement(call)), reads(given))

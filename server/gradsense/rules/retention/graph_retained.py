@@ -106,7 +106,7 @@ def _store_value(code: Code, fact: GraphRetained, method: str) -> Fix:
 
 
 def _may_be_no_tensor(code: Code, value: ast.expr) -> bool:
-    """The code itself tests its type, or it is each entry of a dict in turn."""
+    """Whether the code itself tests the value's type, or it is each entry of a dict in turn."""
     entries = [
         loop.target for loop in walk(code.loops(value), ast.For) if callee(loop.iter) in ("items", "values")
     ]
@@ -116,7 +116,8 @@ def _may_be_no_tensor(code: Code, value: ast.expr) -> bool:
 
 
 def _returned_attributes(function: ast.FunctionDef) -> set[str]:
-    """Detached, these would lose the history of the result, or get it back from a Function."""
+    """The attributes that a `forward` returns."""
+    # Detached, these would lose the history of the result, or get it back from a Function.
     return {name for name in map(path, returned(function)) if "." in name and function.name == "forward"}
 
 
@@ -140,7 +141,7 @@ def _record_behind(code: Code, value: ast.expr) -> ast.expr | None:
 
 
 def _without_factors(value: ast.expr) -> ast.expr:
-    """`loss`, in `0.1 * loss`."""
+    """The value without its constant factors: `loss` for `0.1 * loss`."""
     if isinstance(value, ast.BinOp):
         sides = [side for side in (value.left, value.right) if number(side) is None]
         return _without_factors(sides[0]) if len(sides) == 1 else value
@@ -148,7 +149,7 @@ def _without_factors(value: ast.expr) -> ast.expr:
 
 
 def _starting_values(code: Code, statement: ast.stmt, value: ast.expr) -> list[ast.expr]:
-    """A moving average may start from the first value itself, on the other branch of an `if`."""
+    """What a moving average starts from on the other branch of an `if`, if that is the value itself."""
     branch = code.parent(statement)
     stores = [assignment(item) for item in walk(branch, ast.Assign)] if isinstance(branch, ast.If) else []
     return [
@@ -159,7 +160,7 @@ def _starting_values(code: Code, statement: ast.stmt, value: ast.expr) -> list[a
 
 
 def _detach_items(patch: Patch, record: ast.expr) -> None:
-    """Only some of the items of a record may be tensors."""
+    """Detaches those items of a record that may be tensors."""
     code = patch.code
     scope = code.scope(record)
     losses = {path(differentiated(call)) for call in calls(scope, "backward")}

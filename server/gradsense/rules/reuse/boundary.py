@@ -63,7 +63,7 @@ def cut_at_boundary(loop_code: Code, code: Code, fact: GraphReused, store: ast.s
 
 
 def _is_carried(code: Code, store: ast.stmt, name: str) -> bool:
-    """A variable that each iteration assigns before it reads it carries nothing, whatever graph it shares."""
+    """False for a variable that each iteration assigns before it reads it, whatever graph it shares."""
     loops = code.loops(store)
     if "." in name or not loops or not assignment(store) or _slots(store):
         return True
@@ -73,7 +73,7 @@ def _is_carried(code: Code, store: ast.stmt, name: str) -> bool:
 
 
 def _carried_together(store: ast.stmt, name: str) -> list[str]:
-    """`h` and `c`, in `h, c = cell(x, (h, c))`."""
+    """The names that are carried as one state: `h` and `c`, in `h, c = cell(x, (h, c))`."""
     groups = [[path(part) for part in group.elts] for group in walk(store, ast.Tuple)]
     carried = reads(store) & writes(store)
     return next((parts for parts in groups if name in parts and carried.issuperset(parts)), [])
@@ -128,7 +128,7 @@ def _starting_value(code: Code, store: ast.stmt, name: str, holder: str) -> str:
 
 
 def is_zero(start: ast.expr) -> bool:
-    """`0`, or `torch.tensor(0.0)`: what a sum of losses starts from."""
+    """Whether it is `0` or `torch.tensor(0.0)`, as a sum of losses starts from."""
     if isinstance(start, ast.Call) and start.args and callee(start) in ("tensor", "zeros"):
         return number(start.args[0]) == (callee(start) == "zeros")
     return number(start) == 0

@@ -40,7 +40,8 @@ from gradsense.rules.editing.tensors import (
 
 
 def once_repairs(code: Code, fact: GraphReused, statement: ast.stmt) -> list[Fix | None]:
-    """A value that a model computed may as well be a fixed target, and only its author knows."""
+    """The fixes for a value that is computed once: compute it again; or, as a choice, detach it."""
+    # A value that a model computed may as well be a fixed target, and only its author knows.
     uncached = _drop_cache(code, fact, statement) or _drop_memo(code, statement)
     again = _move_into_loop(code, fact, statement) or uncached
     if fact.only_route or _is_what_learns(code, fact, statement) or _is_penalty(code, statement):
@@ -60,7 +61,7 @@ def _is_what_learns(code: Code, fact: GraphReused, statement: ast.stmt) -> bool:
 
 
 def _is_penalty(code: Code, statement: ast.stmt) -> bool:
-    """A norm of the weights is never meant as a constant, as a copy of them may be."""
+    """Whether it sums up the weights, which is never meant as a constant, as a copy of them may be."""
     whole = code.with_its_loops(statement)
     return bool(calls(whole, "parameters", "named_parameters") and calls(whole, "norm", "sum", "mean"))
 

@@ -92,7 +92,7 @@ def check(fact: GraphReused, context: Context) -> Iterator[Finding]:
 
 @optional
 def _refined(code: Code, fact: GraphReused) -> GraphReused:
-    """Kinds that a witness cannot tell from their neighbours, and whose repairs differ."""
+    """The fact, with a kind that only the text tells from its neighbours, since their repairs differ."""
     statement = code.statement_at(fact.site)
     match statement:
         case ast.AugAssign(ast.Name() as total, ast.Add()) if fact.how == "carried" and is_zero(
@@ -146,7 +146,7 @@ def _repairs(context: Context, fact: GraphReused) -> list[Fix | None]:
 
 @optional
 def _builds_named_tuple(code: Code, store: ast.stmt) -> bool:
-    """A probe sees only the tensors in it."""
+    """Whether the statement stores a named tuple, of which a probe sees only the tensors."""
     call = shaped(need(assignment(store))[1], ast.Call)
     bases = getattr(code.class_named(callee(call)), "bases", [])
     return code.called(code.origin(call.func)) == "namedtuple" or "NamedTuple" in map(last_name, bases)

@@ -55,7 +55,7 @@ def _add_losses(code: Code, fact: GraphReused) -> Fix:
 
 @optional
 def _keep_graph(code: Code, fact: GraphReused) -> Fix:
-    """Two gradients of one graph that are wanted apart. No weight changes between them, so both are right."""
+    """Passes `retain_graph=True`, for two gradients of one graph with no change of weights between them."""
     patch = Patch(code)
     first, second = (code.call_at(site, "backward", "grad") for site in (fact.site, fact.second or fact.site))
     earlier, later = code.statement(first), code.statement(second)
