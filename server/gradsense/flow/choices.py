@@ -91,7 +91,7 @@ def distribute(run: Run, value: Value, action: Callable[[Value], Value]) -> Valu
 
 
 def unsettle(value: Value) -> None:
-    """Its arms are about to change in place, which what stood for them all would not show."""
+    """Forgets the value that stood for all the arms, since they are about to change in place."""
     if type(value) is Choice:
         value.settled = None
         unsettle(value.yes)
@@ -160,7 +160,7 @@ def _are_lists(*modules: Instance) -> bool:
 
 
 def _only_if(run: Run, condition: int, item: Value) -> Value:
-    """An item that one arm lacks brings its graph only in the other."""
+    """The item of one arm alone, which brings its graph only where the condition holds."""
     if type(item) is not Data or not item.node.holds:
         return item
     return _merge_data(run, condition, item, run.plain())

@@ -19,7 +19,7 @@ class CutRoute(NamedTuple):
 
 
 def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
-    """Those that keep `root` from some of these leaves, each in its most direct role."""
+    """The cuts that keep `root` from some of these leaves, each in its most direct role."""
     found: dict[tuple[CutPoint, str, int], CutRoute] = {}
     seen = {root: leaves}
     postponed: deque[tuple[Node, Literal["operand", "target", "selector"], int]]
@@ -51,7 +51,8 @@ def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
 
 
 def _visible(child: Node, node: Node) -> int:
-    """A detach hides the cuts behind it; but `a + (b - a).detach()` stands for b."""
+    """The mask of the leaves whose cuts are still sought behind this node."""
+    # A detach hides the cuts behind it; but `a + (b - a).detach()` stands for b.
     if child.op == "no-grad" and node.live > OPAQUE:  # and so does a block that cuts this very value
         return 0
     cut = node.cut

@@ -16,7 +16,8 @@ def is_asserted(node: ast.With | ast.AsyncWith) -> bool:
 
 
 def is_shown(run: Run, node: ast.Try | ast.TryStar) -> bool:
-    """At the top of a file, printed. In a loop or a function, a handler is there for accidents."""
+    """Whether a `try` at the top of a file only prints the error that it provokes."""
+    # In a loop or a function, a handler is there for accidents.
     if run.loops or run.frame.function or any(hasattr(statement, "body") for statement in node.body):
         return False
     return any(

@@ -69,7 +69,7 @@ class Node:
         return self.is_layer or self.op in LAYER_OPERATIONS
 
     def may_be(self, other: Node) -> bool:
-        """It is that node, in some branch."""
+        """Whether it is that node, in some branch."""
         return other in ancestors(self, lambda child, _: child.condition) if self.condition else self is other
 
 

@@ -28,7 +28,7 @@ def is_suspect(run: Run, cls: Class) -> bool:
 
 
 def check(run: Run, cls: Class) -> None:
-    """`backward` also names the inverse of a flow, so it is reported only where it can be none."""
+    """Reports a module's `backward` method, unless it may be the inverse of a normalising flow."""
     backward = cls.members["backward"]
     assert type(backward) is Function
     effects = _effect(run, cls, "forward"), _effect(run, cls, "backward")

@@ -22,12 +22,12 @@ def paths(module: Value) -> Iterator[tuple[str, Value]]:
 
 
 def exact_paths(module: Value) -> Iterator[tuple[str, Value]]:
-    """Those that are just what torch gives, and stand for one thing each."""
+    """The paths that are just what torch gives, and stand for one thing each."""
     return ((path, part) for path, part in paths(module) if UNNAMED not in path and not is_summary(part))
 
 
 def is_summary(part: Value) -> bool:
-    """It is one leaf that stands for all the parameters of a module, whatever their names."""
+    """Whether it is one leaf that stands for all the parameters of a module, whatever their names."""
     if type(part) is not Data or part.leaf is None:
         return False
     layer = part.leaf.layer

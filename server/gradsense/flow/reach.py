@@ -139,7 +139,7 @@ def reach(run: Run, values: Iterable[Value]) -> Reach:
 
 
 def child_matters(child: Value) -> bool:
-    """A setting, or an attribute that was merely read from an unknown object, holds nothing new."""
+    """False for a setting, or an attribute merely read from an unknown object, which hold nothing new."""
     if type(child) is not Data:
         return type(child) is not Const
     return (

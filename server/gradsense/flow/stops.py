@@ -24,7 +24,7 @@ class StopOnRoute(NamedTuple):
 
 
 def stops_of(run: Run) -> Iterator[StopOnRoute]:
-    """Those of the run that has just ended."""
+    """The cuts before each backward of the run that has just ended."""
 
     def names(mask: int) -> frozenset[str]:
         return frozenset(leaf.name for leaf in run.leaves_in(mask))

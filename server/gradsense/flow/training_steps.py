@@ -9,7 +9,7 @@ from gradsense.flow.run import Run
 
 
 def steps_of(run: Run) -> Iterator[TrainingStep]:
-    """Those of the run that has just ended."""
+    """The training steps of the run that has just ended, with how far each was followed."""
     log = run.log
     updates = [e for e in log.events if e.kind == "update" or (e.kind == "step" and e.optimizer)]
     stepped = union(event.leaves for event in updates) | log.stepped_by_framework
@@ -37,14 +37,14 @@ def steps_of(run: Run) -> Iterator[TrainingStep]:
 
 
 def _is_for_inspection(run: Run, behind: int) -> bool:
-    """The gradient is looked at, as an attack's is, or the whole program plainly trains nothing."""
+    """Whether the gradient is only looked at, as an attack's is, or the program plainly trains nothing."""
     log = run.log
     is_whole = log.kind == "program" and log.complete and not behind & (OPAQUE | log.managed_elsewhere)
     return not log.optimizers and not log.presumed_steps and (is_whole or bool(behind & log.asked))
 
 
 def _is_in_sight(leaf: Leaf) -> bool:
-    """Of a model from another package we know enough: that its output depends on its weights."""
+    """Whether enough is known of a leaf. For another package's model, that its output depends on it."""
     return leaf.gap is None or leaf.gap[0] == "installed-code"
 
 
@@ -53,7 +53,7 @@ def _on_the_way(backward: LoggedBackward, follow: Callable[[Node, Node], object]
 
 
 def combined(steps: Iterable[TrainingStep]) -> list[TrainingStep]:
-    """One for each place. A reading that followed it makes up for those that did not."""
+    """One step for each place. A reading that followed it makes up for those that did not."""
     by_site: dict[object, TrainingStep] = {}
     for step in sorted(steps, key=lambda step: not step.followed):
         known = by_site.setdefault(step.site, step)

@@ -116,7 +116,7 @@ def _set_item(run: Run, owner: Value, index: Value, value: Value, target: ast.Su
 
 
 def _is_table(run: Run, node: ast.Assign) -> bool:
-    """A long table of settings at the top of a file costs time and holds no fault."""
+    """Whether it is a long table of settings at the top of a file, which costs time and holds no fault."""
     if (node.end_lineno or 0) - node.lineno < TABLE_LINES or run.frame.function or run.loops:
         return False
     is_needed = run.frame.declarations is not None or "__main__" in run.source.text

@@ -61,7 +61,7 @@ def merge_into(run: Run, mapping: Map, source: Value, node: ast.expr) -> None:
 
 
 def _blurred(run: Run, items: list[Value]) -> Data:
-    """Stands for some of these items, perhaps none: gradients may pass, but nothing is certain."""
+    """A value for some of these items, perhaps none: gradients may pass, but nothing is certain."""
     found = reach(run, items)
     return run.unknown(blend(found.nodes, OPAQUE if found.parameters else 0), "unknown-item")
 

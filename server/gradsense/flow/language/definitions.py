@@ -52,7 +52,8 @@ def _define(run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDe
 
 
 def _register(run: Run, decorators: list[ast.expr], value: Value) -> None:
-    """The file's own decorators may enter it in a table. What they return counts only when it is called."""
+    """Runs the file's own decorators, which may enter the value in a table."""
+    # What they return counts only when it is called.
     for decorator in decorators:
         # Where nothing trains, running one would only load more files.
         callee = decorator.func if type(decorator) is ast.Call else decorator
@@ -99,7 +100,8 @@ def evaluate_in(run: Run, scope: Frame, node: ast.expr) -> Value:
 
 
 def lineage(run: Run, cls: Class) -> list[Class]:
-    """Bases are resolved on first use, so that a class nobody needs loads no other file."""
+    """The class and its ancestors."""
+    # Bases are resolved on first use, so that a class nobody needs loads no other file.
     if cls.lineage is None:
         cls.lineage = [cls]
         inherited: list[Class] = []

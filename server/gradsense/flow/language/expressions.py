@@ -192,7 +192,7 @@ def _unary(run: Run, node: ast.UnaryOp) -> Value:
 
 
 def _slice(run: Run, node: ast.Slice) -> Value:
-    """A bound that is not a known number becomes `...`."""
+    """The slice as a constant, with `...` for a bound that is not a known number."""
     bounds: list[object] = []
     for bound in (node.lower, node.upper, node.step):
         known = bound and constant(run, run.evaluate(bound))

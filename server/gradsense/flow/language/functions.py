@@ -41,7 +41,7 @@ def _yields(node: ast.AST) -> bool:
 
 
 def _decorated(run: Run, function: Function) -> Value:
-    """Decorators are applied at the first call. One that we cannot read is taken to change nothing."""
+    """The function with its decorators applied. One that we cannot read is taken to change nothing."""
     node = function.node
     assert not isinstance(node, ast.Lambda)
     bare = Function(node, function.scope)
@@ -72,7 +72,7 @@ def _decorated(run: Run, function: Function) -> Value:
 
 
 def _is_worth_following(run: Run, function: Function) -> bool:
-    """Away from training, a long function of another file is left to the analysis of that file."""
+    """False for a long function of another file, away from training: that file's analysis covers it."""
     if run.log.kind in ("program", "training") or function.scope.source is run.source:
         return True
     body = function.node.body

@@ -219,7 +219,7 @@ def _repeated(run: Run, call: Call) -> Value:
 
 
 def _drawn(run: Run, call: Call) -> Value:
-    """Draws that are repeated soon meet the same item again."""
+    """The items of a random draw from a known list, among which the same one soon comes again."""
     is_known = type(first_argument(run, call)) is Seq
     return _repeated(run, call) if is_known else unreadable.harmless(run, call, "unknown")
 

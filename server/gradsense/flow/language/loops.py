@@ -93,13 +93,14 @@ def _each_item(run: Run, sequence: Seq, node: ast.expr, consume: Callable[[Value
 
 
 def _are_settings(run: Run, items: list[Value]) -> bool:
-    """As a list of seeds or of data sets is: the same experiment is run for each."""
+    """Whether the items are constants outside a model, like seeds that each run the same experiment."""
     is_outside_model = not run.frame.in_forward and not run.frame.is_initialiser
     return is_outside_model and all(type(part) is Const for item in items for part in flatten(item))
 
 
 def _is_model_part(run: Run, item: Value) -> bool:
-    """Meeting the same one twice would be taken for reuse, so it cannot stand in for its like."""
+    """Whether the item is a layer or has a graph."""
+    # Meeting the same one twice would be taken for reuse, so it cannot stand in for its like.
     found = reach(run, [item])
     is_layer = any(type(part) is Instance and part.role == "module" for part in flatten(item))
     return is_layer or bool(found.parameters) or any(node.live and node.parents for node in found.nodes)

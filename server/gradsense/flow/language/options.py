@@ -63,7 +63,7 @@ def _constructors(run: Run) -> int:
 
 
 def _count_arms(run: Run, node: ast.If | ast.IfExp) -> int:
-    """0 if it chooses no model, and 1 if it ends a chain whose other outcome leaves the program without."""
+    """How many readings a test needs: 0 if it chooses no model, 1 if its other outcome leaves none."""
     if isinstance(node, ast.IfExp):
         arms = (node.body, node.orelse)
         is_choice = not any(type(arm) is ast.Constant for arm in arms)
@@ -91,7 +91,7 @@ def _count_arms(run: Run, node: ast.If | ast.IfExp) -> int:
 
 
 def _is_algorithm(run: Run, node: ast.expr | ast.ImportFrom) -> bool:
-    """A call of a long function that trains, or of a model's long method: another way to train, no switch."""
+    """Whether it calls a long function that trains, or a model's long method: another way to train."""
     callee = node.func if type(node) is ast.Call else None
     receiver, function = run.frame.receiver, callee and _named(run, run.frame, callee)
     if type(callee) is ast.Attribute and type(receiver) is Instance and receiver.cls:
@@ -152,7 +152,7 @@ def _has_model(run: Run, namespace: Namespace) -> bool:
 
 
 def makes_model(run: Run, value: Value, depth: int = 0) -> bool:
-    """A module class, a class that trains, a function that builds one of those, or a file that has one."""
+    """Whether it is a module class, a class that trains, a factory of those, or a file that has one."""
     if type(value) is Namespace:
         return _has_model(run, value)
     if type(value) is Class:
@@ -184,13 +184,14 @@ def is_option(run: Run, value: Value) -> bool:
 def take(
     run: Run, found: list[tuple[T, Assumptions]], code: Callable[[T], Value | None], node: ast.expr
 ) -> T | None:
-    """Data sets and loggers are fetched by name too. Of those, one is as good as another."""
+    """Picks one of the things that a name may fetch: each model in turn, or else the first."""
+    # Data sets and loggers are fetched by name too. Of those, one is as good as another.
     models = [pair for pair in found if (value := code(pair[0])) and is_option(run, value)]
     return run.take(_distinct(models, lambda pair: code(pair[0])) or found[:1], node)
 
 
 def _distinct(found: list[T], code: Callable[[T], Value | None]) -> list[T]:
-    """Factories that differ only in their numbers, as `resnet18` and `resnet34` do, run the same code."""
+    """The items, with one for all the factories that differ only in numbers, as `resnet18` and `resnet34`."""
     by_shape: dict[object, T] = {}
     for item in found:
         shape: object = (value := code(item)) or id(item)

@@ -60,7 +60,7 @@ def _fetch(run: Run, frame: Frame, name: str, key: Value, node: ast.expr) -> Val
 
 
 def _members(run: Run, home: Source, name: str) -> dict[str, tuple[Source, str]]:
-    """By the name that each is registered under: its file, and its name there."""
+    """The file and the name of each member of a registry, by the name that it is registered under."""
     writes = re.compile(rf"\b{name}\s*(?:\[.*\]\s*=[^=]|\.(?:setdefault|update|register\w*)\()")
     registrars = [
         node.name

@@ -39,7 +39,7 @@ def before(run: Run) -> Before:
 
 
 def _key(run: Run, call: Call) -> tuple[object, ...] | None:
-    """None if it is handed a graph that it could extend."""
+    """What a repeated call must have in common. None if it is handed a graph that it could extend."""
     given: list[object] = []
     for argument in call.everything:
         for value in flatten(resolve(argument, run.guard)):

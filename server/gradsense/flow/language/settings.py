@@ -140,7 +140,8 @@ def _in_documents(run: Run, keys: Keys) -> list[tuple[dict[Any, Any], object]]:
 def _sections_with(
     node: object, key: str, path: Keys, seen: set[int]
 ) -> Iterator[tuple[Keys, dict[Any, Any]]]:
-    """`seen` is against anchors, by which a document may hold a part many times, or hold itself."""
+    """The sections of a document that have this key, with their paths."""
+    # `seen` is against anchors, by which a document may hold a part many times, or hold itself.
     if isinstance(node, dict) and id(node) not in seen:
         seen.add(id(node))
         if key in node:

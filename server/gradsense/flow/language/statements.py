@@ -154,7 +154,7 @@ def _is_method(value: Value) -> bool:
 
 
 def _untyped_method(attribute: Data) -> bool:
-    """On an object of unknown class, `step` may be a counter, but the other two are always methods."""
+    """False for a `step` that was assigned on an object of unknown class, as it may be a counter."""
     assert attribute.parent is not None
     return (attribute.parent.attributes or {}).get("step") is not attribute
 

@@ -65,7 +65,7 @@ def _filled(run: Run, template: str, hole: str, values: list[Value]) -> Value:
 
 
 def method(run: Run, receiver: Const | Data, name: str, call: Call) -> Value | None:
-    """None if it is no method of texts, or nothing can be said of its result."""
+    """The result of a method of texts. None if it is no such method, or nothing can be said of it."""
     text, arguments = constant(run, receiver), [constant(run, argument) for argument in call.everything]
     if name == "format" and isinstance(text, str) and not call.keywords:
         return _filled(run, text, "{}", call.args)

@@ -10,7 +10,7 @@ from gradsense.flow.values import Call
 
 
 def check_write(run: Run, leaf: Leaf, site: Site) -> None:
-    """A write in a loop that has paired a weight with itself."""
+    """Reports a write in a loop that has paired a weight with itself."""
     target = getattr(run.frame.loop, "target", None)
     if type(target) is not ast.Tuple or not leaf.data.node.live or run.is_guessing(run.guard):
         return
@@ -20,7 +20,7 @@ def check_write(run: Run, leaf: Leaf, site: Site) -> None:
 
 
 def check_load(run: Run, targets: int, history: int, call: Call) -> None:
-    """`a.load_state_dict(b.state_dict())`, given the weights of `a` and the cuts behind the argument."""
+    """Reports `a.load_state_dict(b.state_dict())` if the cuts in `history` are of the same `targets`."""
     given = getattr(call.node, "args", None)
     if not given or callee_name(given[0]) != "state_dict" or run.is_guessing(run.guard):
         return

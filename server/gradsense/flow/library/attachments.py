@@ -76,7 +76,7 @@ def attach(run: Run, owner: Instance | Data, name: str, value: Value, target: as
 
 
 def _join_sequence(run: Run, module: Instance, name: str, value: Value) -> None:
-    """A layer set on a Sequential takes the place of the one so named, or else comes last."""
+    """Puts a layer that is set on a Sequential in the place of the one so named, or else last."""
     sequence = module.content
     if type(sequence) is not Seq or not name or type(value) is not Instance or value.role != "module":
         return
@@ -89,7 +89,7 @@ def _join_sequence(run: Run, module: Instance, name: str, value: Value) -> None:
 
 
 def _note_successor(run: Run, old: Value | None, new: Value, target: ast.expr) -> None:
-    """A weight is frozen by name, and the same function then puts a trainable one in its place."""
+    """Notes a trainable weight that takes the place of one which the same function has frozen."""
     frozen = old.leaf.frozen_at if type(old) is Data and old.leaf and not old.node.live else None
     if not frozen or frozen.frame is not run.frame or (frozen.loops, frozen.guard) != (run.loops, run.guard):
         return

@@ -47,7 +47,7 @@ def _checkpoint(run: Run, call: Call) -> Value:
 
 
 def _cut_what_is_wrapped(run: Run, result: Value, site: Site) -> None:
-    """Only a tensor, or the tensors of a tuple, are outputs of a reentrant checkpoint."""
+    """Cuts the tensors that a reentrant checkpoint returns in anything but a tuple."""
     for output in result.items if type(result) is Seq and result.kind == "tuple" else [result]:
         is_record = type(output) is Instance and output.role == "object"
         inside = list(output.attributes.values()) if type(output) is Instance and is_record else [output]
@@ -66,7 +66,7 @@ def _watch_dropout(run: Run, result: Value, site: Site) -> None:
 
 
 def _watch_late_binding(run: Run, function: Value, result: Value, site: Site) -> None:
-    """Backward runs the function again, when its free variables may mean something else."""
+    """Has the backward report the function's free variables that mean something else by then."""
     if type(function) is not Function or not run.loops:
         return
     own = {node.arg for node in ast.walk(function.node.args) if type(node) is ast.arg}
@@ -91,7 +91,7 @@ def _same(now: Value, then: Value) -> bool:
 
 
 def _checkpoint_sequential(run: Run, call: Call) -> Value:
-    """Every segment but the last is checkpointed. Where we cannot count, the first has one layer."""
+    """Checkpoints every segment but the last. Where we cannot count, the first has one layer."""
     listed = run.collect(call.get(0, "functions") or NONE, call.node)
     functions, segments = listed.items, constant(run, call.get(1, "segments"))
     size = len(functions) // segments if listed.exact and type(segments) is int and segments > 0 else 1

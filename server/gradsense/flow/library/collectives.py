@@ -75,7 +75,8 @@ def _all_reduce(run: Run, call: Call) -> Value:
 
 
 def _is_statistic(total: Node, backward: LoggedBackward) -> bool:
-    """Not a sum of losses, in which the root is linear, nor one of shards, which feeds a layer."""
+    """Whether the total goes into a non-linear part of the loss, and into no layer."""
+    # The root is linear in a sum of losses, and a sum of shards feeds a layer.
     route = [total]
     while route[-1] is not backward.root:
         route.append(backward.came_from[route[-1]])

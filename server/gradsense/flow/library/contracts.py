@@ -20,7 +20,7 @@ PRODUCTS = having("product")
 
 
 def check_upstream_count(run: Run, backward: Function, result: Value) -> None:
-    """Autograd passes one gradient for each output, whether it is a tensor or not."""
+    """Reports a `backward` that does not take one gradient for each output, tensor or not."""
     arguments = backward.node.args
     is_tuple = type(result) is Seq and result.kind == "tuple" and result.exact
     if arguments.vararg or not (is_tuple or (type(result) is Data and result.kind == "tensor")):
@@ -91,7 +91,7 @@ def _check_slots(run: Run, use: Application, site: Site, gradients: list[Value])
 
 
 def _check_order(run: Run, use: Application, site: Site, gradients: list[Value], upstream: Data) -> None:
-    """The gradient of each factor of a product is the upstream times the other factor, never itself."""
+    """Reports swapped gradients of a product: each must be the upstream times the other factor."""
     inputs = [given.memory if type(given) is Data else None for given in use.arguments[: len(gradients)]]
     slots = [
         slot

@@ -39,7 +39,7 @@ def sever(run: Run, how: Loss, inputs: Sequence[Data], where: Located, site: Sit
 
 
 def _take_over_detach(run: Run, node: Node, how: Loss, site: Site) -> None:
-    """In `t.detach().numpy()` the detach is only there because torch demands it."""
+    """Makes one cut of `t.detach().numpy()`, where the detach is only there because torch demands it."""
     earlier = node.parents[0]
     while earlier.op == "clone":
         earlier = earlier.parents[0]

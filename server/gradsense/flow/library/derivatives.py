@@ -60,7 +60,8 @@ def _explain_zero_derivative(run: Run, record: LoggedBackward, first_cut: int, p
 
 
 def _note_rewrapped(run: Run, record: LoggedBackward, first_leaf: int) -> None:
-    """A Parameter is made to be used, so its cut costs the derivative a route, whatever others are left."""
+    """Makes a suspect of each new Parameter that cuts a route to what is asked for."""
+    # A Parameter is made to be used, so its cut costs the derivative a route, whatever others are left.
     rewraps = union(leaf.rewraps for leaf in run.leaves[first_leaf:] if leaf.kind == "parameter")
     for cut in run.cuts_in(rewraps):
         if cut.how == "rewrap" and cut.lost & record.wanted:
@@ -68,7 +69,7 @@ def _note_rewrapped(run: Run, record: LoggedBackward, first_leaf: int) -> None:
 
 
 def _name_as_written(run: Run, call: Call, position: int) -> None:
-    """A point that comes from nowhere, as in a fragment, has no name of its own."""
+    """Names a point after its text, if it has no name of its own, as in a fragment."""
     point, written = call.get(position), getattr(call.node, "args", ())[position : position + 1]
     if type(point) is Data and written:
         point.name = point.name or run.frame.source.text_of(written[0])

@@ -40,7 +40,7 @@ def _initialise(run: Run, distribution: Instance, name: str, call: Call) -> None
 
 
 def _derives_its_parameters(name: str, call: Call) -> bool:
-    """It keeps something that it computes from them, such as logits, and with that a graph."""
+    """Whether it keeps something that it computes from its arguments, such as logits, with a graph."""
     if name == "Bernoulli":
         return call.get(0, "probs") is not None
     if name == "MultivariateNormal":

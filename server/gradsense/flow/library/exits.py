@@ -46,7 +46,7 @@ def refuse(run: Run, given: Iterable[Data], where: ast.expr, message: str) -> Au
 
 
 def _requires_grad(run: Run, data: Data) -> bool:
-    """On the evidence of a backward on this branch, or of a program that we have read from its start."""
+    """Whether it certainly does: by a backward on this branch, or in a program read from its start."""
     node, log = data.node.under(run.guard), run.log
     if not node.sure:
         return False

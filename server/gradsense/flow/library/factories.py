@@ -18,7 +18,7 @@ NOT_OPERATIONS = (
 
 
 def is_integer_type(run: Run, value: Value | None, by_example: bool = True) -> bool:
-    """A dtype, its name, or a tensor that has it."""
+    """Whether it is an integer dtype, its name, or a tensor that has it."""
     value = value and settle(run, value)
     name = value.dotted if type(value) is External else constant(run, value)
     if isinstance(name, str):
@@ -59,7 +59,7 @@ def fresh(name: str, run: Run, call: Call) -> Value:
 
 
 def copied(run: Run, call: Call) -> Data:
-    """`torch.tensor(values)` keeps no history."""
+    """The result of `torch.tensor(values)`, which keeps no history."""
     inputs = tensors.inputs_of(run, [call.get(0, "data") or NONE])
     data = _finish(run, call, cuts.sever(run, "constructor", inputs, call.node))
     if data.node.cuts and (cut := run.cuts[-1]).site.node is call.node:
@@ -76,7 +76,7 @@ def _tensor(run: Run, call: Call) -> Value:
 
 
 def _adopted(name: str, run: Run, call: Call) -> Value:
-    """`as_tensor` and the legacy constructors keep the graph of a tensor, but not of a list of them."""
+    """The result of `as_tensor` or a legacy constructor, which keep a tensor's graph, but not a list's."""
     source = settle(run, call.get(0, "data") or NONE)
     if type(source) is Data and source.kind != "plain" and source.kind != "array":
         return (

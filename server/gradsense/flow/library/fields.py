@@ -146,7 +146,7 @@ def _last_set_to_none(run: Run, mask: int) -> Site | None:
 
 
 def _needs_a_tensor(statement: ast.stmt, gradient: ast.expr) -> bool:
-    """It is added to or has an attribute read, in a statement that makes no test of its own."""
+    """Whether the `.grad` is added to or has an attribute read, in a statement that makes no test."""
     if type(statement) not in (ast.Expr, ast.Assign, ast.AugAssign):
         return False
     nodes = list(ast.walk(statement))
@@ -164,7 +164,7 @@ def _is_asserted_absent(statement: ast.stmt, gradient: ast.expr) -> bool:
 
 
 def _is_input(run: Run, data: Data) -> bool:
-    """A point at which a model is evaluated, as against its weights or one of its activations."""
+    """Whether it is a point at which a model is evaluated, and no weight or activation."""
     sources = list(run.leaves_in(data.node.live))
     return bool(sources) and all(leaf.kind in ("tensor", "input") or leaf.bit == OPAQUE for leaf in sources)
 
@@ -189,7 +189,7 @@ def gradient_node(
 
 
 def assign(run: Run, owner: Instance | Data, name: str, value: Value, where: ast.expr) -> bool:
-    """True if the attribute is one that torch gives a meaning, or that was meant to have one."""
+    """Sets an attribute that torch gives a meaning, or that was meant to have one. False for others."""
     if type(owner) is Instance:
         if owner.role != "module" or name not in MISSPELLED_FLAGS | {"requires_grad"}:
             return False

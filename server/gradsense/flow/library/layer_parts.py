@@ -25,7 +25,7 @@ STACKS = ("TransformerEncoder", "TransformerDecoder")
 
 
 def assemble(run: Run, layer: Instance, call: Call) -> bool:
-    """False if its parts are not known, so that one leaf has to stand for them all."""
+    """Gives a layer its parts. False if they are not known, so that one leaf has to stand for them all."""
     name = layer.builtin
     if name in STACKS:
         _stack(run, layer, call)

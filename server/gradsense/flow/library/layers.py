@@ -62,21 +62,22 @@ def initialise(run: Run, layer: Instance, name: str, call: Call) -> None:
 
 
 def _inplace_position(known: Layer | None) -> int:
-    """A layer takes the arguments of its function, less the input and the mode."""
+    """The position of `inplace` among a layer's arguments, or -1."""
+    # A layer takes the arguments of its function, less the input and the mode.
     row = OPERATIONS.get(known.operation) if known else None
     options = [name for name in forms.parameters(row)[1:] if name != "training"] if row else []
     return options.index("inplace") if "inplace" in options else -1
 
 
 def _pads_a_copy(run: Run, call: Call) -> bool:
-    """A convolution then saves that copy, and not its input."""
+    """Whether a convolution pads a copy of its input, and so saves that and not the input."""
     size = constant(run, call.get(2, "kernel_size"))
     is_uneven = constant(run, call.get(4, "padding")) == "same" and not (type(size) is int and size % 2)
     return is_uneven or constant(run, call.get(8, "padding_mode")) == "circular"
 
 
 def add_weight(run: Run, layer: Instance, weight: Data) -> None:
-    """One leaf stands for all the parameters of a layer."""
+    """Gives a layer the one leaf that stands for all its parameters."""
     assert weight.leaf is not None
     weight.leaf.layer = layer
     layer.attributes["weight"] = weight
@@ -194,7 +195,7 @@ def _apply(run: Run, layer: Instance, known: Layer, call: Call, first: Value) ->
 
 
 def _shaped(run: Run, name: str, result: Data, first: Value, call: Call) -> Value:
-    """Recurrent and attention layers return several tensors of one operation."""
+    """The result in the shape that the layer returns: several tensors, for recurrence and attention."""
 
     def output() -> Data:
         return run.tensor(tensors.derive(run, "output", (result.node,), call.node))

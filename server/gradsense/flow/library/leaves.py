@@ -81,7 +81,7 @@ def mask_of(data: Data) -> int:
 
 
 def presume_module(run: Run, data: Data, where: ast.expr) -> Leaf:
-    """An object of unknown class is being used as a module, so give it parameters."""
+    """Gives parameters to an object of unknown class that is being used as a module."""
     run.reveal(data)
     if data.presumed is None:
         weights = Data("tensor", CONSTANT, data.born)
@@ -123,7 +123,7 @@ def _variable(run: Run, call: Call) -> Value:
 
 
 def note_rebinding(run: Run, old: Data, new: Data, target: ast.Name) -> None:
-    """A name that meant a leaf is given to something computed from that leaf."""
+    """Notes that a name which meant a leaf is given to something computed from that leaf."""
     leaf = old.leaf
     if leaf is None or new.leaf is not None or new.conversion or not leaf.data.node.live & ~OPAQUE:
         return

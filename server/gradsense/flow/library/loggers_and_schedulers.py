@@ -19,5 +19,5 @@ NEUTRAL_METHODS = frozenset(
 
 
 def is_logger_or_scheduler(dotted: str) -> bool:
-    """A logger, or a scheduler of rates or of noise."""
+    """Whether the name is that of a logger, or of a scheduler of rates or of noise."""
     return dotted.startswith(LOGGERS) or bool(SCHEDULER.search(dotted))

@@ -63,7 +63,8 @@ def _note_discarded(run: Run, data: Data, name: str, call: Call) -> None:
 
 
 def _is_computed_in_a_step(run: Run, data: Data) -> bool:
-    """At the top of a notebook's cell, a statement shows its value."""
+    """Whether it has a graph, and is computed in a function or a loop."""
+    # At the top of a notebook's cell, a statement shows its value.
     has_graph = data.kind == "tensor" and data.node.live > OPAQUE and bool(data.node.parents)
     return has_graph and (run.frame.function is not None or run.frame.loop is not None)
 

@@ -150,7 +150,7 @@ def _structural_method(run: Run, module: Instance, name: str, call: Call) -> Val
 
 
 def _wrap_output(run: Run, call: Call) -> Value:
-    """A full backward hook sends the output through a Function, which returns a view."""
+    """The output as a full backward hook leaves it: a view that a Function has returned."""
     output = settle(run, call.args[-1])
     if type(output) is not Data or not output.node.sure:
         return NONE
@@ -179,7 +179,8 @@ def _register(run: Run, module: Instance, how: str, call: Call) -> None:
 
 
 def _apply(run: Run, module: Instance, call: Call) -> None:
-    """One layer of each class shows all that an initialiser can do; anything else is done to each."""
+    """Runs `module.apply`; for a model without a caller, on only one layer of each class."""
+    # That shows all that an initialiser can do.
     parts = [part for part in submodules(module) if type(part) is Instance]
     outer = run.guard
     for part in (

@@ -39,7 +39,7 @@ def is_module_class(run: Run, cls: Class) -> bool:
 
 
 def _derives_from_module(run: Run, cls: Class) -> bool:
-    """With a base that we cannot read, having a `forward` or a `training_step` is taken as proof."""
+    """Whether the class is a module. With an unreadable base, a `forward` or `training_step` is proof."""
     lineage(run, cls)
     if torch_base(cls) not in ("", "Parameter") or any(
         base.endswith("LightningModule") for base in cls.foreign
@@ -51,7 +51,7 @@ def _derives_from_module(run: Run, cls: Class) -> bool:
 
 
 def _makes_weights(cls: Class) -> bool:
-    """Judged by its text, and that of the classes beside it which it calls."""
+    """Whether the text of the class, or of the classes beside it which it calls, makes any weights."""
     if cls.makes_weights is None:
         cls.makes_weights = False
         text = "\n".join(cls.scope.source.bare_lines[cls.node.lineno - 1 : cls.node.end_lineno])
@@ -63,7 +63,7 @@ def _makes_weights(cls: Class) -> bool:
 
 
 def unopened(run: Run, module: Instance, call: Call) -> Instance:
-    """A module whose class we leave unread."""
+    """Turns the module into one whose class we leave unread."""
     assert module.cls is not None
     kind: LeafKind = "parameter" if _makes_weights(module.cls) else "presumed"
     module.builtin, module.incomplete, module.cls = f"<{module.cls.name}>", True, None
@@ -115,7 +115,7 @@ def inherited_forward(run: Run, module: Instance, call: Call) -> Value:
 
 
 def _methods_of_bases(module: Instance) -> set[str]:
-    """Those whose names are too common to mean the same in any other class."""
+    """The methods of its foreign bases whose names are too common to mean the same in any other class."""
     bases = module.cls.foreign if module.cls else ()
     names = (
         {"freeze", "unfreeze", "backward"}

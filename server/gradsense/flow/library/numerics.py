@@ -31,7 +31,7 @@ def _warn_on_backward(run: Run, node: Node, fact: SingularGradient) -> None:
 
 
 def check_distinct(run: Run, result: Data, call: Call) -> Data:
-    """A distance between a value and itself is zero, and so are all its derivatives."""
+    """Has a backward report a distance between a value and itself, all of whose derivatives are zero."""
     node = result.node
     is_one_value = node.op in DISTANCES and len(call.args) > 1 and call.args[0] is call.args[1]
     if is_one_value and node.live > OPAQUE and node.site:
@@ -41,7 +41,8 @@ def check_distinct(run: Run, result: Data, call: Call) -> Data:
 
 
 def check_where(run: Run, result: Data, mask: Value, branches: list[Value]) -> None:
-    """`where` masks a branch's value, but its gradient is still computed, and 0 * inf is NaN."""
+    """Has a backward report a pole that `where` masks."""
+    # `where` masks a branch's value, but its gradient is still computed, and 0 * inf is NaN.
     mask, site = settle(run, mask), result.node.site
     if type(mask) is not Data or mask.tested is None or site is None:
         return
@@ -62,7 +63,7 @@ def check_where(run: Run, result: Data, mask: Value, branches: list[Value]) -> N
 
 
 def _crosses_zero(operand: Data, tested: Data) -> bool:
-    """`1 - x**2` or `x - 1`: the test is there because this leaves the domain on the other side."""
+    """Whether it is like `1 - x**2` or `x - 1`, which leave the domain on the other side of the test."""
     inner = ancestors(operand.node, lambda child, _: child.op in ("sub", "pow", "square", "mul"))
     return operand.node.op == "sub" and len(operand.node.parents) == 1 and tested.node in inner
 
@@ -91,7 +92,7 @@ def check_pole(run: Run, result: Data) -> None:
 
 
 def _is_distance_to_itself(node: Node) -> bool:
-    """`((x[:, None] - x[None]) ** 2).sum(-1)`, whose diagonal is zero."""
+    """Whether it is `((x[:, None] - x[None]) ** 2).sum(-1)`, whose diagonal is zero."""
     for ops in (("sum", "mean"), ("pow", "square"), ("sub",)):
         if node.op not in ops:
             return False

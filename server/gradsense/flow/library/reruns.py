@@ -14,7 +14,7 @@ from gradsense.flow.values import Data, Instance
 
 
 def _made_at(model: Instance | Data) -> Site | None:
-    """Its constructor call, if it has weights that nothing has set."""
+    """The model's constructor call, if it has weights that nothing has set."""
     weights = parameters(model)
     if any(leaf.written for leaf in weights):
         return None

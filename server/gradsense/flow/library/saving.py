@@ -68,7 +68,8 @@ def _attributes(run: Run, use: Application) -> list[tuple[Site, Data]]:
 
 
 def check_outputs(run: Run, use: Application, outputs: list[Value]) -> None:
-    """An output holds its node, and the node its context: a cycle that outlives the step."""
+    """Reports an output that is kept on `ctx`."""
+    # An output holds its node, and the node its context: a cycle that outlives the step.
     for site, data in _attributes(run, use):
         if data in outputs and data not in use.stand_ins and type(site.statement) is ast.Assign:
             name, value = site.text(site.node), site.frame.source.span(site.statement.value)

@@ -89,7 +89,7 @@ def unreadable_result(run: Run, parents: Sequence[Node], live: int, where: Locat
 
 
 def aside(node: Node, op: str = "selector") -> Node:
-    """A value that only picks elements, or that a prediction is compared with."""
+    """The node for a value that only picks elements, or that a prediction is compared with."""
     if not node.cuts and not (op == "target" and node.live > OPAQUE):
         return node if op == "target" else CONSTANT
     if op != "target":
@@ -217,7 +217,7 @@ def is_basic_index(index: Value) -> bool:
 
 
 def _may_be_lookup(run: Run, source: Data, selector: Value) -> bool:
-    """An item of a dict or a tuple keeps its graph, whatever the grad mode."""
+    """Whether it may index a dict or a tuple, whose item keeps its graph whatever the grad mode."""
     is_key = type(selector) is Const and isinstance(selector.value, str)
     return is_key or (source.kind == "unknown" and run.mode.enabled is False and is_basic_index(selector))
 
@@ -255,7 +255,7 @@ def selectors(run: Run, index: Value) -> list[Data]:
 
 
 def _is_one_tensor(node: Node, data: Data) -> bool:
-    """An operation without a row may return a tuple, and so may a pooling layer."""
+    """False for what may be a tuple: the result of an operation without a row, or of a pooling layer."""
     return (node.sure and node.op in OPERATIONS and "pool" not in node.op) or data.made is not None
 
 

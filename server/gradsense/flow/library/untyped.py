@@ -48,7 +48,7 @@ PREPARING = frozenset(
 
 
 def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
-    """None if it is a tensor's method."""
+    """Runs a method of an object of unknown class. None if it is a tensor's method."""
     if data.is_neutral:
         return unreadable.stand_by(run, call)
     if data.kind == "unknown" and (
@@ -94,7 +94,7 @@ def _module(run: Run, data: Data, name: str, call: Call) -> Value | None:
 
 
 def _framework(run: Run, data: Data, name: str, call: Call) -> Value | None:
-    """Optimizers, schedulers, GradScaler, Accelerate and Fabric."""
+    """Runs a method of an optimizer, a scheduler, a GradScaler, Accelerate or Fabric. None for others."""
     first = settle(run, call.args[0]) if call.args else NONE
     if name == "zero_grad":
         if data.presumed:
@@ -132,10 +132,10 @@ def _framework(run: Run, data: Data, name: str, call: Call) -> Value | None:
 
 
 def _may_be_loss(run: Run, data: Data) -> bool:
-    """A gradient that is handed on is none."""
+    """Whether it is a computed value, and no gradient that is handed on."""
     return bool(data.node.parents) and (data.scalar or not data.node.cuts & run.gradient_cuts)
 
 
 def _is_helper(data: Data) -> bool:
-    """`helper.backward(loss)`, as against `output.backward(gradient)`."""
+    """Whether it is the `helper` of `helper.backward(loss)`, and no `output.backward(gradient)`."""
     return bool(data.origin) or not data.node.parents

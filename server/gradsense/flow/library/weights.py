@@ -46,7 +46,7 @@ def _replace(run: Run, old: Leaf, where: ast.expr) -> None:
 
 
 def install_somewhere(run: Run, module: Instance, value: Data, where: ast.expr) -> None:
-    """A tensor is set on some part of a module, so any of its layers may now compute with it."""
+    """Lets any layer of the module compute with a tensor that is set on some unknown part of it."""
     if not value.node.parents:
         return
     for leaf in parameters(module):

@@ -65,7 +65,7 @@ def write(
 
 
 def count_as_written(run: Run, target: Data, where: Located, how: WriteKind) -> None:
-    """Its version goes up, now."""
+    """Bumps the tensor's version, now."""
     site = run.here(where)
     target.memory.writes += (LoggedWrite(site, how, "", site),)
 
@@ -176,7 +176,7 @@ def _mix_in(run: Run, base: Data, arrived: Node) -> None:
 
 
 def _land(run: Run, base: Data, inputs: list[Data], how: Loss, site: Site, lost: int, history: int) -> None:
-    """New values arrive in `base`, and their gradient does not."""
+    """Writes new values into `base` without their gradient."""
     own = leaves.mask_of(base)
     if history & run.gradient_cuts:
         run.event("update", site.statement, own)
@@ -231,7 +231,7 @@ def set_item(
 
 
 def initialise(run: Run, call: Call) -> Value:
-    """`nn.init.*`, which switches grad mode off by itself."""
+    """Runs `nn.init.*`, which switches grad mode off by itself."""
     target = settle(run, call.get(0, "tensor") or NONE)
     if type(target) is not Data or callee_name(call.node) == "calculate_gain":
         return run.plain()

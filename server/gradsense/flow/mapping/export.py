@@ -41,7 +41,7 @@ def _summed_up(passes: Sequence[Arrival]) -> Arrival:
 
 
 def _follows_another(leaf: Leaf) -> bool:
-    """It is given the values of other weights again and again."""
+    """Whether the leaf is given the values of other weights again and again."""
     history = ancestors(leaf.data.node, lambda child, _: child.op in ("join", "overwritten"))
     return leaf.written and any(node.op == "cut" and node.site and node.site.loops for node in history)
 
@@ -96,7 +96,8 @@ class MapExport:
         return tuple(self._index[bit] for bit in bits if bit in self._index)
 
     def _parameters_to_show(self, used: int) -> list[int]:
-        """Bits. A function that we called ourselves cannot show that a parameter is never used."""
+        """The bits of the parameters on the map."""
+        # A function that we called ourselves cannot show that a parameter is never used.
         log = self._run.log
         is_whole = log.kind == "program" or log.hidden_loop
         period = range(log.began, log.backwards[-1].site.time) if is_whole else ()

@@ -26,7 +26,7 @@ class Owner(NamedTuple):
 
 
 def owners(run: MapInterpreter) -> dict[Leaf, Owner]:
-    """Of every leaf that is a parameter, or is trained as one."""
+    """The module and address of every leaf that is a parameter, or is trained as one."""
     found: dict[Leaf, Owner] = {}
     named: dict[str, list[Value]] = {}
     for model in _models(run):
@@ -45,7 +45,7 @@ def owners(run: MapInterpreter) -> dict[Leaf, Owner]:
 
 
 def _models(run: MapInterpreter) -> list[Value]:
-    """Each before the modules in it. Those that are trained come first, so that they keep their names."""
+    """The models, each before the modules in it; the trained ones first, so that they keep their names."""
     reached = union(backward.root.live for backward in run.log.backwards)
     made = sorted(run.notes.modules, key=lambda module: module.site.time < run.log.began)
     modules: list[Value] = [*made, *(v for v in run.notes.names if type(v) is Data and v.presumed)]
@@ -61,7 +61,7 @@ def _models(run: MapInterpreter) -> list[Value]:
 
 
 def _is_model(run: MapInterpreter, module: Value) -> bool:
-    """As against a container made in passing, or one that only gathers models which have their own names."""
+    """False for a container made in passing, or one that only gathers models with names of their own."""
     if type(module) is not Instance or module.cls:
         return True
     members = children(module.content) if module.content and module.builtin != "Sequential" else ()
@@ -77,7 +77,7 @@ def _is_kept(run: MapInterpreter, model: Value) -> bool:
 
 
 def _parameters(model: Value) -> Iterator[tuple[Leaf, Value, str, str]]:
-    """Each with its module, that module's path, and its own name."""
+    """Each parameter of a model, with its module, that module's path, and its own name."""
     module: Value = model
     module_path = ""
     for path, part in paths(model):
@@ -101,7 +101,8 @@ def _kind(model: Value) -> str:
 
 
 def _distinct(name: str, model: Value, named: dict[str, list[Value]]) -> str:
-    """Models share a name if they are made on different branches, or by the same code in a loop."""
+    """The name, with a number if another model has it."""
+    # Models share a name if they are made on different branches, or by the same code in a loop.
 
     def is_rival(other: Value) -> bool:
         if type(model) is not Instance or type(other) is not Instance:

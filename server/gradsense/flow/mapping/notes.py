@@ -101,7 +101,7 @@ class Notes:
                 self.name(callee, callee.name.removeprefix("self."), where)
 
     def stored(self, target: ast.expr, holder: object, value: Value) -> None:
-        """`holder` is what `stores.remember` is given: the owner, and the key or attribute in it."""
+        """Names a value after its store. `holder` is the owner, and the key or attribute in it."""
         owner, key = holder if type(holder) is tuple else (None, None)
         text = spelling(target).removeprefix("self.")
         if type(owner) is Instance and owner.role == "module":
@@ -114,7 +114,7 @@ class Notes:
             self._name_item(item, text, index if type(value) is Seq and value.exact else UNNAMED, target)
 
     def _name_item(self, item: Value, collection: str, index: object, where: Located) -> None:
-        """A module or a parameter is named after the list that it is in, but a loss is not."""
+        """Names a module or a parameter, but no loss, after the list that it is in."""
         if type(item) is Instance or (type(item) is Data and item.leaf):
             self.name(item, f"{collection}.{index}", where)
 
@@ -132,7 +132,7 @@ class Notes:
         return best.text if best else ""
 
     def kept_as(self, value: Value) -> Name | None:
-        """A module or a parameter is named by where it is first kept, after being handed out of its maker."""
+        """The name under which a module or a parameter is first kept, once it is handed out of its maker."""
         best = None
         for name in self.names.get(value, ()):
             if best is None or (not best.is_attribute and name.depth - name.is_attribute < best.depth):

@@ -47,7 +47,8 @@ class MapInterpreter(Interpreter):
         return value
 
     def _formatted(self, node: ast.JoinedStr) -> Value:
-        """Layers and loss terms are often named by one."""
+        """The text of an f-string, if its parts are known."""
+        # Layers and loss terms are often named by one.
         parts = [
             constant(self, self.evaluate(part.value if type(part) is ast.FormattedValue else part))
             for part in node.values
@@ -58,7 +59,8 @@ class MapInterpreter(Interpreter):
         return Const("".join(map(str, parts))) if is_known else self.plain()
 
     def _decided(self, node: ast.Call) -> Value | None:
-        """Parameters are frozen by tests of their names, which `check` has no need to work out."""
+        """The result of a test of known strings, such as `startswith` or `any`; else None."""
+        # Parameters are frozen by tests of their names, which `check` has no need to work out.
         name, given = callee_name(node), [self._values.get(argument) for argument in node.args]
         first = given[0] if given and not node.keywords else None
         if name in ("any", "all") and type(node.func) is ast.Name and type(first) is Seq and first.exact:
@@ -103,7 +105,7 @@ class MapInterpreter(Interpreter):
 
     @contextmanager
     def _in_scope_of(self, hook: Function) -> Iterator[None]:
-        """A hidden loop is placed at its hook, so it has to run in the file of that hook."""
+        """Runs a hidden loop in the file of its hook, where it is placed."""
         caller, self.frame = self.frame, hook.scope
         yield
         self.frame = caller

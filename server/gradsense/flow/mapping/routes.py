@@ -94,7 +94,7 @@ class Routes:
         return [parent.under(self._guard) for parent in parents]
 
     def _matters(self, weight: Node, value: Node) -> bool:
-        """A model computed the value, or it is copied time and again into a weight that is then trained."""
+        """Whether a write into a weight is a stop: a model computed the value, or a repeated copy trains."""
         is_repeated = bool(value.cut and value.cut.how == "copy" and value.cut.site.loops)
         return (is_repeated and bool(weight.live & self._root.live)) or self._is_predicted(value)
 

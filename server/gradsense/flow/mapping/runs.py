@@ -51,7 +51,7 @@ def _start_of(run: MapInterpreter, root: Root) -> Callable[[], None] | None:
 
 
 def _assume_training(run: MapInterpreter, cls: Class, forward: Function) -> None:
-    """The scalars that a model returns are taken for its losses."""
+    """Runs a model once, and takes the scalars that it returns for its losses."""
     model = harness.new_instance(run, cls)
     harness.forget_state(run, model, only_flags=True)
     call = harness.call_for(run, forward, 1, CONSTANT)

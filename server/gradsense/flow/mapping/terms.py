@@ -53,7 +53,7 @@ def terms_of(notes: Notes, backward: LoggedBackward) -> list[Summand]:
     terms = splitter.named(notes.origin_of(backward.root), None, is_whole=True)
 
     def best_name(term: Summand) -> str:
-        """Not that of a sum which it is part of, nor a helper's own word for what it returns."""
+        """A term's name, but not that of a sum which it is part of, nor a helper's word for its result."""
         others = {other.name for other in terms if other is not term}
         names = [name.text for name in term.names]
         return next((name for name in names if name not in splitter.sums | others), term.name)
@@ -69,7 +69,7 @@ class _Splitter:
         self._known: dict[tuple[Origin, bool, bool], list[Summand] | None] = {}
 
     def named(self, origin: Origin, outer: Origin | None, is_whole: bool) -> list[Summand]:
-        """Its terms. It is one itself if it has a name, and its parts would show nothing that it does not."""
+        """The terms of a value. It is one itself if it has a name, and its parts would show no more."""
         if origin.node.condition:
             origin = self.notes.origin_of(origin.node.under(self.backward.site.guard))
         names = {name.text for name in self._names(origin)}
@@ -155,7 +155,7 @@ class _Splitter:
         return _weighted(terms, Weight(1.0, (factor,)))
 
     def _reduced(self, inner: Origin, origin: Origin, is_whole: bool) -> list[Summand] | None:
-        """A sum or mean of losses has them as its terms. One of other tensors is a term itself."""
+        """The terms of a sum or mean of losses. None for one of other tensors, which is a term itself."""
         terms = self.named(inner, origin, False)
         if inner.op == "stack" and all(term.is_reduced for term in terms):
             share = Weight(1 / len(inner.operands)) if inner.is_counted else Weight(1.0, ("/ their number",))
@@ -166,7 +166,7 @@ class _Splitter:
 
 
 def _rank(operand: Origin | Const) -> int:
-    """Of two factors, the one of higher rank is the loss, and the other is its weight."""
+    """How much a factor is like a loss. Of two, the one of lower rank is the other's weight."""
     if isinstance(operand, Const):
         return 0
     node, data = operand.node, operand.data
@@ -178,7 +178,7 @@ def _rank(operand: Origin | Const) -> int:
 
 
 def _is_term(operand: Origin, total: Origin) -> bool:
-    """Neither a plain number nor the zeros that a running total starts from."""
+    """False for a plain number, and for the zeros that a running total starts from."""
     data = operand.data
     if operand.node.live or operand.node.cuts:
         return True

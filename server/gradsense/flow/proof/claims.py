@@ -33,8 +33,9 @@ def prove(
     *,
     is_program: bool,
 ) -> list[Proof]:
-    """`wanted` are the old forms that the file is known to reach, and `lines` are where it does.
+    """What is proven of each old form in the file.
 
+    `wanted` are the old forms that the file is known to reach, and `lines` are where it does.
     `known` are the paths of the files parsed so far. Of the others, only a script's imports are read.
     """
     prover = Prover(source, project, known, is_script=is_program or _runs_itself(source))

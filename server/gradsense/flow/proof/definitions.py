@@ -124,7 +124,7 @@ class Prover(Statements):
         return routine
 
     def _is_worth_running(self, node: Function, source: Source) -> bool:
-        """In a library, which has many entries, long and distant functions are left unread."""
+        """False for a long or distant function of a library, unless it has an old form in it."""
         lines = source.lines[node.lineno - 1 : node.end_lineno]
         is_near = len(self.running) < MOST_DEPTH and self.unordered_since == NEVER
         if (
@@ -215,7 +215,8 @@ class Prover(Statements):
             return self._module(name, level)
 
     def submodule(self, package: Thing, name: str) -> Value:
-        """A folder of the project that has no `__init__.py` looks like an installed package."""
+        """A package's member, or else a bare name for it."""
+        # A folder of the project that has no `__init__.py` looks like an installed package.
         return (package.inner and package.inner(name)) or (self.new("name", f"{package.name}.{name}"),)
 
     def exported(self, file: Thing, name: str) -> Value:

@@ -134,7 +134,7 @@ class Expressions(Objects, ABC):
         )
 
     def binary(self, left: Value, right: Value) -> Value:
-        """A number goes into a tensor, whichever side it is on."""
+        """The result of a binary operator, which is a tensor if either side is one."""
         result = self.arithmetic(join(left, right))
         if any(side and all(thing.kind == "tensor" for thing in side) for side in (left, right)):
             return tuple(thing for thing in result if thing.kind != "plain")
@@ -329,7 +329,7 @@ class Expressions(Objects, ABC):
         return self.routine(run)
 
     def _wrap(self, node: ast.Call, arguments: Arguments, result: Value, started: int) -> None:
-        """`Variable(x)` is `x.detach()`. Plain `x` will do if nobody could tell the two objects apart."""
+        """Notes what must hold for plain `x` to replace `Variable(x)`: nobody could tell the two apart."""
         if source := arguments.get(0, "data"):
             self.visit(node, self.scope.source)
         accepted = ("tensor", "unknown") if self.assuming else ("tensor",)

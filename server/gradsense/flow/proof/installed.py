@@ -103,7 +103,7 @@ class Installed(Modules, ABC):
         )
 
     def show(self, value: Value) -> Value:
-        """Only the numbers are read."""
+        """Hands a value to code that only reads its numbers."""
         for thing in reachable(value, lambda t: self.contents(t) if t.kind in ("box", "object") else ()):
             self.look([thing])
             if thing.kind == "routine" and thing in value:
@@ -125,7 +125,7 @@ class Installed(Modules, ABC):
         return self.routine(run, "function")
 
     def _array(self, arguments: Arguments) -> Value:
-        """It may be anything that is made from its arguments, even a tensor."""
+        """The result of a call that may return anything made from its arguments, even a tensor."""
         self.show(arguments.everything)
         return self.operate("array", Arguments.of(arguments.everything), certain=False)
 

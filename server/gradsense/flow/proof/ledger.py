@@ -29,7 +29,7 @@ class Doubts(ABC):
         self.begin(0, assuming=False)
 
     def begin(self, fuel: int, *, assuming: bool) -> None:
-        """`assuming`: the caller is out of sight, and what it gives us is taken to be ordinary."""
+        """Starts an entry. `assuming`: its caller is out of sight, and gives it only ordinary values."""
         self.fuel, self.assuming = fuel, assuming
         self.recording, self.inferring, self.casting = True, False, False
         self.plain: Value = (self.new("plain"),)
@@ -140,11 +140,12 @@ class Doubts(ABC):
             self.updates.update(() if fills else alias.uses)
 
     def outlives(self, time: int) -> None:
-        """Something that autograd made at that time is still needed."""
+        """Doubts every write since `time`, as something that autograd made then is still needed."""
         self.doubt(use for use, written in self.writes.items() if written > time)
 
     def look(self, value: Iterable[Thing]) -> None:
-        """A view that requires grad is rebuilt, or refused, when it is next used after a write."""
+        """Doubts the writes that a view in use has met."""
+        # A view that requires grad is rebuilt, or refused, when it is next used after a write.
         for view in value if self.writes else ():
             if view.bases and (view.views_leaf or view.age < NEVER):
                 later = (use for use, time in self.writes.items() if time > view.made)
@@ -174,7 +175,7 @@ class Doubts(ABC):
         self.blind_since = min(self.blind_since, since)
 
     def lose(self, value: Value) -> Value:
-        """Code that we cannot read gets these. It may do anything with them, now or later."""
+        """Hands these to code that we cannot read, which may do anything with them, now or later."""
         self.effects += 1
         waiting = list(value)
         for thing in waiting:

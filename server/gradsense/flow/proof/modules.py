@@ -153,7 +153,7 @@ class Modules(Tensors, ABC):
         return join(parts, (t for part in parts for t in part.held if t.kind == "unknown"))
 
     def inherited_method(self, thing: Thing, name: str, arguments: Arguments) -> Value | None:
-        """A method that an object has from torch; None if we do not know it."""
+        """Runs a method that an object has from torch. None if we do not know it."""
         if name == "__init__" and thing.kind == "object":
             return self.build(thing, arguments)
         if thing.name == OPTIMIZER:

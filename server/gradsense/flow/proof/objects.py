@@ -24,7 +24,7 @@ def is_special(name: str) -> bool:
 
 class Objects(Installed, ABC):
     def found(self, value: Value) -> Value:
-        """With each import and lazily decorated function looked up."""
+        """The value, with each import and lazily decorated function looked up."""
         if all(thing.kind != "lookup" for thing in value):
             return value
         return join(*(self._looked_up(thing) if thing.kind == "lookup" else (thing,) for thing in value))

@@ -71,7 +71,7 @@ class Tensors(Doubts, ABC):
             self.last_graph = self.now()
 
     def operate(self, name: str, arguments: Arguments, *, certain: bool = True) -> Value:
-        """A method of the first argument, or a function of torch."""
+        """Runs a method of the first argument, or a function of torch."""
         self.is_ordinary &= not name.startswith("embedding") or len(arguments.positional) < 4  # sparse
         stem = name.removesuffix("_")
         if "out" in arguments.keywords or (stem != name and not name.endswith("__")):
@@ -119,7 +119,7 @@ class Tensors(Doubts, ABC):
         return (result,)
 
     def change(self, target: Value, name: str, given: Value) -> None:
-        """An in-place operation."""
+        """Runs an in-place operation."""
         targets, operands = self.operands(target), self.operands(given)
         for tensor in targets:
             if tensor.kind == "unknown":
@@ -152,7 +152,7 @@ class Tensors(Doubts, ABC):
         return self.plain
 
     def parameter(self, *, is_new: bool = False) -> Value:
-        """Unless it is new, it may be any weight of the callers that we do not see."""
+        """A parameter. Unless it is new, it may be any weight of the callers that we do not see."""
         tensor = self.new("tensor")
         tensor.is_leaf = tensor.is_parameter = True
         tensor.owners = () if is_new else self.unknown

@@ -55,7 +55,8 @@ class Thing:
 
     @property
     def age(self) -> int:
-        """An in-place operation gives its graph to every view of the same tensor."""
+        """When its oldest graph was made."""
+        # An in-place operation gives its graph to every view of the same tensor.
         return min(self.since, *[base.since for base in self.bases]) if self.bases else self.since
 
     @property
