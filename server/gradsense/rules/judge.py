@@ -14,12 +14,12 @@ from gradsense.source.text import Source
 _SEVERITIES = ("error", "warning", "info")
 
 
-class Verdict(NamedTuple):
+class RuleResults(NamedTuple):
     findings: list[Finding]  # in order of position
     failures: list[str]  # a sentence for each rule that broke down
 
 
-def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> Verdict:
+def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> RuleResults:
     # Facts are tuples, so two of different kinds can be equal.
     facts: dict[tuple[type, Fact], Observation] = {}
     for seen in evidence.observations:
@@ -29,7 +29,7 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> Verdict:
     subjects: list[tuple[object, str, Basis]] = [*facts.values()]
     subjects += [(timeline, "", timeline.basis) for timeline in evidence.timelines if _has_order(timeline)]
     if not subjects:
-        return Verdict([], [])
+        return RuleResults([], [])
 
     from gradsense.rules.context import Context  # with it comes the editing toolkit
     from gradsense.rules.naming import localised
@@ -50,7 +50,7 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> Verdict:
             except Exception as error:  # one broken rule must not cost the others their findings
                 failures.setdefault(name, f"the rule {name} failed: {error!r}")
     findings = [min(by_site[site], key=_rank) for site in sorted(by_site)]
-    return Verdict(_without_symptoms(findings), list(failures.values()))
+    return RuleResults(_without_symptoms(findings), list(failures.values()))
 
 
 def _without_symptoms(findings: list[Finding]) -> list[Finding]:

@@ -117,7 +117,7 @@ def _torch_handler(namespace: str, name: str) -> Handler | None:
 def _foreign_handler(dotted: str) -> Handler:
     package, _, rest = dotted.partition(".")
     if loggers_and_schedulers.is_logger_or_scheduler(dotted):
-        return lambda run, call: unreadable.stand_by(run, call, dotted)
+        return lambda run, call: unreadable.neutral_call(run, call, dotted)
     if package == "math":
         return lambda run, call: cuts.leave_torch(run, call, "math", "plain")
     if package == "numpy":
@@ -163,5 +163,5 @@ def call_inherited(run: Run, instance: Instance, name: str, call: Call) -> Value
     elif name == "__init__" and not instance.incomplete:
         result = NONE
     elif unreadable.extends_logger_or_scheduler(instance):
-        result = unreadable.stand_by(run, call)
+        result = unreadable.neutral_call(run, call)
     return result or unreadable.call(run, call, instance)

@@ -39,7 +39,7 @@ def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
     return result
 
 
-def stand_by(run: Run, call: Call, origin: str = "") -> Data:
+def neutral_call(run: Run, call: Call, origin: str = "") -> Data:
     """A call of a scheduler or a logger. Its result depends only on the tensors that it is given."""
     nodes = [data.node for data in reach(run, call.everything).tensors if not data.leaf]
     result = run.unknown(tensors.unreadable_result(run, nodes, 0, call.node), "installed-code")
@@ -102,7 +102,7 @@ def call(
     run: Run, call: Call, callee: Data | Instance | None = None, origin: str = "", follow: bool = True
 ) -> Data:
     if type(callee) is Data and callee.is_neutral:
-        return stand_by(run, call)
+        return neutral_call(run, call)
     if type(callee) is Data and callee.hides:
         run.reveal(callee)
     arguments = call.everything

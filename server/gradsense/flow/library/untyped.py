@@ -50,7 +50,7 @@ PREPARING = frozenset(
 def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
     """Runs a method of an object of unknown class. None if it is a tensor's method."""
     if data.is_neutral:
-        return unreadable.stand_by(run, call)
+        return unreadable.neutral_call(run, call)
     if data.kind == "unknown" and (
         result := _framework(run, data, name, call) or _module(run, data, name, call)
     ):
