@@ -24,10 +24,9 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     told = [
         leaf for leaf in run.leaves_in(usage.dead_ends) if any(c.explained for c in run.cuts_in(leaf.rewraps))
     ]
-    before = log.explained
-    found = [(0, _met(run), False), (before | union(leaf.bit for leaf in told), [], False)]
+    found = [(0, _met(run), False), (log.explained | union(leaf.bit for leaf in told), [], False)]
     attached_samples.report(run, usage)
-    found.append((log.explained & ~before, _concluded(run), True))
+    found.append((0, _concluded(run), True))
     observations = _judged(run, usage, found)
     harmless_uses.report(run)
     return observations + _concluded(run), timeline.export(run, usage)

@@ -43,7 +43,6 @@ class Frame:
     caller: Site | None = None
     depth = 0
     in_forward = False  # inside the call of a module or of a custom Function
-    in_backward = False  # inside the backward of a custom Function
     outer_names: frozenset[str] = frozenset()  # declared global or nonlocal
     on_yield: Callable[[Value, ast.expr], None] | None = None
     loop: ast.For | ast.AsyncFor | ast.While | None = None  # the innermost that is running

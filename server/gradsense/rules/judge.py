@@ -9,9 +9,8 @@ from gradsense.facts.timeline import Timeline
 from gradsense.findings import Finding, Span
 from gradsense.rules.assumptions import qualified
 from gradsense.rules.catalogue import RULES, rules_for
+from gradsense.source.settings import SEVERITIES
 from gradsense.source.text import Source
-
-_SEVERITIES = ("error", "warning", "info")
 
 
 class RuleResults(NamedTuple):
@@ -74,6 +73,6 @@ def _rank(finding: Finding) -> tuple[bool, bool, int, bool, int, bool]:
     One in preview comes last, since it may not be shown.
     """
     is_bare = finding.rule == "autograd-error"
-    gravity = _SEVERITIES.index(finding.severity)
+    gravity = SEVERITIES.index(finding.severity)
     nearness = list(RULES).index(finding.rule)
     return finding.preview, is_bare, gravity, finding.is_assumed, nearness, not finding.fixes

@@ -127,7 +127,6 @@ def _run(
     frame = Frame(function.scope.source, function.scope, guard)
     frame.function, frame.caller, frame.depth = function, site, caller.depth + 1
     frame.in_forward = caller.in_forward or function.name == "forward"
-    frame.in_backward = run.muted > 0
     frame.on_yield = on_yield
     frame.receiver = call.args[0] if call.args else None
     frame.statement = function.first_statement
