@@ -123,5 +123,5 @@ def test_a_snapshot_shows_what_is_final_at_once_and_the_rest_if_the_process_dies
         "1", {"kind": "trace", "trace": plain(IN_A_LIST._replace(optimizers=(rebuilt,), complete=False))}
     )
     assert [fact.site.line for fact, *_ in transcript.evidence().observations] == [2]
-    transcript.trust_the_dead()
+    transcript.judge_unfinished()
     assert [fact.site.line for fact, *_ in transcript.evidence().observations] == [2, 3]
