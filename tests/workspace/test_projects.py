@@ -86,6 +86,17 @@ def test_a_result_follows_files_that_no_import_leads_to(project, monkeypatch, tm
     assert counts == [0, 1, 0]
 
 
+def test_a_gap_in_an_inherited_constructor_is_placed_in_a_file_that_has_the_line(project):
+    base = "import lightning, other\n" + "\n" * 40 + "class Base(lightning.LightningModule):\n"
+    base += "    @other.dispatch\n    def __init__(self):\n        pass\n"
+    base += "    @other.dispatch\n    def on_fit_start(self):\n        pass\n"
+    task = "import torch\nfrom base import Base\nclass Task(Base):\n"
+    task += "    def training_step(self, batch):\n        return self.net(batch).sum()\n"
+    project.write({"base.py": base, "task.py": task})
+    report = Workspace().check([str(project.root / "task.py")])
+    assert (report.problems, len(report.steps)) == ([], 1)
+
+
 def test_a_deeply_nested_document_is_passed_over(project):
     write(project, files_of("graph-cut: a group of Hydra's"), r"\1")
     project.write({"conf/deep.yaml": "_target_: " + "[" * 150_000})

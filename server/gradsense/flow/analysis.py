@@ -110,7 +110,7 @@ def analyse(
 def _readings(run: Run, all_roots: Iterable[Root]) -> Iterator[tuple[Root, list[Fact]]]:
     """Runs each root once for each of its options. Yields it then, with the facts of earlier runs."""
     for root in all_roots:
-        readings = run.readings = Readings()
+        readings = run.readings = Readings(root.kind == "program")
         earlier: list[Log] = []
         while True:
             run.begin(root.kind, root.fuel)

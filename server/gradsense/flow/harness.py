@@ -59,7 +59,10 @@ def new_instance(run: Run, cls: Class) -> Value:
     run.mode, run.skimming = GRAD_ON, run.log.kind != "training"
     run.fuel = min(fuel, FUEL_TO_SKIM) if run.skimming else fuel // 2
     if type(initialiser) is Function:
-        instance = instantiate(run, cls, call_for(run, initialiser, 1, CONSTANT))
+        call = call_for(run, initialiser, 1, CONSTANT)
+        if initialiser.scope.source is not run.frame.source:
+            call.node = place_of(cls.node)
+        instance = instantiate(run, cls, call)
     else:
         instance = instantiate(run, cls, Call([], {}, place_of(cls.node), open=True))
     run.mode, run.fuel, run.skimming = mode, fuel, False

@@ -31,12 +31,20 @@ def _hook(run: Run, module: Instance | None, name: str) -> Function | None:
     return member if type(member) is Function else None
 
 
+def _run_hook(run: Run, hook: Function, call: Call) -> Value:
+    """Its call is placed at its definition, which a base class may have in another file."""
+    caller, run.frame = run.frame, hook.scope
+    result = run.call(hook, call)
+    run.frame = caller
+    return result
+
+
 def _run_hooks(run: Run, module: Instance | None, names: tuple[str, ...]) -> Value:
     """What the last of them returns."""
     result: Value = NONE
     for name in names:
         if module and (hook := _hook(run, module, name)):
-            result = run.call(hook, _batch(run, hook).after(module))
+            result = _run_hook(run, hook, _batch(run, hook).after(module))
     return result
 
 
@@ -66,7 +74,7 @@ def _train_on(
     if own_backward := _hook(run, module, "backward"):
         given = _batch(run, own_backward)
         given.args[:1] = [loss]
-        run.call(own_backward, given.after(module or NONE))
+        _run_hook(run, own_backward, given.after(module or NONE))
     else:
         autograd.backward(run, call.after(loss))
     _run_hooks(run, module, BEFORE_STEP)

@@ -47,7 +47,7 @@ class Frame:
     on_yield: Callable[[Value, ast.expr], None] | None = None
     loop: ast.For | ast.AsyncFor | ast.While | None = None  # the innermost that is running
     star_imports: tuple[Value, ...] = ()
-    statement: ast.stmt
+    statement: ast.stmt = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
     # An imported file is run one name at a time.
     declarations: Declarations | None = None
     declared: set[ast.stmt]

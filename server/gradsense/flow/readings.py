@@ -5,11 +5,11 @@ from collections.abc import Hashable
 from gradsense.flow.gaps import LoggedGap
 
 MOST_READINGS = 32
-# The readings of a root may start until they have spent 1.5 budgets, and one more for so many lines that are
-# new to a later one. So time stays linear in the text, however many options lead to the same code.
+# The readings of a root may start until they have spent about a budget, and one more for so many lines
+# that are new to a later one. So time stays linear in the text, however many options lead to the same code.
 LINES_PER_BUDGET = 200
 MOST_BUDGETS = 8
-MOST_IDLE = 2  # readings, before one that trains
+MOST_IDLE, IDLE_BUDGETS = 2, 0.25  # in readings and in budgets, before one that trains
 
 Plan = dict[Hashable, int]  # the arm to take at each fork
 
@@ -17,7 +17,7 @@ Plan = dict[Hashable, int]  # the arm to take at each fork
 class Readings:
     """Every arm of every fork is taken once. Forks advance together, so their numbers do not multiply."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_program: bool) -> None:
         self._plan: Plan = {}
         self._taken: Plan = {}
         self._covered: set[tuple[Hashable, int]] = set()
@@ -25,7 +25,7 @@ class Readings:
         self._waiting: dict[tuple[Hashable, int], tuple[Plan, LoggedGap]] = {}
         self._count = 0
         self._spent = 0.0
-        self._allowed = 1.5
+        self._allowed = 1.5 if is_program else 0.75
         self._trains = False
 
     def pick(self, fork: Hashable, arms: int, where: LoggedGap) -> int:
@@ -49,8 +49,8 @@ class Readings:
         self._spent += spent
         self._allowed += new_lines / LINES_PER_BUDGET if self._count > 1 else 0
         self._trains |= trained
-        most = MOST_READINGS if self._trains else MOST_IDLE
-        if not self._waiting or self._count >= most or self._spent >= min(self._allowed, MOST_BUDGETS):
+        most, allowed = (MOST_READINGS, self._allowed) if self._trains else (MOST_IDLE, IDLE_BUDGETS)
+        if not self._waiting or self._count >= most or self._spent >= min(allowed, MOST_BUDGETS):
             return False
         self._plan, self._taken = self._waiting.pop(next(iter(self._waiting)))[0], {}
         return True

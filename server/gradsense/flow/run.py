@@ -44,7 +44,6 @@ class Run(ABC):
         self.source = source
         self.project = project
         self.frame = Frame(source, None, ())
-        self.frame.statement = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
         self.finished = self.frame  # of the call that ended last
         self.guard: Guard = ()
         self.inevitable: Guard = ()  # the part of the guard whose other arms only raise

@@ -57,7 +57,7 @@ def get_attribute(run: Run, owner: Value, name: str, node: ast.expr) -> Value:
             return get_attribute(run, settle(run, owner), name, node)
         return distribute(run, owner, lambda arm: get_attribute(run, arm, name, node))
     if type(owner) is Namespace:
-        if name == "__dict__":
+        if name == "__dict__" and imports.frame_of(run, owner):
             return run.call(External("builtins.vars"), Call([owner], {}, node))
         return imports.member(run, owner, name)
     if type(owner) is Class:

@@ -57,6 +57,8 @@ HARMLESS_PACKAGES = frozenset(
 ) - {"pickle", "importlib", "threading", "multiprocessing", "concurrent", "queue", "operator", "asyncio"}
 # Operations of torch that, like these, pass a gradient on and save none of their inputs.
 EINOPS = {"rearrange": "clone", "repeat": "clone"}
+# They keep a copy of a model's weights, and only read the model's own.
+AVERAGES = ("ema_pytorch.", "torch_ema.", "timm.utils.ModelEma", "diffusers.training_utils.EMAModel")
 RESEEDING = (
     *(".set_rng_state", ".set_rng_state_all", ".set_device_states", ".fork_rng"),
     *(".manual_seed", ".manual_seed_all", ".default_generator.set_state"),
@@ -116,7 +118,9 @@ def _torch_handler(namespace: str, name: str) -> Handler | None:
 
 def _foreign_handler(dotted: str) -> Handler:
     package, _, rest = dotted.partition(".")
-    if loggers_and_schedulers.is_logger_or_scheduler(dotted):
+    if optimizers.FOREIGN.fullmatch(dotted):
+        return lambda run, call: optimizers.construct(run, dotted.rpartition(".")[2], call)
+    if loggers_and_schedulers.is_logger_or_scheduler(dotted) or dotted.startswith(AVERAGES):
         return lambda run, call: unreadable.neutral_call(run, call, dotted)
     if package == "math":
         return lambda run, call: cuts.leave_torch(run, call, "math", "plain")

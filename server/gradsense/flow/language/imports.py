@@ -144,7 +144,6 @@ def frame_for(run: Run, source: Source, module: str = "") -> Frame:
     frame = run.modules.get(source.path)
     if frame is None:
         frame = run.modules[source.path] = Frame(source, None, ())
-        frame.statement = run.frame.statement
         frame.variables["__name__"] = Const(module)
         frame.declarations, frame.declared = declarations(source), set()
         if "*" in frame.declarations:

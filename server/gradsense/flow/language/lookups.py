@@ -103,7 +103,8 @@ def fetch(run: Run, frame: Frame, name: Value, node: ast.expr) -> Value | None:
     spelled = settings.spellings(run, name)
     found = {text: (value, taken) for text, taken in spelled if (value := _defined(run, frame, text))}
     is_settled = any(not taken for _, taken in found.values())
-    if run.reads_options and not is_settled and not (type(name) is Data and name.formula):
+    is_whole_name = not (type(name) is Data and name.formula)
+    if run.reads_options and run.log.kind == "program" and is_whole_name and not is_settled:
         for text in list(_unmentioned(run, frame, set()))[:MOST_LOADED]:
             if (
                 text not in found

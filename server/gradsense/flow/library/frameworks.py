@@ -41,6 +41,18 @@ def open_window(run: Run, accelerator: Data) -> None:
         accelerator.attributes = {**(accelerator.attributes or {}), "sync_gradients": boolean(run, window)}
 
 
+def _spawn(run: Run, call: Call) -> Value:
+    """One process stands for them all."""
+    given = run.collect(call.get(1, "args") or run.sequence([]), call.node)
+    run.call(call.get(0, "fn") or NONE, Call([run.plain(), *given.items], {}, call.node, not given.exact))
+    return run.plain()
+
+
+def _apex(run: Run, call: Call) -> Value:
+    model, optimizer = call.get(0, "models") or run.unknown(), call.get(1, "optimizers")
+    return run.sequence([model, optimizer], "tuple") if optimizer else model
+
+
 def _einops_layer(run: Run, call: Call) -> Value:
     return Native(lambda run, use: tensors.generic(run, "clone", use, "likely"))
 
@@ -93,6 +105,10 @@ HANDLERS: dict[str, Handler] = {
     ),
     "torch.nn.Embedding.from_pretrained": layers.from_pretrained,
     "accelerate.Accelerator": _accelerator,
+    "apex.amp.initialize": _apex,
+    "apex.amp.scale_loss": lambda run, call: call.get(0, "loss") or run.unknown(),
+    "apex.parallel.DistributedDataParallel": _wrapped,
+    "torch.multiprocessing.spawn": _spawn,
     "einops.Rearrange": _einops_layer,
     "einops.Reduce": _einops_layer,
 }

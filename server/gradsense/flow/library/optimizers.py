@@ -10,7 +10,7 @@ from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.library import leaves, non_leaves, tensors
 from gradsense.flow.log import GRAD_ON, LoggedWrite
 from gradsense.flow.places import Guard, nested, span_of
-from gradsense.flow.reach import reach
+from gradsense.flow.reach import flatten, reach
 from gradsense.flow.run import Run
 from gradsense.flow.values import (
     NONE,
@@ -27,6 +27,14 @@ from gradsense.flow.values import (
 )
 
 CLEARING = re.compile(r"\b(?:zero|clear)_grad(?:ients)?\b")
+
+
+# Those of other packages that take their parameters first, and step and clear as torch's do.
+FOREIGN = re.compile(
+    r"(?:(?:bitsandbytes|timm)\.optim|apex\.optimizers|deepspeed\.ops|transformers|torch_optimizer"
+    r"|lion_pytorch|prodigyopt|madgrad|adabelief_pytorch|adamp)\.(?:\w+\.)*"
+    r"(?=[A-Z])\w*(?:Ada(?:m|factor|grad|Belief)|L(?:amb|AMB|ars|ARS|ion)|SGD|RMS[pP]rop|Prodigy|MADGRAD)(?!\w*Conf)\w*"
+)
 
 
 def is_optimizer_class(cls: Class) -> bool:
@@ -244,6 +252,15 @@ def clip(run: Run, call: Call) -> Value:
     return run.tensor()
 
 
+def _timm_optimizer(run: Run, call: Call, position: int) -> Value:
+    given = call.get(position, "model") or call.keywords.get("model_or_params") or run.unknown()
+    is_model = any(type(part) is Instance for part in flatten(given)) or (
+        type(given) is Data and not given.leaf
+    )
+    listed = run.call_method(given, "parameters", call.having()) if is_model else given
+    return construct(run, "Unnamed", call.having(listed))
+
+
 def _scaler(run: Run, call: Call) -> Value:
     scaler = Instance(None, "scaler", run.here(call.node))
     scaler.builtin = (
@@ -281,6 +298,8 @@ def scaler_method(run: Run, scaler: Instance, name: str, call: Call) -> Value | 
 
 HANDLERS: dict[str, Handler] = {
     "torch.GradScaler": _scaler,
+    "timm.create_optimizer": lambda run, call: _timm_optimizer(run, call, 1),
+    "timm.create_optimizer_v2": lambda run, call: _timm_optimizer(run, call, 0),
     "torch.nn.utils.clip_grad_norm_": clip,
     "torch.nn.utils.clip_grad_norm": clip,
     "torch.nn.utils.clip_grad_value_": clip,
