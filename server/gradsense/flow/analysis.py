@@ -121,6 +121,7 @@ def _readings(run: Run, all_roots: Iterable[Root]) -> Iterator[tuple[Root, list[
             has_next = readings.advance(max(1 - run.fuel / root.fuel, 0), new, bool(run.log.backwards))
             for gap in () if has_next else readings.unread():
                 run.lose_track(gap, -1)
+                run.left_options_unread = True
             yield root, known
             if not has_next:
                 break

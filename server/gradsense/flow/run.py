@@ -65,6 +65,7 @@ class Run(ABC):
         self.conditions: dict[object, int] = {}
         self.equalities: dict[int, tuple[Data, Const]] = {}  # the conditions that compare with a text
         self.readings: Readings | None = None  # without, the arms of an option are all run in one reading
+        self.left_options_unread = False
         self.forks: dict[ast.AST, int] = {}  # how many arms of each branch need a reading of their own
         self.offered: dict[str, dict[str, None]] = {}  # the texts that argparse has for each option
         self.registries: dict[tuple[Frame, str], dict[str, tuple[Source, str]]] = {}
