@@ -31,7 +31,9 @@ def proofs(run: Run, leading: set[int], *, is_program: bool) -> Iterator[Proof]:
     legacy = [fact.site for fact in run.facts if type(fact) is LegacyUse]
     leading = leading | {site.line for site in legacy if site.path == source.path}
     # A program may reach an old form in a way that only the proof follows.
-    may_reach = (is_program or "__main__" in text) and any(map(_has_old_form, _imported(run)))
+    may_reach = (is_program or "__main__" in text) and (
+        run.left_options_unread or any(map(_has_old_form, _imported(run)))
+    )
     if leading or may_reach:
         from gradsense.flow.proof.claims import prove
 
