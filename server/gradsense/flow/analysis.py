@@ -9,7 +9,6 @@ from typing import NamedTuple, Protocol
 
 from gradsense.facts import Evidence, Fact, Observation
 from gradsense.facts.basis import DERIVED, Basis
-from gradsense.facts.graph import DataUse
 from gradsense.facts.modes import LegacyUse
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
@@ -80,8 +79,8 @@ def analyse(
     if is_about_autograd(source):
         for root, earlier in _readings(run, roots(run, covered)):
             seen, timeline = conclude(run)
-            if root.only_data:
-                seen = [one for one in seen if type(one.fact) in (DataUse, LegacyUse)]
+            if root.only:
+                seen = [one for one in seen if type(one.fact) in root.only]
             else:
                 timelines += [timeline] if timeline else []
                 steps += steps_of(run)

@@ -68,9 +68,12 @@ def _leading_to(root: Node, inputs: list[Node]) -> set[Node]:
     return found
 
 
-def _is_meant_to_train(backward: LoggedBackward, node: Node, write: Site) -> bool:
-    """For a module's input that is only presumed, the module itself must write, whatever its options."""
-    if node.live <= OPAQUE or write.guard or write.frame.depth > 1:
+def _is_meant_to_train(run: Run, backward: LoggedBackward, node: Node, write: Site) -> bool:
+    """For a module's input that is only presumed, the write must happen whatever the arguments."""
+    has_weights = any(leaf.kind == "parameter" for leaf in run.leaves_in(node.live))
+    if node.live <= OPAQUE or (
+        write.guard and not (backward.assumed and run.log.opens_parts and has_weights)
+    ):
         return False
     # One that has its own layers after the write may be a whole model, which is given plain data.
     is_input = backward.assumed and not any(
@@ -92,7 +95,7 @@ def _check_saved(run: Run, backward: LoggedBackward, node: Node) -> None:
                 continue
             if compatible(site.guard, saved_at.guard):
                 certain = nested(site.guard, saved_at.guard) and (
-                    node.sure or _is_meant_to_train(backward, node, site)
+                    node.sure or _is_meant_to_train(run, backward, node, site)
                 )
                 certain &= not run.is_guessing(site.guard + saved_at.guard)
                 run.log.overwrites.append((backward, node, data, write, certain))

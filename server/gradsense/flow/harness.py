@@ -1,19 +1,33 @@
 """Stand-ins for the callers that a file does not show."""
 
 import ast
+from collections.abc import Mapping
 
 from gradsense.flow.backward import differentiate
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import CONSTANT, UNREADABLE, Node, union
 from gradsense.flow.language.calls import instantiate
-from gradsense.flow.language.definitions import decorator_names, find_member
+from gradsense.flow.language.definitions import decorator_names, default_nodes, evaluate_in, find_member
 from gradsense.flow.library import custom, leaves, tensors
 from gradsense.flow.library.tensors import SMALL
 from gradsense.flow.log import GRAD_ON, GRAD_UNKNOWN, LoggedBackward
-from gradsense.flow.places import Site
+from gradsense.flow.places import Frame, Site
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Call, Class, Const, Data, Function, Instance, Map, Seq, Stream, Value
+from gradsense.flow.values import (
+    NONE,
+    Call,
+    Class,
+    Const,
+    Data,
+    External,
+    Function,
+    Instance,
+    Map,
+    Seq,
+    Stream,
+    Value,
+)
 
 FUEL_TO_SKIM = 400
 FUEL_TO_REPEAT = 1200
@@ -40,11 +54,18 @@ def _argument(run: Run, function: Function, parameter: ast.arg, node: Node) -> D
     return data
 
 
-def call_for(run: Run, function: Function, skip: int, node: Node = UNREADABLE) -> Call:
+def call_for(
+    run: Run, function: Function, skip: int, node: Node = UNREADABLE, known: Mapping[str, Value] = {}
+) -> Call:
+    """A call with an unknown value for each argument that is not `known`."""
+
+    def argument(parameter: ast.arg) -> Value:
+        return known.get(parameter.arg) or _argument(run, function, parameter, node)
+
     arguments = function.node.args
     positional = [*arguments.posonlyargs, *arguments.args][skip:]
-    args: list[Value] = [_argument(run, function, parameter, node) for parameter in positional]
-    keywords: dict[str, Value] = {p.arg: _argument(run, function, p, node) for p in arguments.kwonlyargs}
+    args = [argument(parameter) for parameter in positional]
+    keywords = {parameter.arg: argument(parameter) for parameter in arguments.kwonlyargs}
     defaults = [*reversed(arguments.defaults)][: len(args)]
     given = [*reversed(args)][: len(defaults)]
     for value, default in zip([*given, *keywords.values()], [*defaults, *arguments.kw_defaults], strict=True):
@@ -53,20 +74,31 @@ def call_for(run: Run, function: Function, skip: int, node: Node = UNREADABLE) -
     return Call(args, keywords, place_of(function.node), open=bool(arguments.vararg or arguments.kwarg))
 
 
+def build(run: Run, cls: Class, initialiser: Function, known: Mapping[str, Value]) -> Value:
+    call = call_for(run, initialiser, 1, CONSTANT, known)
+    if initialiser.scope.source is not run.frame.source:
+        call.node = place_of(cls.node)
+    return instantiate(run, cls, call)
+
+
 def new_instance(run: Run, cls: Class) -> Value:
     initialiser = find_member(run, cls, "__init__")
     mode, fuel = run.mode, run.fuel
     run.mode, run.skimming = GRAD_ON, run.log.kind != "training"
     run.fuel = min(fuel, FUEL_TO_SKIM) if run.skimming else fuel // 2
     if type(initialiser) is Function:
-        call = call_for(run, initialiser, 1, CONSTANT)
-        if initialiser.scope.source is not run.frame.source:
-            call.node = place_of(cls.node)
-        instance = instantiate(run, cls, call)
+        instance = build(run, cls, initialiser, {} if run.skimming else _default_classes(run, initialiser))
     else:
         instance = instantiate(run, cls, Call([], {}, place_of(cls.node), open=True))
     run.mode, run.fuel, run.skimming = mode, fuel, False
     return instance
+
+
+def _default_classes(run: Run, initialiser: Function) -> dict[str, Value]:
+    """As in `optimizer_class=optim.Adam`."""
+    named = {n: d for n, d in default_nodes(initialiser.node).items() if type(d) in (ast.Name, ast.Attribute)}
+    values = {name: evaluate_in(run, initialiser.scope, default) for name, default in named.items()}
+    return {name: value for name, value in values.items() if type(value) in (Class, External)}
 
 
 def _receiver(run: Run, cls: Class) -> Value:
@@ -164,7 +196,9 @@ def run_module(run: Run, cls: Class) -> None:
     module, forward = new_instance(run, cls), cls.members.get("forward")
     if type(forward) is Function and type(module) is Instance:
         forget_state(run, module, only_flags=True)
+        run.log.writes_in_place = False  # those of its constructor do no harm
         _train_repeatedly(run, module, forward)
+        cls.writes_in_place |= run.log.writes_in_place
 
 
 def run_bare_forward(run: Run, forward: Function) -> None:
@@ -174,18 +208,39 @@ def run_bare_forward(run: Run, forward: Function) -> None:
     _train_repeatedly(run, module, forward)
 
 
+def train_once(
+    run: Run,
+    function: Function,
+    module: Instance | None,
+    has_trainable_input: bool = True,
+) -> None:
+    """Calls it with a first argument that may come from trainable layers, and differentiates its result."""
+    call = call_for(run, function, 1 if module else 0)
+    if has_trainable_input and call.args and type(first := call.args[0]) is Data and first.kind != "plain":
+        source = leaves.new_parameter(run, call.node, "input", trainable=None)
+        source.name, first.node = first.name, source.node
+        first.kind = "likely" if first.kind == "unknown" else first.kind
+    outputs = tensors_in(run.call(function, call.after(module) if module else call))
+    frame, live = run.finished, [data for data in outputs if data.node.live]
+    assume_backward(run, live or [data for data in outputs if data.is_tensor], exit_site(run, call.node))
+    if run.log.overwrites:
+        _spare_opt_in_writes(run, function, frame)
+
+
+def _spare_opt_in_writes(run: Run, function: Function, frame: Frame) -> None:
+    """A flag of the call that is off by default may be there to save memory without gradients."""
+    defaults = default_nodes(function.node)
+    off = [name for name, node in defaults.items() if type(node) is ast.Constant and node.value is False]
+    flags = {value.truth for name in off if type(value := frame.variables.get(name)) is Data}
+    run.log.overwrites = [met for met in run.log.overwrites if flags.isdisjoint(met[3].site.guard)]
+
+
 def _train_repeatedly(run: Run, module: Instance, forward: Function) -> None:
     built = len(run.log.stores)
     run.log.proviso = f"when `{(module.cls or forward).name}` is used in training"
     for _ in run.two_passes():
         leaves_before = len(run.leaves)
-        call = call_for(run, forward, 1)
-        if call.args and type(first := call.args[0]) is Data and first.kind != "plain":
-            first.node = leaves.new_parameter(run, call.node, "input", trainable=None).node
-            first.kind = "likely" if first.kind == "unknown" else first.kind
-        outputs = tensors_in(run.call(forward, call.after(module)))
-        live = [data for data in outputs if data.node.live]
-        assume_backward(run, live or [data for data in outputs if data.is_tensor], exit_site(run, call.node))
+        train_once(run, forward, module)
         persists = any(
             s.how in ("attribute", "write") and _outlives(s.holder, s.data) for s in run.log.stores[built:]
         )

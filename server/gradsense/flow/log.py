@@ -126,6 +126,8 @@ class Log:
         self.hidden_loop = False  # a framework clears and steps, and we stood in for it
         self.complete = True  # nothing was skipped for lack of budget
         self.facts_within_budget: int | None = None  # how many were found before something was
+        self.opens_parts = kind in ("program", "training")  # the modules that a module builds are read too
+        self.writes_in_place = False  # to a tensor, other than by a layer
         self.proviso = ""  # what we took its caller to do, as for `Basis`
         self.decided: set[int] = set()  # the conditions by which this reading chose its model
         self.assumed: dict[tuple[Value, tuple[str, ...]], object] = {}  # and the values of settings

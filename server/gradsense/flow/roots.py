@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from gradsense.flow import harness, hidden_loops, module_backward
+from gradsense.facts.graph import DataUse, SavedOverwritten
+from gradsense.facts.modes import LegacyUse
+from gradsense.flow import harness, hidden_loops, library_code, module_backward
 from gradsense.flow.language.definitions import lineage
 from gradsense.flow.library import custom, modules
 from gradsense.flow.log import RootKind
@@ -19,7 +21,7 @@ class Root(NamedTuple):
     kind: RootKind
     subject: Class | Function | None
     start: Callable[[], None]
-    only_data: bool = False  # it has run with its real arguments, and is run again for `.data` alone
+    only: tuple[type, ...] = ()  # it is read again, for these kinds of fact alone
 
     @property
     def fuel(self) -> int:
@@ -114,7 +116,20 @@ def roots(run: Run, covered: set[int]) -> Iterator[Root]:
             unseen = function.node not in run.entered and _within(mentions.other, function.node)
             if unseen or not covered.issuperset(_within(mentions.data, function.node)):
                 start = partial(harness.run_function, run, function)
-                yield Root("function", function, start, only_data=function.node in in_program)
+                yield Root("function", function, start, (DataUse, LegacyUse) * (function.node in in_program))
+    yield from _writers(run)
+
+
+def _writers(run: Run) -> Iterator[Root]:
+    """The modules that the program did not train and the functions that nothing called, if they write."""
+    for value in list(run.defined.values()):
+        if type(value) is Class and value.writes_in_place:
+            for options in library_code.choices_of_options(run, value):
+                start = partial(library_code.run_module, run, value, options)
+                yield Root("forward", value, start, (SavedOverwritten,))
+        elif type(value) is Function and value.node not in run.entered and library_code.is_candidate(value):
+            start = partial(library_code.run_tensor_function, run, value)
+            yield Root("forward", value, start, (SavedOverwritten,))
 
 
 def _is_method_out_of_class(function: Function) -> bool:

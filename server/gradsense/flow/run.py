@@ -226,8 +226,9 @@ class Run(ABC):
         """Something is skipped for lack of budget. All that is skipped after it has the same cause."""
         if self.log.complete:
             self.log.complete, self.log.ran_out = False, self.gap("budget")
-            self.log.facts_within_budget = len(self.facts)
             self.lose_track(self.log.ran_out, -1)
+        if self.log.facts_within_budget is None and not self.skimming:
+            self.log.facts_within_budget = len(self.facts)
 
     def unknown(self, node: Node = UNREADABLE, why: Reason = "unknown-value") -> Data:
         """Its reason is noted only if it comes to be used as a model, a loss or an optimizer."""

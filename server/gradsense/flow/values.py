@@ -191,6 +191,7 @@ class Function(Value):
 class Class(Value):
     specimen: Value | None = None  # an instance to try its methods on
     makes_weights: bool | None = None
+    writes_in_place = False  # its `forward` was seen to change a tensor
     is_module: bool | None = None
     lineage: list[Class] | None = None  # itself, then its bases in the project
     foreign: tuple[str, ...] = ()  # the dotted names of its other bases; "" for one that is unknown

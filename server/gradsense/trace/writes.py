@@ -27,3 +27,4 @@ class SavedTensor(NamedTuple):
     operation: str = ""
     storage: int = 0  # the same for tensors that share their memory
     version: int | None = None  # when it was saved
+    basis: Basis = OBSERVED  # assumed if the operation may have saved nothing

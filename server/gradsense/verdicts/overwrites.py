@@ -29,7 +29,7 @@ def overwritten(trace: Trace, explained: Explained) -> Iterator[Claim]:
             if silent
             else f"it was saved at version {saved.version}, and changed before the backward"
         )
-        yield claim(trace, fact, measured, [write, backward], is_final=True)
+        yield claim(trace, fact, measured, [saved, write, backward], is_final=True)
 
 
 def _culprit(saved: SavedTensor) -> Write | None:

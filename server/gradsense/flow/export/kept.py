@@ -10,9 +10,10 @@ from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, Node, ancestors, depends_on, union
 from gradsense.flow.log import LoggedStore
 from gradsense.flow.places import Guard, Site, compatible, repeating_loop
+from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
-from gradsense.flow.values import Data, Seq
+from gradsense.flow.values import Data, Instance, Seq
 from gradsense.trace import SETTLED
 from gradsense.trace.kept import KeptGraphs
 from gradsense.trace.stores import Store
@@ -125,7 +126,7 @@ def _what_becomes_of(
         return _kept(_store(later, is_sum))._replace(steps=steps) if is_of_weights else None
     if earlier.node.live != later.node.live or (is_state and earlier.node.op != later.node.op):
         return None  # a loop over a few models or layers, not over data
-    if not _is_never_differentiated(run, earlier, history):
+    if not _is_never_differentiated(run, earlier, history) or _is_piece_of_an_input(run, later):
         return None
     this_pass = earlier.site.loops[: depth + 1]
     made = [node for node in history if node.site and node.site.loops[: depth + 1] == this_pass]
@@ -215,6 +216,21 @@ def _is_never_differentiated(run: Run, store: LoggedStore, history: list[Node]) 
     if log.kind != "program" or not log.complete or not store.node.sure or store.site.frame.in_forward:
         return False
     return not store.node.live & log.escaped & ~OPAQUE and not any(node.passes for node in history)
+
+
+def _is_piece_of_an_input(run: Run, store: LoggedStore) -> bool:
+    """A module's method gathers it for a later layer, as a forward pass would."""
+    frame = store.site.frame
+    if type(frame.receiver) is not Instance or frame.receiver.role != "module":
+        return False
+    results = [data.node for _, value in frame.returns for data in tensors_in(value)]
+    results += [other.node for other in run.log.stores if other.site.frame is frame]
+    later = (
+        n for result in results for n in ancestors(result, lambda child, _: _time(child) > store.site.time)
+    )
+    return any(
+        n.is_layer and n is not store.node and store.node in ancestors(n, lambda *_: True) for n in later
+    )
 
 
 def _is_rollout(run: Run, store: LoggedStore, depth: int) -> bool:

@@ -1,5 +1,6 @@
 """The leaves of a root, as parameters of its trace."""
 
+import ast
 from collections import Counter
 from functools import cached_property
 
@@ -21,6 +22,18 @@ def made_in_forward(usage: Usage) -> int:
 
 def export(run: Run, usage: Usage, numbering: RootNumbering) -> tuple[Parameter, ...]:
     return tuple(map(_Parameters(run, usage, numbering).parameter, numbering.leaves))
+
+
+def _is_cached(leaf: Leaf) -> bool:
+    """It is made by a function that asks whether a key is there, so once for each key."""
+    site = next((site for site in leaf.site.callers() if not site.frame.is_initialiser), leaf.site)
+    function = site.frame.function
+    return function is not None and any(
+        type(node) is ast.If
+        and type(node.test) is ast.Compare
+        and type(node.test.ops[0]) in (ast.In, ast.NotIn)
+        for node in ast.walk(function.node)
+    )
 
 
 class _Parameters:
@@ -63,7 +76,9 @@ class _Parameters:
     def _creation(self, leaf: Leaf) -> Creation:
         site = next((site for site in leaf.site.callers() if not site.frame.is_initialiser), leaf.site)
         in_forward = leaf.site.frame.in_forward
-        is_lazy = in_forward and leaf.bit & self._kept and self._makings[leaf.site.node] < 2
+        is_lazy = (
+            in_forward and leaf.bit & self._kept and (self._makings[leaf.site.node] < 2 or _is_cached(leaf))
+        )
         repeats = SETTLED if in_forward and not is_lazy else 1
         return Creation(
             site.span, leaf.site.time, callee_name(site.node), self._origin(leaf), in_forward, repeats
@@ -91,12 +106,18 @@ class _Parameters:
             calls,
             nonzero=calls > 0,
             assigned=bool(bit & log.escaped),
-            used=bool(bit & (log.asked | log.managed_elsewhere)),
+            used=bool(bit & (log.asked | log.managed_elsewhere)) or self._may_be_held_already(leaf),
             stepped=bool(bit & (self._usage.stepped | log.managed_elsewhere)),
             first_use=self._first_uses.get(leaf),
             only_as_target=self._is_surveyed and not bit & self._predicting,
             through_model=bool(bit & self._inputs) if is_traceable else None,
         )
+
+    def _may_be_held_already(self, leaf: Leaf) -> bool:
+        """A cache was filled before the optimizer was built, and we cannot tell whether this key is new."""
+        if not (leaf.site.frame.in_forward and leaf.site.guard and _is_cached(leaf)):
+            return False
+        return any(held.site.node is leaf.site.node for held in self._run.leaves_in(self._usage.held))
 
     @cached_property
     def _kept(self) -> int:

@@ -45,9 +45,17 @@ def idle_summands(root: Node, leaves: int) -> IdleSummands:
                 )
                 if parent.live & leaves:
                     stack.append((parent, inside))
+                elif _is_reference(parent, node, leaves):
+                    continue
                 elif (node.op in SUMS and node.op != "outputs") or (node is not root and _has_setting(node)):
                     found.append((parent, inside))
     return IdleSummands(found, other_cuts)
+
+
+def _is_reference(term: Node, difference: Node, leaves: int) -> bool:
+    """Both sides are computed from one fixed target, as its entropy and a cross-entropy are in a KL."""
+    others = (other for other in difference.parents if other.live & leaves)
+    return difference.op == "sub" and any(not term.cuts & ~other.cuts for other in others)
 
 
 def _has_setting(node: Node) -> bool:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gradsense.facts.basis import DERIVED, UNDECIDED_BRANCH
+from gradsense.facts.basis import DERIVED, INVENTED_CALLER, UNDECIDED_BRANCH, UNKNOWN_OBJECT, Basis
 from gradsense.flow.export.numbering import backward_call
-from gradsense.flow.graph import Node, certainly_reaches
+from gradsense.flow.graph import OPAQUE, Node, certainly_reaches
 from gradsense.flow.library.writes import name_at
 from gradsense.flow.log import LoggedBackward, LoggedWrite
 from gradsense.flow.places import Site, repeating_loop
@@ -29,9 +29,19 @@ def saved_tensors(run: Run) -> Iterator[SavedTensor]:
                 ),
                 backward_call(backward),
                 saver.site.span,
-                saver.op,
+                "" if saver.op == "unknown" else saver.op,
                 storages.setdefault(data.memory, len(storages)),
+                basis=_basis_of_saving(run, saver, data),
             )
+
+
+def _basis_of_saving(run: Run, saver: Node, data: Data) -> Basis:
+    if data.leaf and data.leaf.kind == "presumed":
+        return UNKNOWN_OBJECT._replace(proviso=f"when `{data.leaf.name}` has layers such as `nn.Linear`")
+    sources = list(run.leaves_in(saver.live & ~OPAQUE))
+    if all(leaf.kind == "input" for leaf in sources) and sources and not saver.sure:
+        return INVENTED_CALLER._replace(proviso=f"when `{sources[0].name}` requires grad")
+    return DERIVED
 
 
 def _is_marked_gradient(run: Run, data: Data) -> bool:

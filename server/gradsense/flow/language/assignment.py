@@ -174,6 +174,9 @@ def _update(run: Run, op: str, old: Value, value: Value, node: ast.AugAssign) ->
     if op == "add" and ((type(old) is Seq and old.kind == "list") or (type(old) is Instance and old.content)):
         run.call_method(old, "extend", Call([value], {}, node.target))
         return old
+    run.log.writes_in_place |= type(old) is Choice and all(
+        type(a) is Data and a.is_tensor for a in old.arms()
+    )
     result = arithmetic(run, op, old, value, node.value)
     # A counter has values that two passes never show.
     return run.plain(CONSTANT) if type(result) is Const else result

@@ -198,12 +198,14 @@ def instantiate(run: Run, cls: Class, call: Call) -> Value:
     role = "distribution" if run.notes and distributions.base_of(cls) else role
     instance = Instance(cls, "optimizer" if optimizers.is_optimizer_class(cls) else role, run.here(call.node))
     instance.incomplete = any(not base.startswith("torch.") for base in cls.foreign)
-    if role == "module" and run.frame.function and run.log.kind in ("forward", "function"):
+    if role == "module" and run.frame.function and not run.log.opens_parts:
         # Its class is read on its own, so reading it again inside each user would only cost time.
         return modules.unopened(run, instance, call)
     initialiser = find_member(run, cls, "__init__")
     if initialiser is not None:
         call_value(run, initialiser, call.after(instance))
+        if instance.role == "optimizer" and instance not in run.log.optimizers:
+            instance.incomplete = True  # we never saw what it was given
     elif "dataclass" in decorator_names(cls):
         instance.attributes.update(_field_values(run, cls, call))
         if finisher := find_member(run, cls, "__post_init__"):

@@ -1,5 +1,6 @@
 """backward and autograd.grad."""
 
+import ast
 from typing import Literal
 
 from gradsense.facts.graph import NotInGraph, ZeroGradient
@@ -167,9 +168,19 @@ def _why_absent(run: Run, root: Node, data: Data) -> Literal["derived", "late", 
         return "late" if _use_before_marking(root, data) else None if root.live & OPAQUE else "unused"
     if node.site is None or not node.sure or not root.live or depends_on(root, node):
         return None
-    if root.live & OPAQUE and any(s.data is data and s.how == "attribute" for s in run.log.stores):
+    if _is_unpacked_with(root, node):
+        return None  # what we took for one tensor may be several results, one computed from another
+    is_lent = any(s.data is data and s.how == "attribute" for s in run.log.stores)
+    if root.live & OPAQUE and (is_lent or node.live & run.log.escaped):
         return None  # a model that we cannot read may have fetched it from there
     return "derived" if root.live & node.live else None if root.live & OPAQUE else "unused"
+
+
+def _is_unpacked_with(root: Node, node: Node) -> bool:
+    """As in `image, latent = generator(noise)`, where the root comes from `image`."""
+    targets = node.site.node if node.site else None
+    behind = ancestors(root, lambda _, parent: parent.live)
+    return type(targets) is ast.Tuple and any(other.site and other.site.node is targets for other in behind)
 
 
 HANDLERS: dict[str, Handler] = {

@@ -105,8 +105,10 @@ def _tensors(run: Run, form: Form, names: Sequence[str]) -> list[Data]:
 
 def _is_needed(run: Run, causes: list[Data], inputs: Sequence[Data]) -> bool:
     """One of the causes requires grad, or else the result does not either."""
+    # Beside known weights, or an input that is taken to be trained, what we cannot read counts as data.
+    floor = OPAQUE if any(data.node.live > OPAQUE for data in causes) else 0
     return any(data.node.under(run.guard).sure for data in causes) or all(
-        data in causes for data in inputs if data.node.live
+        data in causes for data in inputs if data.node.live > floor or data.node.sure
     )
 
 

@@ -134,6 +134,9 @@ def call(
     result.node = tensors.unreadable_result(run, nodes, OPAQUE, call.node)
     if type(callee) is Data and callee.undefined and _derives_from_parameter(run, found):
         result.node.op, result.node.sure, result.node.holds = "layer", True, True
+    own = callee.presumed if type(callee) is Data and result.node.op == "unknown" else None
+    if own and any(node.live & ~own.bit > OPAQUE for node in found.nodes):
+        result.node.saved = (own.data,)  # to pass a gradient on to its input, a layer needs its weights
     result.origin, result.gap = origin, gap
     if nodes and result.node is not CONSTANT:
         result.node.gap = gap

@@ -50,6 +50,7 @@ def write(
     unseen: Literal["", "data", "numpy"] = "numpy" if target.kind == "array" else "data" if read else ""
     record = LoggedWrite(site, how, unseen, read.site if read else blamed or site, _is_idempotent(op, inputs))
     target.memory.writes += (record,)
+    run.log.writes_in_place |= how != "layer" and target.is_tensor
     if target.grad_of:
         kind: Literal["clear", "clip", "assign"] = "clip" if op.startswith(("clamp", "clip")) else "assign"
         run.event("clear" if op in ("zero", "fill") else kind, where, target.grad_of)

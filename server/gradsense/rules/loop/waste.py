@@ -36,7 +36,7 @@ def wasted(timeline: Timeline, context: Context) -> Iterator[Waste]:
     uses = ("step", "update", "read", "assign", "unknown", *(("clip", "unscale") if context.live else ()))
     waiting: dict[object, _Open] = {}
     lost: dict[Span, _Open] = {}
-    stepped: set[Span] = set()
+    stepped: dict[Span, int] = {}  # the backwards that a step has used, each with its other leaves
     last_seen = {event.site: index for index, event in enumerate(events) if event.kind == "backward"}
     for index, event in enumerate(events):
         if event.kind == "backward":
@@ -55,11 +55,14 @@ def wasted(timeline: Timeline, context: Context) -> Iterator[Waste]:
                 item.skipped = event
             elif event.kind in uses:
                 del waiting[key]
-                stepped.update([item.backward.site] * (event.kind == "step"))
+                if event.kind == "step":
+                    stepped[item.backward.site] = item.backward.leaves & ~event.leaves
     for item in waiting.values():
         if item.clear:
             lost.setdefault(item.backward.site, item)
     for site, item in lost.items():
+        if not item.backward.leaves & ~stepped.get(site, 0):
+            continue  # what it is there to train has been frozen since, which is not the fault of the clear
         index, clear = need(item.clear)
         later = (
             (at, e)

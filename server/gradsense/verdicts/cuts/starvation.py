@@ -99,7 +99,12 @@ class _Starvation:
             return False  # they train elsewhere: it is likelier that the optimizer holds the wrong model
         if suspect.route.role == "target" and all(trace.parameters[i].kind == "presumed" for i in wanted):
             return False  # the model in the loss may be this one, under another name
-        return suspect.rank != FROZEN or not (trace.basis.is_assumed or step.basis.is_assumed)
+        if suspect.rank != FROZEN:
+            return True
+        # A caller may thaw them, but not between two passes of the loop in which they first trained.
+        frozen = [trace.parameters[index] for index in suspect.lost]
+        is_in_loop = step.times >= SETTLED and all(p.gradient.calls and not p.may_be_thawed for p in frozen)
+        return not step.basis.is_assumed and (is_in_loop or not trace.basis.is_assumed)
 
     def _is_unintended(self, suspect: Suspect, step: Step) -> bool:
         """Whether a stop that starves part of an optimizer is a mistake, and not a way to freeze it."""

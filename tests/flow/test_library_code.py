@@ -1,0 +1,166 @@
+"""Code with no caller in sight is read as training would use it."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from flow.sampling import facts_of
+from gradsense.facts.graph import SavedOverwritten
+from repairing import faults, findings
+
+SHAPES = sorted(Path(__file__).with_name("real_shapes").glob("*.txt"))
+IMPORTS = "import torch\nfrom torch import nn\n"
+PARTS = f"""{IMPORTS}
+class Unit(nn.Module):
+    def __init__(self, activate=True):
+        super().__init__()
+        self.mix = nn.Linear(4, 4)
+        self.act = nn.ReLU() if activate else nn.Identity()
+
+    def forward(self, x):
+        return self.act(self.mix(x))
+
+class Block(nn.Module):
+    def __init__(self, skip=False, tail="plain"):
+        super().__init__()
+        self.skip = skip
+        self.unit = Unit() if tail == "active" else Unit(activate=False)
+
+    def forward(self, x):
+        out = self.unit(x)
+        if self.skip:
+            out += x
+        return out
+"""
+SCALE = f"""{IMPORTS}
+def scale(rows):
+    lengths = torch.sqrt(rows.square().sum(1))
+    lengths += rows[:, 0]
+    return lengths
+"""
+
+
+def overwrites(text, **others):
+    return [fact.site.line for fact in facts_of(text, **others) if type(fact) is SavedOverwritten]
+
+
+@pytest.mark.parametrize("path", SHAPES, ids=lambda path: path.stem)
+def test_a_shape_of_real_code_gets_what_is_marked(path):
+    text = path.read_text(encoding="utf-8")
+    lines = enumerate(text.splitlines(), 1)
+    marked = [(n, *mark.groups()) for n, line in lines if (mark := re.search(r"# <- (\w+) (\S+)$", line))]
+    assert [(f.span.line, f.severity, f.rule) for f in findings(text) if f.severity != "info"] == marked
+
+
+@pytest.mark.parametrize(
+    ("name", "proviso"),
+    [
+        ("uncalled_helper", "(when `table` requires grad)"),
+        ("module_never_trained", "(when `scores` requires grad)"),
+        ("injected_parts", "(when `judge` has layers such as `nn.Linear`)"),
+    ],
+)
+def test_the_message_names_what_is_assumed(name, proviso):
+    [found] = findings(SHAPES[0].with_stem(name).read_text(encoding="utf-8"))
+    assert found.message.endswith(proviso)
+
+
+def test_the_options_that_are_named_make_torch_raise():
+    [found] = findings(PARTS)
+    built = re.search(r"when `(.*)` is used in training", found.message)[1]
+    assert built == "Block(skip=True, tail='active')"
+    names = {}
+    exec(PARTS, names)
+    names["Block"](skip=True)(torch.ones(4)).sum().backward()
+    with pytest.raises(RuntimeError, match="inplace"):
+        eval(built, names)(torch.ones(4)).sum().backward()
+
+
+def test_an_option_that_asks_for_a_layer_in_place_is_spared():
+    text = f"""{IMPORTS}
+class Twice(nn.Module):
+    def __init__(self, inplace=False):
+        super().__init__()
+        self.mix, self.act = nn.Linear(4, 4), nn.ReLU(inplace=inplace)
+    def forward(self, x):
+        out = self.mix(x)
+        out += x
+        return self.act(out.sigmoid())
+"""
+    assert overwrites(text) == []
+    assert overwrites(text.replace("inplace=False", "inplace=True")) == [7]
+
+
+def test_a_write_after_a_part_that_saves_no_result_is_harmless():
+    assert not faults(PARTS.replace("Unit() if", "Unit(False) if"))
+
+
+@pytest.mark.parametrize(("default", "lines"), [("nn.ReLU()", [10]), ("nn.Identity()", [])])
+def test_a_layer_that_is_a_default_argument_is_used(default, lines):
+    text = f"""{IMPORTS}
+class Skip(nn.Module):
+    def __init__(self, act={default}):
+        super().__init__()
+        self.mix, self.act = nn.Linear(4, 4), act
+    def forward(self, x):
+        out = self.act(self.mix(x))
+        out += x
+        return out
+"""
+    assert overwrites(text) == lines
+
+
+@pytest.mark.parametrize(("default", "lines"), [("False", []), ("True", [11])])
+def test_a_write_that_the_caller_opts_into_is_spared(default, lines):
+    text = f"""{IMPORTS}
+class Gate(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(4, 4)
+    def forward(self, x, reuse={default}):
+        gate = self.mix(x).sigmoid()
+        if reuse:
+            gate *= x
+        return gate
+"""
+    assert overwrites(text) == lines
+
+
+@pytest.mark.parametrize(
+    ("caller", "lines"),
+    [
+        ("", []),
+        ("def report(rows):\n    print(scale(rows))", []),
+        ("class Net(nn.Module):\n    def forward(self, x):\n        return scale(x)", [6]),
+        (
+            "class Net(nn.Module):\n    @torch.no_grad()\n    def forward(self, x):\n        return scale(x)",
+            [],
+        ),
+        ("def forward(x):\n    with torch.no_grad():\n        return scale(x)", []),
+    ],
+)
+def test_a_function_is_judged_only_if_it_may_reach_a_loss(caller, lines):
+    assert overwrites(SCALE, user=f"{IMPORTS}from main import scale\n{caller}\n") == lines
+
+
+def test_a_function_on_tensors_that_is_only_evaluated_is_spared():
+    text = SCALE.replace("(rows):", "(rows: torch.Tensor) -> torch.Tensor:")
+    assert overwrites(text) == [6]
+    assert overwrites(text, user="def report(rows):\n    print(scale(rows))\n") == []
+
+
+def test_a_default_optimizer_class_is_used():
+    text = SHAPES[0].with_stem("injected_parts").read_text(encoding="utf-8")
+    text = text.replace("torch.optim.Adam(", "kind(").replace("judge):", "judge, kind=torch.optim.Adam):")
+    assert faults(text) == [("saved-tensor-overwritten", 16)]
+
+
+def test_of_two_unpacked_results_one_may_depend_on_the_other():
+    text = f"""{IMPORTS}
+image, latent = nn.Linear(4, 4)(torch.ones(2, 4))
+torch.autograd.grad(image.sum(), latent)
+"""
+    assert not faults(text)
+    assert faults(text.replace("image, latent = ", "image = ").replace("latent)", "image[0])"))
