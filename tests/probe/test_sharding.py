@@ -70,6 +70,16 @@ def test_ddp_names_the_parameters_that_it_waits_for(project):
     assert "find_unused_parameters" not in found["message"]
 
 
+def test_the_cut_that_ddp_waits_behind_is_chosen_by_suspicion_and_not_by_time(project):
+    text = (SAMPLES / "ddp_unused.txt").read_text()
+    cuts = "spread = torch.tensor(self.var_head(x).tolist())\n        weight = self.var_head(x).detach()"
+    text = text.replace("self.logvar = self.var_head(x)", cuts).replace("a(x)", "a(x) * spread * weight")
+    probed = probe(project.write({"train.py": text}), "train.py", "--ranks", "2")
+    [found] = [d for d in probed.document["diagnostics"] if d["severity"] == "error"]
+    assert found["rule"] == "graph-cut" and "spread =" in text.splitlines()[found["line"] - 1]
+    assert "DDP waited in vain" in found["observed"]
+
+
 @pytest.mark.parametrize("gather", ["all_gather_into_tensor", "all_gather_single"])
 def test_check_knows_a_gather_by_either_name(project, gather):
     script = f"""\

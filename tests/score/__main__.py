@@ -6,7 +6,7 @@ from pathlib import Path
 
 from accepted import compare
 from casebook import ROOT, programs
-from score.cases import REPAIRS, scored
+from score.cases import ASPECTS, REPAIRS, scored
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("only", nargs="*", help="keep the programs whose path has one of these texts")
@@ -32,10 +32,13 @@ def outcome(program, witness, score):
 
 chosen = [program for program in programs() if is_chosen(name_of(program))]
 totals = {"check": Counter(), "run": Counter()}
-outcomes, unstable = {}, 0
-for program, (scores, rewrites) in zip(chosen, scored(chosen, args.jobs), strict=True):
+outcomes, unstable, pairs = {}, 0, Counter()
+for program, (scores, differences, rewrites) in zip(chosen, scored(chosen, args.jobs), strict=True):
     name = name_of(program)
     told = [outcome(program, *pair) for pair in scores.items()]
+    if differences is not None:
+        pairs.update(["both", *differences], differing=bool(differences))
+        told += [f"differ in {' and '.join(differences)}"] if differences else []
     outcomes[name] = ", ".join(
         told + [f"changed by {rewrite}" for rewrite in rewrites] + [*scores["run"].notes]
     )
@@ -49,6 +52,8 @@ for program, (scores, rewrites) in zip(chosen, scored(chosen, args.jobs), strict
 for witness, total in totals.items():
     print(f"{witness}: found {total['found']} of {total['faults']};", end=" ")
     print(f"false alarms {total['false']} in {len(chosen)}")
+print(f"both: found {pairs['both']}; differ on {pairs['differing']}:", end=" ")
+print(", ".join(f"{pairs[aspect]} in {aspect}" for aspect in ASPECTS))
 print(f"rewrites: changed the findings of {unstable} in {len(chosen)}")
 print("check --fix --unsafe-fixes:", ", ".join(f"{totals['check'][repair]} {repair}" for repair in REPAIRS))
 compare(Path(__file__).with_name("accepted.tsv"), outcomes, is_chosen, accept=args.accept)

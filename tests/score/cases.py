@@ -22,6 +22,7 @@ from repairing import observed_with_notes, with_preview
 # cured: the oracle passes. partial: it fails, and a fault is still reported. hidden: it fails, and none is.
 # broken: a correct program no longer passes.
 REPAIRS = ("cured", "partial", "hidden", "broken")
+ASPECTS = ("rule", "line", "severity")
 
 
 class Score(NamedTuple):
@@ -39,7 +40,7 @@ def scored(programs, jobs):
 
 
 def score(program):
-    """Each witness's score, and the rewrites that change what the check finds."""
+    """Each witness's score, what they differ in, and the rewrites that change what the check finds."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         text = program.path.read_text()
@@ -51,14 +52,31 @@ def score(program):
         repair = _repair(program, folder, fix(workspace, report, unsafe=True))
         run = _judged(program, seen)._replace(notes=notes)
         scores = {"check": _judged(program, report.findings, repair), "run": run}
+        differences = _differences(program, report.findings, seen)
     with tempfile.TemporaryDirectory() as name:
-        return scores, list(changed_findings(text, program.modules, Path(name).resolve()))
+        return scores, differences, list(changed_findings(text, program.modules, Path(name).resolve()))
 
 
 def _judged(program, findings, repair=""):
     alarms = {(os.path.basename(f.span.path), f.span.line) for f in findings if f.severity != "info"}
     strays = alarms - {("train.py", line) for line in program.cause}
     return Score(strays != alarms, len(strays) > (2 if program.cause else 0), repair)
+
+
+def _differences(program, *witnesses):
+    """Of their findings on the fault; None unless both have one."""
+    one, other = (
+        {
+            (f.rule, f.span.line, f.severity)
+            for f in findings
+            if f.severity != "info" and f.span.line in program.cause
+            if os.path.basename(f.span.path) == "train.py"
+        }
+        for findings in witnesses
+    )
+    if not (one and other):
+        return None
+    return [name for n, name in enumerate(ASPECTS) if {f[n] for f in one} != {f[n] for f in other}]
 
 
 def _repair(program, folder, fixed):

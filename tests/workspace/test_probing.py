@@ -7,7 +7,7 @@ import pytest
 
 from gradsense.facts import Evidence, Observation
 from gradsense.facts.graph import Cut
-from gradsense.findings import Edit, Finding, Fix, Span
+from gradsense.findings import Edit, Finding, Fix, Related, Span
 from gradsense.probe import report as live
 from gradsense.source.text import Source
 from gradsense.workspace.probing.job import Job, JobListener, Outcome
@@ -36,6 +36,15 @@ def test_one_site_has_one_finding_even_under_rules_of_two_families():
     static = finding(3, "static", "missing-create-graph")
     [merged] = merge([static], [finding(3, rule="saved-tensor-overwritten")])
     assert merged.evidence == ("static", "probe")
+
+
+def test_two_ends_of_one_fault_are_one_finding_that_shows_both():
+    static, live = finding(3, "static"), finding(7)
+    assert len(merge([static], [live])) == 2
+    live = live._replace(related=(Related(static.span, "it is read here"),))
+    [merged] = merge([static], [live])
+    assert (merged.span, [related.span for related in merged.related]) == (static.span, [live.span])
+    assert len(merge([static._replace(rule="graph-reused")], [live])) == 2
 
 
 def test_a_run_withdraws_no_fault_but_outranks_advice_on_spelling():

@@ -109,10 +109,12 @@ class GraphReused(NamedTuple):
     # computed-once: the statement outside the loop. persistent-write: the in-place write.
     # undetached: the use, in one loss, of a tensor that only the other should train.
     # shared: the first backward call. uncleared: the statement that adds to a list never emptied.
+    # second-route: the statement that stores a tensor for a loss which reaches its weights anyway.
     site: Span
     how: Literal[
-        "carried", "running-loss", "computed-once", "persistent-write", "undetached", "shared", "uncleared"
-    ]
+        "carried", "running-loss", "computed-once", "persistent-write", "undetached", "shared", "uncleared",
+        "second-route",
+    ]  # fmt: skip
     name: str
     first: Span | None = None
     second: Span | None = None
@@ -120,6 +122,7 @@ class GraphReused(NamedTuple):
     is_tuple: bool = False  # the carried value is a tuple of tensors, as an LSTM's state is
     holder: str = ""  # carried: an expression for the value, valid at `first`, such as `net.cell.state`
     only_route: bool | None = None  # computed-once: a stepped leaf gets its gradient through it alone
+    use: Span | None = None  # second-route: where the second loss takes the tensor in
 
 
 class GraphRetained(NamedTuple):
@@ -177,7 +180,7 @@ class AutogradError(NamedTuple):
     site: Span  # the user's line that raises
     message: str  # torch's own
     unused: tuple[str, ...] = ()  # the parameters that DDP waited for in vain; site is then the cause
-    why: Literal["cut", "output-unused", "not-called"] | None = None
+    why: Literal["output-unused", "not-called"] | None = None
     sink: Span | None = None  # a backward that needs the value which the call would have returned
 
 

@@ -49,7 +49,15 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> RuleResults
             except Exception as error:  # one broken rule must not cost the others their findings
                 failures.setdefault(name, f"the rule {name} failed: {error!r}")
     findings = [min(by_site[site], key=_rank) for site in sorted(by_site)]
-    return RuleResults(_without_symptoms(findings), list(failures.values()))
+    return RuleResults(_without_symptoms(_first_of_chains(findings)), list(failures.values()))
+
+
+def _first_of_chains(findings: list[Finding]) -> list[Finding]:
+    """The calls of `x.sub_(a).mul_(b)` start at one place. Of those that say the same, the first speaks."""
+    first: dict[object, Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.span[:3], finding.rule, finding.message), finding)
+    return list(first.values())
 
 
 def _without_symptoms(findings: list[Finding]) -> list[Finding]:

@@ -3,9 +3,17 @@
 import ast
 
 from gradsense.facts.functions import ForwardCalled
-from gradsense.facts.graph import Cut, EvaluationWithGraph, ForbiddenWrite, GraphRetained, GraphReused
+from gradsense.facts.graph import (
+    Cut,
+    EvaluationWithGraph,
+    ForbiddenWrite,
+    GraphRetained,
+    GraphReused,
+    UndetachedTarget,
+)
 from gradsense.facts.modes import IneffectiveMode
 from gradsense.facts.parameters import ConvertedParameter, NonLeaf, Unoptimized
+from gradsense.findings import Span
 from gradsense.rules.context import Context
 from gradsense.rules.editing.syntax import reads, writes
 
@@ -17,6 +25,8 @@ def is_symptom(fact: object, context: Context) -> bool:
         return any(kept.evaluation for kept in context.facts(GraphRetained))
     if isinstance(fact, GraphRetained):  # the `no_grad` that was meant to prevent it has no effect
         return fact.evaluation and any(site.path == fact.site.path for site in context.sites(IneffectiveMode))
+    if isinstance(fact, UndetachedTarget):  # likewise
+        return any(_follows_in_function(fact.site, mode, context) for mode in context.sites(IneffectiveMode))
     if isinstance(fact, Unoptimized):  # a computed weight needs no optimizer, and a refused one has its error
         refused = [weight.used_at for weight in context.facts(NonLeaf) if weight.used_at]
         buffers = [write.name for write in context.facts(ForbiddenWrite) if write.value_has_graph]
@@ -24,6 +34,13 @@ def is_symptom(fact: object, context: Context) -> bool:
             site[:2] == fact.site[:2] for site in (*context.sites(Cut), *refused)
         )
     return isinstance(fact, GraphReused) and fact.how == "computed-once" and _should_be_leaf(fact, context)
+
+
+def _follows_in_function(site: Span, earlier: Span, context: Context) -> bool:
+    if site.path != earlier.path or site < earlier:
+        return False
+    code = context.code(site)
+    return code.find(site, ast.FunctionDef) is code.find(earlier, ast.FunctionDef)
 
 
 def _write_raises(cut: Cut, context: Context) -> bool:

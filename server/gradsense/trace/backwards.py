@@ -65,6 +65,7 @@ class Backward(NamedTuple):
     accumulates: bool = True  # False for `autograd.grad` and Jacobians
     # No graph leads to what is asked for; or to anything but leaves that were set on a stopped value.
     is_disconnected: bool = False
+    is_awaited: bool = False  # what is asked for is what DDP waited for, and not the inputs of a derivative
     is_implied: bool = (
         False  # no code calls it: the result of a model or function is taken to be differentiated
     )

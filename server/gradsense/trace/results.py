@@ -27,8 +27,11 @@ class Rebinding(NamedTuple):
     name: str  # of the variable, for a message
     parameter: int
     made_at: Span | None = None  # the leaf
+    new_leaf: int | None = None  # if the new tensor is made a leaf in its turn
     is_loop_variable: bool = False
     is_unread: bool = False  # the rest of that pass of the loop does not use the new tensor
     from_gradient: bool = False  # the new tensor is computed from a `.grad`
-    steps: int = 0  # a count of the steps for the leaf in the same loop, if the variable was its own
+    steps: int = (
+        0  # a count of the leaf's steps in the same loop, if that goes on and the variable was its own
+    )
     basis: Basis = OBSERVED

@@ -78,7 +78,15 @@ def _fact(trace: Trace, revisit: Revisit) -> GraphReused | None:
     is_fixed = revisit.precedes_loop and not (first.accumulates or revisit.updated_between)
     if revisit.is_next_iteration and not is_fixed:
         return _across_steps(trace, revisit, fact)
+    if _has_own_route(revisit):
+        return fact._replace(how="second-route", use=later.use)
     return fact._replace(site=first.site, how="shared") if first.site else None
+
+
+def _has_own_route(revisit: Revisit) -> bool:
+    """The later loss reaches all that is behind the tensor without it, as a student does beside a teacher."""
+    are_losses = revisit.first.accumulates and revisit.later.accumulates
+    return are_losses and bool(revisit.parameters) and set(revisit.parameters) <= set(revisit.elsewhere)
 
 
 def _trains_only_others(trace: Trace, revisit: Revisit) -> BackwardCall | None:

@@ -8,7 +8,7 @@ from gradsense.flow.export.operations import operations, top_of
 from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import depends_on
 from gradsense.flow.log import LoggedBackward
-from gradsense.flow.places import Site
+from gradsense.flow.places import Site, compatible
 from gradsense.flow.run import Run
 from gradsense.flow.stores import spelling
 from gradsense.trace.results import Rebinding, UnusedResult
@@ -46,25 +46,42 @@ def _next_backward(run: Run, site: Site) -> LoggedBackward | None:
 
 
 def rebindings(run: Run, numbering: RootNumbering) -> Iterator[Rebinding]:
-    """The rebindings in loops, except those whose new tensor is made a leaf in its turn."""
+    """The rebindings in loops."""
     for leaf, data, site, loop in run.log.rebindings:
-        if data.leaf or loop is None or type(site.node) is not ast.Name:
+        if loop is None or type(site.node) is not ast.Name:
             continue
         name, line = site.node.id, site.statement.lineno
         rest = (s for s in ast.walk(loop) if isinstance(s, ast.stmt) and s.lineno > line)
         is_own = leaf.gradient and len(leaf.site.loops) < len(site.loops) and leaf.data.name == name
-        steps = (e.site for e in run.log.events if is_own and e.kind == "step" and e.leaves & leaf.bit)
+        steps = _later_steps(run, leaf.bit, site) if is_own and not _leaves_after(loop, site.statement) else 0
+        if data.leaf and not steps:
+            continue
         yield Rebinding(
             site.statement_span,
             name,
             numbering.of(leaf.bit)[0],
             leaf.site.span,
+            numbering.of(data.leaf.bit)[0] if data.leaf else None,
             is_loop_variable=isinstance(loop, ast.For) and name in _names(loop.target),
             is_unread=not (data.node.passes or data.owner or any(name in _names(s) for s in rest)),
             from_gradient=bool(data.node.cuts & run.gradient_cuts),
-            steps=count(step for step in steps if step.loops[: len(site.loops)] == site.loops),
+            steps=steps,
             basis=basis_at(site),
         )
+
+
+def _later_steps(run: Run, leaves: int, site: Site) -> int:
+    """A count of those that follow the site in any pass of its loops."""
+    loops = [number for number, _ in site.loops]
+    steps = (event.site for event in run.log.events if event.kind == "step" and event.leaves & leaves)
+    later = (step for step in steps if step.time > site.time and compatible(step.guard, site.guard))
+    return count(step for step in later if [number for number, _ in step.loops[: len(loops)]] == loops)
+
+
+def _leaves_after(loop: ast.stmt, statement: ast.AST) -> bool:
+    """Whether the statement's branch goes on to leave the loop."""
+    arms = (arm for node in ast.walk(loop) if isinstance(node, ast.If) for arm in (node.body, node.orelse))
+    return any(statement in arm and isinstance(arm[-1], ast.Break | ast.Return | ast.Raise) for arm in arms)
 
 
 def _names(node: ast.AST) -> set[str]:

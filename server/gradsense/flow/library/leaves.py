@@ -125,10 +125,11 @@ def _variable(run: Run, call: Call) -> Value:
 def note_rebinding(run: Run, old: Data, new: Data, target: ast.Name) -> None:
     """Notes that a name which meant a leaf is given to something computed from that leaf."""
     leaf = old.leaf
-    if leaf is None or new.leaf is not None or new.conversion or not leaf.data.node.live & ~OPAQUE:
+    if leaf is None or new.leaf is leaf or new.conversion or not leaf.data.node.live & ~OPAQUE:
         return
     node = tensors.node_of(run, new)
-    lost = union(cut.lost for cut in run.cuts_in(node.cuts) if cut.site.time > leaf.site.time)
+    cuts = node.cuts | (new.leaf.rewraps if new.leaf else 0)
+    lost = union(cut.lost for cut in run.cuts_in(cuts) if cut.site.time > leaf.site.time)
     is_being_trained = leaf.gradient is not None or (leaf.kind == "parameter" and run.frame.loop)
     if is_being_trained and (node.live | lost) & leaf.bit:
         site = run.here(target)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from gradsense.facts.parameters import ConvertedParameter
+from gradsense.facts.parameters import ConvertedParameter, NonLeaf
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, named
 from gradsense.rules.editing.code import Code
@@ -11,14 +11,15 @@ from gradsense.rules.rule import Rule
 
 
 def check(fact: ConvertedParameter, context: Context) -> Iterator[Finding]:
-    when = "" if fact.always else " where this really converts it, as on a GPU"
+    is_certain = fact.always or bool(context.facts_at(NonLeaf, fact.site))
+    when = "" if is_certain else " where this really converts it, as on a GPU"
     yield RULE.finding(
         fact.site,
         f"{named(fact.name, 'this attribute')} will not train{when}: an operation on a Parameter gives "
         "a plain tensor, which `parameters()` does not hand to the optimizer",
         fixes=[_wrap_last(context.code(fact.site), fact.site)],
         advice="apply the operation first, and wrap its result in `nn.Parameter`",
-        severity="error" if fact.always else "warning",
+        severity="error" if is_certain else "warning",
     )
 
 

@@ -20,7 +20,6 @@ _ADVICE = {
 }
 _CATCHING = {"BaseException", "Exception", "RuntimeError", "AttributeError", "TypeError"}
 _UNUSED = {
-    "cut": ("this cuts the graph", "keep the graph here"),
     "output-unused": ("this result reaches no loss", "use it in the loss"),
     "not-called": ("this layer took no part in the last loss", "use it in every step"),
 }

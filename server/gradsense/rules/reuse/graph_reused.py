@@ -8,7 +8,7 @@ from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import sources
 from gradsense.rules.editing.functional import ADVICE, use_directly
 from gradsense.rules.editing.helpers import seen_from
-from gradsense.rules.editing.patch import Patch, optional
+from gradsense.rules.editing.patch import Patch, as_choice, optional
 from gradsense.rules.editing.syntax import (
     assignment,
     callee,
@@ -56,6 +56,11 @@ _KINDS = {
     "undetached": (
         "this loss also runs through the graph of {name}, which only the other loss should train",
         "give this loss a `.detach()` of it",
+    ),
+    "second-route": (
+        "{name} keeps the graph of one loss for a second, which also reaches the same weights without it",
+        "if it is only a target there, give that loss a `.detach()` of it; "
+        "otherwise add the losses and call `backward()` once",
     ),
     "shared": (
         "this backward and a later one both run through the graph of {name}",
@@ -128,6 +133,12 @@ def _repairs(context: Context, fact: GraphReused) -> list[Fix | None]:
         return [_detach_use(code, fact)]
     if fact.how == "shared":
         return shared_repairs(code, fact)
+    if fact.how == "second-route":
+        detached = fact.use and _detach_use(context.code(fact.use), fact._replace(site=fact.use, name=""))
+        shared = (
+            shared_repairs(context.code(fact.first), fact._replace(site=fact.first)) if fact.first else []
+        )
+        return [*map(as_choice, (detached, *shared))]
     if not fact.retained:  # otherwise the repair has to take `retain_graph` out of the backward itself
         fact = fact._replace(
             first=seen_from(code, fact.first, statement), second=seen_from(code, fact.second, statement)
@@ -199,6 +210,7 @@ tensor got there:
 | computed once, before the loop or in `__init__` | compute it in each step; detach a fixed target |
 | copied into a weight | pass the computed weight to `F.linear` or `functional_call` |
 | a generator's output, in the discriminator's loss | detach it there |
+| a teacher's output, where the student has the same weights | detach it for the student's loss |
 | a trunk that two losses share | add the losses, and call `backward()` once |
 
 Torch's own hint, `retain_graph=True`, is rarely the repair. It keeps every old graph alive and sends

@@ -18,9 +18,7 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
             found = suspects(trace, backward.routes, set(backward.asked))
         else:
             found = _of_loss(trace, backward)
-        lost = () if backward.asked else {*backward.reaches}.union(*(s.stop.behind for s in found))
-        cost: Cost = "derivative" if backward.asked else "loss"
-        measured = "the output did not depend on the input" if backward.asked else "the output had no graph"
+        cost, measured, lost = _cost(backward, found)
         blamed = [suspect for suspect in likeliest(found) if suspect.route.stop not in explained.stops]
         # Once a block without grad is told, whatever else was computed in it has no graph either.
         if not any(
@@ -32,6 +30,15 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
                 yield new
         if not explained.parameters.issuperset(lost):
             yield Claim((), Explained(frozenset(lost)))
+
+
+def _cost(backward: Backward, found: list[Suspect]) -> tuple[Cost, str, set[int]]:
+    """Its kind, what was measured, and the parameters that go without a gradient."""
+    if backward.is_awaited:
+        return "parameters", "DDP waited in vain for their gradients, and raised", set(backward.asked)
+    if backward.asked:
+        return "derivative", "the output did not depend on the input", set()
+    return "loss", "the output had no graph", {*backward.reaches}.union(*(s.stop.behind for s in found))
 
 
 def _of_loss(trace: Trace, backward: Backward) -> list[Suspect]:

@@ -155,7 +155,7 @@ class _Starvation:
         is_penalised = lost <= self._penalised
         got = "only a penalty's" if is_penalised else "no"
         measured = f"{listing(labels(trace, lost))} had {got} gradient in {period}"
-        sure = sure and not is_penalised
+        sure = sure and (not is_penalised or suspect.stop.is_made_differentiable)
         # Any other may be a warm-up.
         is_final = sure and step.times > SETTLED and (suspect.rank == ACCIDENT or len(trace.optimizers) == 1)
         cost: Cost = "path" if is_penalised else "parameters"

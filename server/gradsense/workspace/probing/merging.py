@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gradsense.findings import Finding, Fix, Span, alternatives
+from gradsense.findings import Finding, Fix, Related, Span, alternatives
 from gradsense.rules.catalogue import RULES
 from gradsense.source.editing import share_a_line, touch
 from gradsense.source.settings import SEVERITIES
@@ -13,7 +13,7 @@ def merge(static: Iterable[Finding], live: Iterable[Finding]) -> list[Finding]:
     """A run confirms static findings but withdraws none: it saw one device, one input and one path."""
     unconfirmed, seen = list(static), list(live)
     merged = []
-    for is_same in (_is_identical, _is_on_same_lines, _is_described_otherwise):
+    for is_same in (_is_identical, _is_on_same_lines, _is_described_otherwise, _is_other_end):
         for finding in list(seen):
             same = next((other for other in unconfirmed if is_same(other, finding)), None)
             if same:
@@ -49,6 +49,17 @@ def _is_described_otherwise(one: Finding, other: Finding) -> bool:
     return is_same and one.preview == other.preview and "info" not in (one.severity, other.severity)
 
 
+def _is_other_end(one: Finding, other: Finding) -> bool:
+    """Under one rule, either names the other's place as related to its own."""
+    is_alike = (one.rule, one.preview) == (other.rule, other.preview)
+    is_linked = _refers_to(one, other.span) or _refers_to(other, one.span)
+    return is_alike and is_linked and "info" not in (one.severity, other.severity)
+
+
+def _refers_to(finding: Finding, place: Span) -> bool:
+    return any(touch(related.span, place) for related in finding.related)
+
+
 def _combined(static: Finding, live: Finding) -> Finding:
     """Reading the code knows the user's names and every use of a value, so its account and fix lead."""
     first, second = (static, live) if static.rule == live.rule else (live, static)
@@ -58,8 +69,12 @@ def _combined(static: Finding, live: Finding) -> Finding:
     for fix in (*static.fixes, *live.fixes):
         fixes.setdefault(frozenset(fix.edits), fix)
     lines = {related.span[:2] for related in first.related}
+    others = second.related
+    if not share_a_line(first.span, second.span):
+        lines.add(first.span[:2])
+        others = (Related(second.span, second.message), *others)
     return first._replace(
-        related=(*first.related, *(related for related in second.related if related.span[:2] not in lines)),
+        related=(*first.related, *(related for related in others if related.span[:2] not in lines)),
         fixes=alternatives(fixes.values()),
         advice=first.advice or second.advice,
         evidence=("static", "probe"),

@@ -37,6 +37,7 @@ class Stamp:
     output_size: Tensor | None = None
     differentiated = False  # a backward has been through it
     hooked = False  # its result has a hook, or retains its gradient
+    discarded_detach: CallSite | None = None  # a `detach()` of its result that stands as a statement
     sources = 0  # what its operands were computed from and no graph shows, as bits of `Uses`
     sum: Sum | None = None  # if it only adds up and scales its operands
     recomputed: Sequence[LeafRecord] = ()  # what a reentrant checkpoint hides from the graph

@@ -41,9 +41,11 @@ class Incident:
 class Disconnection(Incident):
     """A backward or a derivative that found no graph behind these cuts. A verdict picks one to blame."""
 
-    def __init__(self, site: CallSite | None, taint: int, asked: Collection[LeafRecord] = ()) -> None:
+    def __init__(
+        self, site: CallSite | None, taint: int, asked: Collection[LeafRecord] = (), is_awaited: bool = False
+    ) -> None:
         super().__init__(site)
-        self.taint, self.asked = taint, asked
+        self.taint, self.asked, self.is_awaited = taint, asked, is_awaited
 
 
 Message = Union[FactMessage, Incident]

@@ -70,6 +70,12 @@ class Locator:
     def user_files(self) -> list[str]:
         return [path for path, is_user in self._files.items() if is_user]
 
+    def sites_in(self, area: ast.AST) -> list[CallSite]:
+        """Those that have run, on the lines of this node."""
+        path, lines = syntax.span(area)["path"], range(syntax.start(area)[0], syntax.end(area)[0] + 1)
+        sites = list(self._by_position.values())
+        return [site for site in sites if site.position.path == path and site.position.line in lines]
+
     def site(self, frame: FrameType) -> CallSite:
         known = self._by_instruction.get((id(frame.f_code), frame.f_lasti))
         return known or self.at(frame.f_code, frame.f_lasti, frame.f_lineno)

@@ -56,8 +56,8 @@ def cause(
     return None
 
 
-def _unused_by_ddp(run: Recording, cuts: Cuts, raised: CallSite) -> FactMessage | None:
-    """The fact for the parameters whose gradient DDP waited for."""
+def _unused_by_ddp(run: Recording, cuts: Cuts, raised: CallSite) -> Message | None:
+    """What keeps a gradient from the parameters that DDP waited for."""
     # DDP says so only in the next forward pass.
     for module in run.registry.modules():
         if not isinstance(module, DistributedDataParallel):
@@ -67,17 +67,11 @@ def _unused_by_ddp(run: Recording, cuts: Cuts, raised: CallSite) -> FactMessage 
         unused = [leaf for leaf in leaves if leaf.last_reached < latest]
         if unused:
             leaf = unused[0]
-            before = [cut for cut in cuts if cut.sink and leaf in cut.leaves]
-            cut = max(before, key=lambda cut: cut.site.last_run, default=None)
+            if before := [cut for cut in cuts if cut.sink and leaf in cut.leaves]:
+                return Disconnection(before[0].sink, sum(cut.bit for cut in before), unused, is_awaited=True)
             is_dropped = leaf.used_at is not None and not leaf.reached
-            why = "cut" if cut else "output-unused" if is_dropped else "not-called"
-            site = (
-                cut.site
-                if cut
-                else leaf.used_at
-                if is_dropped
-                else first(leaf.layer.made if leaf.layer else ())
-            )
+            why = "output-unused" if is_dropped else "not-called"
+            site = leaf.used_at if is_dropped else first(leaf.layer.made if leaf.layer else ())
             names = [name.removeprefix("module.") for name in run.registry.names(unused)]
             measured = "the last backward gave them no gradient"
             return FactMessage("AutogradError", site or raised, measured, message="", unused=names, why=why)
@@ -98,6 +92,8 @@ def _from_text(error: BaseException, text: str, site: CallSite) -> FactMessage |
             return FactMessage("BadClosure", _closure_of(site) or site, why="no-return")
         if "'Tensor' object is not callable" in text:
             return FactMessage("BadClosure", site, why="called")
+    if "only change requires_grad flags of leaf" in text and isinstance(site.node, ast.Attribute):
+        return FactMessage("NonLeaf", site, use="flag", name=syntax.name_of(site.node.value))
     if "NoneType" in text and _is_gradient_use(site):
         return FactMessage("AutogradError", site, message=f"a gradient was None: {text}")
     is_torchs = isinstance(error, (RuntimeError, ValueError, AssertionError))

@@ -75,7 +75,7 @@ class Snapshots:
             "loss_graphs": list(operations.loss_graphs(run, self._loss_graphs, numbering)),
             **incidents.export([*run.sender.incidents.values(), self._retention.so_far()], numbering),
             "unused_results": list(results.unused_results(self._unused, numbering)),
-            "rebindings": list(results.rebindings(self._statements, numbering)),
+            "rebindings": list(results.rebindings(run, self._statements, numbering)),
             "backward_calls": run.backwards,
             "complete": complete,
         }

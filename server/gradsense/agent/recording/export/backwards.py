@@ -100,7 +100,9 @@ class BackwardExport:
                 "calls": 1,
                 "routes": [self._whole_route(cut) for cut in self._stops.among(failure.taint)],
                 "asked": self._numbering.of(failure.asked),
+                "accumulates": not failure.asked,
                 "is_disconnected": True,
+                "is_awaited": failure.is_awaited,
             }
 
     def _whole_route(self, cut: CutRecord) -> Json:

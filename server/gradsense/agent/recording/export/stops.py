@@ -104,8 +104,9 @@ class StopExport:
                 "of_activation": cut.of_activation,
                 "passes_zeros": cut.passes_zeros,
                 "has_rsample": cut.has_rsample,
-                "is_made_differentiable": how == "detach"
-                and any(c.kind == "higher" for c in self._cuts.among(follows)),
+                "is_made_differentiable": any(c.kind == "higher" for c in self._cuts.among(follows))
+                if how == "detach"
+                else how.endswith(("-write", "-assign")) and _is_drawn_by_rsample(cut),
                 "of_input": any(one.of_input for one in cuts),
                 "retains_in_vain": any(one.retains_in_vain for one in cuts),
                 "source": cut.source,
@@ -118,6 +119,16 @@ class StopExport:
                 "how": how,
             }
             yield {name: plain(value) for name, value in fields.items()}
+
+
+def _is_drawn_by_rsample(cut: CutRecord) -> bool:
+    return cut.source is not None and syntax.called(cut.source.node) == "rsample"
+
+
+def _is_conversion_of(call: ast.AST, value: ast.AST) -> bool:
+    """Nothing is computed in between, as in `value.cpu().item()`."""
+    inner = syntax.receiver(call)
+    return inner is value or (syntax.called(inner) == "cpu" and _is_conversion_of(inner, value))
 
 
 def _key(cut: CutRecord) -> tuple[Place, str]:
@@ -135,6 +146,8 @@ def _key(cut: CutRecord) -> tuple[Place, str]:
         for outer in syntax.lineage(syntax.parent(node)):
             if syntax.called(outer) == "numpy":
                 return outer, "numpy"
+            if syntax.called(outer) in ("item", "tolist") and _is_conversion_of(outer, node):
+                return outer, "number"
             if not isinstance(outer, ast.Attribute) and not syntax.called(outer):
                 break
     return cut.details.get("site") or node, _HOW.get(how, how)

@@ -70,7 +70,7 @@ class ResultHooks:
         if len(outputs) == 1 and call.inputs and outputs[0] is call.inputs[0] and role != "detach":
             return  # a conversion with nothing to do
         if call.site not in self._statements.seen and call.direct:
-            self._statements.first_seen(call)
+            self._statements.first_seen(call, outputs)
         has_graph = bool(call.live) and self.stamp(call, outputs)
         if has_graph and role == "compute" and self._is_plain(call):
             if run.sums_since is not None:

@@ -135,6 +135,7 @@ class Revisits:
             "is_next_iteration": is_next_iteration,
             "precedes_loop": precedes_loop,
             "holder": holder,
+            "discarded_detach": stamp.discarded_detach,
             **seen,
         }
 
