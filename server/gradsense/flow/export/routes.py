@@ -1,6 +1,7 @@
 """How the values of cuts go into a backward, and into its terms."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from gradsense.flow.cut_routes import CutRoute, nearest_cuts
 from gradsense.flow.export import terms
@@ -8,7 +9,7 @@ from gradsense.flow.export.numbering import RootNumbering
 from gradsense.flow.export.stops import is_write
 from gradsense.flow.graph import OPAQUE, CutPoint, Node, ancestors, depends_on, union
 from gradsense.flow.library.operations import LOSSES
-from gradsense.flow.log import LoggedBackward
+from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import repeating_loop
 from gradsense.flow.run import Run
 from gradsense.flow.values import Data
@@ -84,10 +85,16 @@ class BackwardRoutes:
         return ancestors(self._root, lambda _, parent: parent.cuts & cut.bit and parent.op not in _INDIRECT)
 
     def _has_unused_loss(self, found: CutRoute) -> bool:
-        loops = found.cut.site.loops
-        stored = (s.node for s in self._run.log.stores if repeating_loop(s.site.loops, loops) is None)
-        losses = (node for node in stored if node.op in LOSSES and node.live & found.lost and not node.passes)
-        return found.lost > OPAQUE and any(not depends_on(found.cut.source, loss) for loss in losses)
+        return found.lost > OPAQUE and any(
+            store.node.live & found.lost
+            and repeating_loop(store.site.loops, found.cut.site.loops) is None
+            and not depends_on(found.cut.source, store.node)
+            for store in self._unused_losses
+        )
+
+    @cached_property
+    def _unused_losses(self) -> list[LoggedStore]:
+        return [store for store in self._run.log.stores if store.node.op in LOSSES and not store.node.passes]
 
     def _is_estimated(self, sample: CutPoint) -> bool:
         """Whether the sample's `log_prob` is used other than as a summand of the loss."""
