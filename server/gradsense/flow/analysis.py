@@ -2,7 +2,6 @@
 
 import ast
 import re
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, Protocol
@@ -23,12 +22,12 @@ from gradsense.flow.log import Log
 from gradsense.flow.readings import Readings
 from gradsense.flow.roots import Root, roots
 from gradsense.flow.run import Run
+from gradsense.flow.stack import with_deep_stack
 from gradsense.flow.stops import StopOnRoute, stops_of
 from gradsense.flow.training_steps import combined, steps_of
 from gradsense.flow.values import Class
 from gradsense.source.text import Source
 
-STACK_DEPTH = 5000  # each level of the user's code takes several of ours
 # A file with none of these has nothing to do with autograd.
 SIGNS = ("torch", "nn.", "F.", "grad", "backward", ".data", "optim")
 
@@ -59,10 +58,10 @@ class Analysis(NamedTuple):
     steps: Sequence[TrainingStep]
 
 
+@with_deep_stack
 def analyse(
     source: Source, project: Project, *, for_hover: bool = False, with_stops: bool = False
 ) -> Analysis:
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), STACK_DEPTH))
     run = Interpreter(source, project)
     sightings = Sightings(run)
     if for_hover:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from gradsense.flow.choices import constant, first_argument, settle
 from gradsense.flow.language import imports, options, settings
@@ -15,10 +16,13 @@ from gradsense.flow.library import unreadable
 from gradsense.flow.places import Frame
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Class, Data, External, Handler, Map, Namespace, Value
+from gradsense.source.text import Source
 
 MOST_LOADED = 40  # of the names that nothing mentions
 MOST_NESTING = 6
 WORD = re.compile(r"(?<!super\()\b\w+")
+
+_word_counts: WeakKeyDictionary[Source, Counter[str]] = WeakKeyDictionary()
 
 
 def _module(run: Run, name: str) -> Namespace | None:
@@ -85,7 +89,8 @@ def _within(run: Run, value: Value, names: list[str]) -> Value | None:
 def _unmentioned(run: Run, frame: Frame, seen: set[Frame]) -> Iterator[str]:
     """What a file defines or imports and never uses can only be there to be fetched by its name."""
     seen.add(frame)
-    counts = Counter(WORD.findall(frame.source.bare_text))
+    if (counts := _word_counts.get(frame.source)) is None:
+        counts = _word_counts[frame.source] = Counter(WORD.findall(frame.source.bare_text))
     for name, statements in declarations(frame.source).items():
         statement = statements[-1][0]
         is_code = isinstance(statement, ast.ClassDef | ast.FunctionDef | ast.ImportFrom)

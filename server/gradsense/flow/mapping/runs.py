@@ -1,23 +1,23 @@
 """The entry point of the static map: runs a file's roots, and exports those that lead to a backward."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 
 from gradsense.flow import harness
-from gradsense.flow.analysis import STACK_DEPTH, Project, is_about_autograd
+from gradsense.flow.analysis import Project, is_about_autograd
 from gradsense.flow.graph import CONSTANT
 from gradsense.flow.mapping.export import MapExport
 from gradsense.flow.mapping.reading import FUEL, MapInterpreter
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.roots import Root, roots
+from gradsense.flow.stack import with_deep_stack
 from gradsense.flow.values import Class, Function
 from gradsense.source.text import Source
 from gradsense.trace import Trace
 
 
+@with_deep_stack
 def traces_of(source: Source, project: Project) -> list[Trace]:
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), STACK_DEPTH))
     run = MapInterpreter(source, project)
     traces = []
     for root in roots(run, set()) if is_about_autograd(source) else ():

@@ -25,9 +25,10 @@ def is_special(name: str) -> bool:
 class Objects(Installed, ABC):
     def found(self, value: Value) -> Value:
         """The value, with each import and lazily decorated function looked up."""
-        if all(thing.kind != "lookup" for thing in value):
-            return value
-        return join(*(self._looked_up(thing) if thing.kind == "lookup" else (thing,) for thing in value))
+        for thing in value:
+            if thing.kind == "lookup":
+                return join(*[self._looked_up(one) if one.kind == "lookup" else (one,) for one in value])
+        return value
 
     def _looked_up(self, lookup: Thing) -> Value:
         if produce := lookup.produce:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from typing import Literal, NamedTuple
 
 from gradsense.source.text import Source
@@ -97,8 +96,10 @@ Value = tuple[Thing, ...]  # ordered, so that every run gives the same result
 
 
 def join(*values: Iterable[Thing]) -> Value:
-    things = tuple(chain(*values))
-    return tuple(dict.fromkeys(things)) if len(things) > 1 else things
+    things: list[Thing] = []
+    for value in values:
+        things += value
+    return tuple(dict.fromkeys(things) if len(things) > 1 else things)
 
 
 def reachable(value: Value, inside: Callable[[Thing], Iterable[Thing]]) -> Iterator[Thing]:
