@@ -57,6 +57,14 @@ def test_an_error_is_explained_and_still_raised(project):
     assert [finding.span.line for finding in report.findings] == [3]
 
 
+def test_a_rule_that_breaks_down_is_not_taken_for_a_clean_run(project, monkeypatch, capsys):
+    project.write({"train.py": MODEL + LOOP})
+    monkeypatch.setattr("gradsense.rules.context.Context.quote", lambda *_: 1 / 0)
+    with gradsense.watch():
+        runpy.run_path(str(project.root / "train.py"))
+    assert "the rule graph-cut failed" in capsys.readouterr().err
+
+
 def test_the_magic_in_a_real_kernel(tmp_path, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_DATA_DIR"):
         monkeypatch.setenv(name, str(tmp_path / name))

@@ -85,7 +85,8 @@ def test_a_stop_wins_over_the_zeros_that_it_causes():
 def test_the_row_of_a_starved_module_names_the_stop():
     trace = starving("discrete")
     row = {"cut": None, "parameters": [{"name": "body", "status": "moves-without-gradient", "norm": 0.0}]}
-    marked = with_cuts(row, starving_stops(trace, claims_of(trace)))
+    assert starving_stops(trace, claims_of(trace)) == {"body": 0}
+    marked = with_cuts(row, {"body": {"line": 1}})
     assert (marked["cut"]["line"], marked["status"]) == (1, "zero")
 
 

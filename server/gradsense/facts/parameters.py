@@ -75,7 +75,7 @@ class Unoptimized(NamedTuple):
 
     site: Span  # the optimizer's construction; for `replaced` and `unfrozen`, that change
     # never-stepped: the program ended without a step. Site is the condition that guards it, if there is one.
-    why: Literal["left-out", "wrong-model", "replaced", "unfrozen", "never-stepped"]
+    why: Literal["left-out", "wrong-model", "replaced", "unfrozen", "never-stepped", "other-stepped"]
     names: tuple[str, ...]
     optimizer: Span | None = None
     owner: str = ""  # an expression for the module or tensor left out, valid at `optimizer`

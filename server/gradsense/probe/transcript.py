@@ -88,7 +88,8 @@ class Transcript:
     def add_record(self, record: Message) -> None:
         """Takes in what a process reports at its end, and judges its trace."""
         trace = self._trace(record["trace"])
-        cuts = starving_stops(trace, self._judge(trace))
+        starving = starving_stops(trace, self._judge(trace))
+        cuts = {label: record["trace"]["stops"][number]["site"] for label, number in starving.items()}
         flow = [with_cuts(row, cuts) for row in record["flow"]]
         tensors = [with_cuts(row, cuts) for row in record["tensors"]]
         self._records.append({**record, "trace": trace, "flow": flow, "tensors": tensors})

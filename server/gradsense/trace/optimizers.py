@@ -26,6 +26,7 @@ class Optimizer(NamedTuple):
     may_hold_more: bool = False  # it may have been given parameters that are not listed
     has_state: bool = False  # it carries something from step to step, such as momentum
     is_restored: bool = False  # from a state dict or a copy
+    is_cleared: bool = False  # its `zero_grad` is called
     references: tuple[Reference, ...] = ()  # valid at `site`
     steps_of_each: tuple[int, ...] = ()  # a count for each of them
     stepped_at: Span | None = None  # the latest step

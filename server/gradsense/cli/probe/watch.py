@@ -79,8 +79,9 @@ class Watch:
         options = dict.fromkeys(("concise", "statistics", "sum_up_info", "colour"), False)
         rendered = terminal.render(output.Printable(checked, source_of, 0, {}, **options))
         findings = "".join(rendered.rpartition("\n\n")[:2])  # without the advice on command-line flags
-        failure = self._outcome.report.failure
-        return findings + table.render(self._outcome).lstrip("\n") + (failure and f"{failure}\n")
+        failures = (self._outcome.report.failure, *(problem.message for problem in checked.problems))
+        told = "".join(f"{failure}\n" for failure in failures if failure)
+        return findings + table.render(self._outcome).lstrip("\n") + told
 
     def _finished(self) -> Outcome:
         if self._outcome is None:

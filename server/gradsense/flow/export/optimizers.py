@@ -25,6 +25,7 @@ class _Step(NamedTuple):
 def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Optimizer]:
     log = run.log
     steps_of = _steps(log)
+    cleared = {event.optimizer for event in log.events if event.kind == "clear"}
     earlier: dict[object, Site] = {}
     for optimizer in log.optimizers:
         site, steps = optimizer.site, steps_of.get(optimizer, [])
@@ -43,6 +44,7 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Optimiz
             may_hold_more=optimizer.incomplete or bool(optimizer.held & OPAQUE) or not log.complete,
             has_state=optimizer.has_state,
             is_restored=optimizer.pretrained,
+            is_cleared=optimizer in cleared,
             references=tuple(_references(site, follows & usage.neglected & ~usage.presumed, run, numbering)),
             steps_of_each=(taken,) * (SETTLED if is_remade else 1),
             stepped_at=steps[-1].site.span if steps else None,

@@ -40,9 +40,8 @@ def idle_steps(timeline: Timeline, context: Context) -> list[Idle]:
         _explain(timeline.events, indices, context) for key, indices in places.items() if key not in busy
     )
     # The steps of optimizers that are swapped only seem to be out of order.
-    swapped = {
-        name for fact in context.facts(Unoptimized) if fact.why == "wrong-model" for name in fact.names
-    }
+    facts = (fact for fact in context.facts(Unoptimized) if fact.why in ("wrong-model", "other-stepped"))
+    swapped = {name for fact in facts for name in fact.names}
     told = sum(1 << index for index, name in enumerate(timeline.names) if name in swapped)
     return [idle for idle in found if idle and idle.step.leaves & ~told]
 

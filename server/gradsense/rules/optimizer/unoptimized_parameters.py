@@ -12,8 +12,18 @@ _CAUSES = {
     "wrong-model": "this optimizer holds the parameters of another model",
     "replaced": "the optimizer was built earlier, and does not hold what this line makes",
     "never-stepped": "the program ended before their optimizer took a single step",
+    "other-stepped": "this steps another optimizer, and theirs never steps",
     "unfrozen": "the optimizer picked its parameters before this line unfroze them",
 }
+# Where the optimizer holds the right parameters, and only its step is missing.
+_ADVICE = {
+    "never-stepped": "make sure that `step()` is reached, "
+    "also where there are fewer batches than it waits for",
+    "other-stepped": "call `step()` on the optimizer that holds them",
+}
+_BUILD_LATER = (
+    "build the optimizer after the model is final, from all that should learn, or call `add_param_group`"
+)
 
 
 def check(fact: Unoptimized, context: Context) -> Iterator[Finding]:
@@ -23,17 +33,14 @@ def check(fact: Unoptimized, context: Context) -> Iterator[Finding]:
         f"{listing(names, 'some parameters')} will get gradients but never be updated: {_CAUSES[fact.why]}",
         related=[(fact.optimizer, "the optimizer takes its parameters here")],
         fixes=_repairs(context, fact),
-        advice="make sure that `step()` is reached, also where there are fewer batches than it waits for"
-        if fact.why == "never-stepped"
-        else "build the optimizer after the model is final, from all that should learn, "
-        "or call `add_param_group`",
+        advice=_ADVICE.get(fact.why, _BUILD_LATER),
     )
 
 
 def _repairs(context: Context, fact: Unoptimized) -> list[Fix | None]:
     built = fact.optimizer or fact.site
     code = context.code(built)
-    if fact.why == "never-stepped":
+    if fact.why in _ADVICE:
         return []
     if fact.why == "replaced":
         return after_replacement(context.code(fact.site), fact.site, built)

@@ -38,7 +38,9 @@ def never_stepped(trace: Trace, explained: Explained) -> Iterator[Claim]:
         measured = f"the program ended after {counted(first.calls, 'backward call')} and no step for them"
         idle = (o for o in trace.optimizers if fed[0] in o.follows and holding.is_idle(trace, o, explained))
         if (other := next(idle, None)) and other.stepped_at:
-            fact = Unoptimized(other.stepped_at, "wrong-model", names, other.site)
+            if last.is_cleared and not any(gradient.used for gradient in gradients.values()):
+                continue  # the timeline shows this, and its rule can name the optimizer in a fix
+            fact = Unoptimized(other.stepped_at, "other-stepped", names, site)
             yield claim(trace, fact, measured, [last, other], parameters=(*fed, *other.parameters))
         elif first.step_condition:
             fact = Unoptimized(first.step_condition, "never-stepped", names, site)

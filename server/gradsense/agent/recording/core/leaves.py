@@ -61,6 +61,7 @@ class OptimizerRecord:
     part_of: OptimizerRecord | None = None  # which has handed it this process's share of the parameters
     has_state = False  # such as momentum
     restored = False  # by load_state_dict
+    is_cleared = False  # its `zero_grad` has been called
     skipped = 0  # steps that a GradScaler did not take
     scaled = False  # its step is being taken by a GradScaler
     deliveries = 0  # gradients that backward calls had brought its leaves, at its last step

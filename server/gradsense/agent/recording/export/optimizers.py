@@ -24,6 +24,7 @@ def export(numbering: RunNumbering) -> Iterator[Json]:
             "kind": first.type,
             "has_state": all(record.has_state for record in records if record.steps),
             "is_restored": any(record.restored for record in records),
+            "is_cleared": any(record.is_cleared for record in records),
             "references": list(_references(first, follows, numbering)),
             "steps_of_each": [record.steps for record in records],
             "stepped_at": span(last.stepped_at),

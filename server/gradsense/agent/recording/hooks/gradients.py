@@ -139,6 +139,7 @@ class Gradients:
                     run.timeline.add("clear", site, run.leaves(owner.parameters()))
                 else:
                     record = run.last_cleared = self._optimizers.record(owner, frame)
+                    record.is_cleared = True
                     run.timeline.add("clear", site, record.leaves, record.number)
         return result
 
