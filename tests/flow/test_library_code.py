@@ -1,6 +1,7 @@
 """Code with no caller in sight is read as training would use it."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -164,3 +165,71 @@ torch.autograd.grad(image.sum(), latent)
 """
     assert not faults(text)
     assert faults(text.replace("image, latent = ", "image = ").replace("latent)", "image[0])"))
+
+
+@pytest.mark.parametrize(
+    ("body", "raises"),
+    [
+        ("x[:, 0] = self.mix(x[:, 0]); out = x", True),
+        ("x[:, 0] = self.mix(x[:, 0].clone()); out = x", False),
+        ("state += self.mix(state); out = state", True),
+        ("state += self.mix(x); out = state", False),
+        ("out = self.mix(x).relu() if self.kind else self.mix(x).tanh(); out += 1", True),
+        ("out = self.mix(x) * 2 if self.kind else self.mix(x); out += 1", False),
+        (
+            "self.training |= self.kind\n        out = self.mix(x).tanh()\n"
+            "        if not self.training: out += 1",
+            False,
+        ),
+    ],
+)
+def test_a_write_in_a_module_is_reported_where_torch_raises(body, raises):
+    text = f"""{IMPORTS}
+class Cell(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.mix, self.kind = nn.Linear(4, 4), kind
+    def forward(self, x, state):
+        {body}
+        return out
+"""
+    assert bool(overwrites(text)) == raises
+    names = {}
+    exec(text, names)
+    with pytest.raises(RuntimeError, match="inplace") if raises else nullcontext():
+        names["Cell"](True)(torch.ones(2, 2, 4), torch.ones(2, 2, 4)).sum().backward()
+
+
+@pytest.mark.parametrize(("default", "found"), [("0.5", [("saved-tensors-misused", 7)]), ("None", [])])
+def test_a_function_must_not_save_a_number_that_is_a_default(default, found):
+    text = f"""{IMPORTS}
+class Blur(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, width={default}):
+        ctx.save_for_backward(width)
+        return x * 2
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * 2, None
+"""
+    assert faults(text) == found
+    assert all(one.severity == "warning" for one in findings(text))
+
+
+def test_a_layer_that_is_replaced_in_a_list_of_unknown_length_is_not_taken_for_the_last():
+    text = f"""{IMPORTS}
+class Stack(nn.Module):
+    def __init__(self, depth):
+        super().__init__()
+        layers = []
+        for _ in range(depth):
+            layers.append(nn.Tanh())
+            layers.append(nn.Linear(4, 4))
+        layers[0] = nn.ReLU()
+        self.mix, self.layers = nn.Linear(4, 4), nn.Sequential(*layers)
+    def forward(self, x):
+        out = self.layers(self.mix(x))
+        out += x
+        return out
+"""
+    assert overwrites(text) == []

@@ -45,8 +45,8 @@ def _judged(
 
 
 def _met(run: Run) -> list[Observation]:
-    """The faults met on the way hold whoever calls the code, unless something before them was skipped."""
-    certain = run.facts[: run.log.facts_within_budget]
+    """The faults met on the way hold whoever calls the code, unless something before them was in doubt."""
+    certain = run.facts[: run.log.certain_facts]
     del run.facts[: len(certain)]
     return [Observation(fact, "", DERIVED) for fact in certain] + _concluded(run)
 

@@ -257,12 +257,16 @@ def _outlives(holder: object, data: Data) -> bool:
     )
 
 
-def run_custom_function(run: Run, cls: Class) -> None:
+def run_custom_function(run: Run, cls: Class, with_defaults: bool = False) -> None:
     forward = find_member(run, cls, "forward")
     if type(forward) is not Function:
         return
-    call = call_for(run, forward, 0 if find_member(run, cls, "setup_context") else 1)
+    if with_defaults:
+        run.log.proviso, run.log.certain_facts = f"when `{cls.name}` is applied with its defaults", 0
+    defaults = default_nodes(forward.node) if with_defaults else {}
+    known = {name: evaluate_in(run, forward.scope, node) for name, node in defaults.items()}
+    call = call_for(run, forward, 0 if find_member(run, cls, "setup_context") else 1, known=known)
     # Arguments with defaults may or may not be passed.
-    optional = len(forward.node.args.defaults)
+    optional = 0 if with_defaults else len(forward.node.args.defaults)
     call.args, call.open = call.args[: len(call.args) - optional], call.open or optional > 0
     custom.apply(run, cls, call)

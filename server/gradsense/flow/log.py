@@ -125,7 +125,7 @@ class Log:
         self.began = began  # what an earlier root did to a graph says nothing about this one
         self.hidden_loop = False  # a framework clears and steps, and we stood in for it
         self.complete = True  # nothing was skipped for lack of budget
-        self.facts_within_budget: int | None = None  # how many were found before something was
+        self.certain_facts: int | None = None  # how many were found before anything was skipped or assumed
         self.opens_parts = kind in ("program", "training")  # the modules that a module builds are read too
         self.writes_in_place = False  # to a tensor, other than by a layer
         self.proviso = ""  # what we took its caller to do, as for `Basis`

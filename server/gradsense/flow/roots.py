@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from gradsense.facts.functions import SavedTensorsMisused
 from gradsense.facts.graph import DataUse, SavedOverwritten
 from gradsense.facts.modes import LegacyUse
 from gradsense.flow import harness, hidden_loops, library_code, module_backward
@@ -154,6 +155,9 @@ def _class_roots(run: Run, cls: Class) -> Iterator[Root]:
     elif "backward" in members and custom.is_function(run, cls):
         if cls not in run.applied:
             yield Root("function", cls, partial(harness.run_custom_function, run, cls))
+            if type(forward := members.get("forward")) is Function and forward.node.args.defaults:
+                start = partial(harness.run_custom_function, run, cls, with_defaults=True)
+                yield Root("function", cls, start, (SavedTensorsMisused,))
     elif ("forward" in members or _makes_layers(run, cls)) and modules.is_module_class(run, cls):
         yield Root("forward", cls, partial(harness.run_module, run, cls))
 

@@ -227,8 +227,8 @@ class Run(ABC):
         if self.log.complete:
             self.log.complete, self.log.ran_out = False, self.gap("budget")
             self.lose_track(self.log.ran_out, -1)
-        if self.log.facts_within_budget is None and not self.skimming:
-            self.log.facts_within_budget = len(self.facts)
+        if self.log.certain_facts is None and not self.skimming:
+            self.log.certain_facts = len(self.facts)
 
     def unknown(self, node: Node = UNREADABLE, why: Reason = "unknown-value") -> Data:
         """Its reason is noted only if it comes to be used as a model, a loss or an optimizer."""

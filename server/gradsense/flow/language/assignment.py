@@ -5,7 +5,17 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gradsense.flow.choices import MOST_ARMS, any_of, for_each_arm, overlay, resolve, settle
+from gradsense.flow.choices import (
+    MOST_ARMS,
+    any_of,
+    constant,
+    distribute,
+    for_each_arm,
+    overlay,
+    resolve,
+    settle,
+    unsettle,
+)
 from gradsense.flow.graph import CONSTANT
 from gradsense.flow.language import containers
 from gradsense.flow.language.attributes import set_attribute
@@ -174,12 +184,23 @@ def _update(run: Run, op: str, old: Value, value: Value, node: ast.AugAssign) ->
     if op == "add" and ((type(old) is Seq and old.kind == "list") or (type(old) is Instance and old.content)):
         run.call_method(old, "extend", Call([value], {}, node.target))
         return old
-    run.log.writes_in_place |= type(old) is Choice and all(
-        type(a) is Data and a.is_tensor for a in old.arms()
-    )
+    if type(old) is Choice and type(node.target) is ast.Name and _is_tensor_on_each_branch(run, old):
+        unsettle(old)
+        distribute(run, old, lambda arm: _update(run, op, arm, value, node))
+        return old
+    if type(node.op) is ast.BitOr and constant(run, old) is True:
+        return old
     result = arithmetic(run, op, old, value, node.value)
     # A counter has values that two passes never show.
     return run.plain(CONSTANT) if type(result) is Const else result
+
+
+def _is_tensor_on_each_branch(run: Run, value: Value) -> bool:
+    """Not where we only guess which tensor it is: a write to the wrong one would spoil that."""
+    if type(value) is not Choice:
+        return type(value) is Data and value.is_tensor
+    arms = value.yes, value.no
+    return value.condition not in run.guesses and all(_is_tensor_on_each_branch(run, arm) for arm in arms)
 
 
 def _delete(run: Run, node: ast.Delete) -> Signal:

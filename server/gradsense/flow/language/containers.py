@@ -149,7 +149,7 @@ def set_item(run: Run, owner: Seq | Map, index: Value, value: Value, target: ast
     elif isinstance(key, int) and owner.exact and -len(items) <= key < len(items):
         items[key] = overlay(run, items[key], guard, value)
     else:
-        items[:] = [overlay(run, item, (run.fresh_condition(),), value) for item in items] or [value]
+        items[:] = [overlay(run, item, (run.guess(),), value) for item in items] or [value]
 
 
 def remove_items(run: Run, sequence: Seq, everything: bool) -> None:

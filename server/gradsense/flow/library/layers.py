@@ -3,7 +3,7 @@
 from gradsense.facts.modes import StaleAutocast
 from gradsense.flow.choices import constant, flag, settle
 from gradsense.flow.graph import CONSTANT
-from gradsense.flow.library import forms, layer_parts, leaves, numerics, tensors, unreadable, writes
+from gradsense.flow.library import fields, forms, layer_parts, leaves, numerics, tensors, unreadable, writes
 from gradsense.flow.library.operations import (
     LAYER_CONTAINERS,
     LAYERS,
@@ -167,6 +167,8 @@ def _unknown_layer(run: Run, layer: Instance, call: Call) -> Value:
 
 
 def _apply(run: Run, layer: Instance, known: Layer, call: Call, first: Value) -> Value:
+    if type(first) is Data and known.trainable and layer.builtin not in RECURRENT_LAYERS:
+        fields.note_tensor(first)
     own = {name: value for name in ("weight", "bias") if (value := layer.attributes.get(name))}
     weights = list(own.values())
     if run.notes and known.operation == "layer":

@@ -199,9 +199,11 @@ def alias(run: Run, source: Data, node: Node) -> Data:
     return data
 
 
-def view(run: Run, op: str, source: Data, where: Located, strided: bool = False) -> Data:
+def view(
+    run: Run, op: str, source: Data, where: Located, strided: bool = False, has_axes: bool = False
+) -> Data:
     node = derive(run, op, (source.node,), where)
-    if source.kind != "tensor" and not source.through_data:
+    if source.kind != "tensor" and not source.through_data and not (has_axes and source.is_tensor):
         return Data(source.kind, node, run.guard)  # it may be a tuple or a dict, whose items share nothing
     data = alias(run, source, node)
     data.base = source.base or source
@@ -241,7 +243,7 @@ def index(run: Run, source: Data, selector: Value, where: ast.expr) -> Data:
         return (isinstance(key, str) and entry(run, source, key)) or element(run, source, where)
     picks = [aside(data.node) for data in inputs_of(run, [selector]) if data.node.cuts]
     if is_basic_index(selector) and not picks:
-        return view(run, "index", source, where, strided=True)
+        return view(run, "index", source, where, strided=True, has_axes=type(selector) is Seq)
     data = make(run, source.kind, derive(run, "index", [source.node, *picks], where))
     data.integral = source.integral
     if data.node.live and data.kind == "tensor" and (saved := selectors(run, selector)):

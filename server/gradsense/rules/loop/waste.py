@@ -56,7 +56,8 @@ def wasted(timeline: Timeline, context: Context) -> Iterator[Waste]:
             elif event.kind in uses:
                 del waiting[key]
                 if event.kind == "step":
-                    stepped[item.backward.site] = item.backward.leaves & ~event.leaves
+                    site = item.backward.site
+                    stepped[site] = stepped.get(site, 0) | item.backward.leaves & ~event.leaves
     for item in waiting.values():
         if item.clear:
             lost.setdefault(item.backward.site, item)
