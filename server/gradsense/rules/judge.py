@@ -32,12 +32,14 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> RuleResults
 
     from gradsense.rules.context import Context  # with it comes the editing toolkit
     from gradsense.rules.naming import localised
-    from gradsense.rules.symptoms import is_symptom
+    from gradsense.rules.symptoms import is_symptom, without_misplaced
 
     context = Context(evidence, source_of)
     by_site: dict[Span, list[Finding]] = {}
     failures: dict[str, str] = {}
     for subject, measured, basis in subjects:
+        if isinstance(subject, Timeline):
+            subject = without_misplaced(subject, context)
         for name in rules_for(type(subject)):
             try:
                 check = RULES[name].check

@@ -13,6 +13,7 @@ from gradsense.facts.graph import (
 )
 from gradsense.facts.modes import IneffectiveMode
 from gradsense.facts.parameters import ConvertedParameter, NonLeaf, Unoptimized
+from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.rules.context import Context
 from gradsense.rules.editing.syntax import reads, writes
@@ -34,6 +35,18 @@ def is_symptom(fact: object, context: Context) -> bool:
             site[:2] == fact.site[:2] for site in (*context.sites(Cut), *refused)
         )
     return isinstance(fact, GraphReused) and fact.how == "computed-once" and _should_be_leaf(fact, context)
+
+
+def without_misplaced(timeline: Timeline, context: Context) -> Timeline:
+    """The timeline without the leaves whose optimizer holds another model, and so seems out of order."""
+    facts = (fact for fact in context.facts(Unoptimized) if fact.why in ("wrong-model", "other-stepped"))
+    names = {name for fact in facts for name in fact.names}
+    told = sum(1 << index for index, name in enumerate(timeline.names) if name in names)
+    if not told:
+        return timeline
+    return timeline._replace(
+        events=[event._replace(leaves=event.leaves & ~told) for event in timeline.events]
+    )
 
 
 def _follows_in_function(site: Span, earlier: Span, context: Context) -> bool:

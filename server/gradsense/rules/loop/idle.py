@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from itertools import dropwhile, takewhile
 from typing import Literal, NamedTuple
 
-from gradsense.facts.parameters import Unoptimized
 from gradsense.facts.timeline import Event, Timeline
 from gradsense.findings import Span
 from gradsense.rules.context import Context
@@ -39,11 +38,7 @@ def idle_steps(timeline: Timeline, context: Context) -> list[Idle]:
     found = (
         _explain(timeline.events, indices, context) for key, indices in places.items() if key not in busy
     )
-    # The steps of optimizers that are swapped only seem to be out of order.
-    facts = (fact for fact in context.facts(Unoptimized) if fact.why in ("wrong-model", "other-stepped"))
-    swapped = {name for fact in facts for name in fact.names}
-    told = sum(1 << index for index, name in enumerate(timeline.names) if name in swapped)
-    return [idle for idle in found if idle and idle.step.leaves & ~told]
+    return [idle for idle in found if idle]
 
 
 def _explain(events: Sequence[Event], indices: list[int], context: Context) -> Idle | None:
