@@ -53,10 +53,11 @@ BUNDLE := vscode-extension/dist/server
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
 # jedi's stubs for other packages are most of its size, and we ask it only about installed ones.
+# PyYAML works without its compiled part, which would tie the package to one platform.
 vsix: vscode-extension/node_modules/.package-lock.json
 	rm -rf $(BUNDLE)
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-compile --target $(BUNDLE) .
-	cd $(BUNDLE) && rm -rf bin */direct_url.json jedi/third_party/django-stubs jedi/third_party/typeshed/stubs
+	cd $(BUNDLE) && rm -rf bin _yaml yaml/_yaml.* */direct_url.json jedi/third_party/django-stubs jedi/third_party/typeshed/stubs
 	cp vscode-extension/launch.py $(BUNDLE)/__main__.py
 	cd vscode-extension && npm run --silent package
 
