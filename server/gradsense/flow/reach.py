@@ -1,6 +1,6 @@
 """What can be reached from a value: the parameters of a module, the tensors in a structure."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from gradsense.flow.graph import CONSTANT, Leaf, Node, union
 from gradsense.flow.run import Run
@@ -44,18 +44,16 @@ def tensors_in(value: Value) -> list[Data]:
     return [item for item in flatten(value) if type(item) is Data]
 
 
-def registered(module: Instance | Data) -> Iterator[Value]:
+def registered(module: Instance | Data) -> list[Value]:
     """The attributes that `parameters()` looks at: nothing inside a plain container."""
     values = list((module.attributes or {}).values())
     if type(module) is Instance:
         values += module.dynamic
         if module.content is not None:
             values += children(module.content)
-    for value in values:
-        if type(value) is Choice:
-            yield from value.arms()
-        else:
-            yield value
+    if Choice not in map(type, values):
+        return values
+    return [arm for value in values for arm in (value.arms() if type(value) is Choice else (value,))]
 
 
 def submodules(module: Instance | Data) -> list[Instance | Data]:
@@ -64,9 +62,10 @@ def submodules(module: Instance | Data) -> list[Instance | Data]:
     seen: set[Value] = {module}
     for current in found:
         for value in registered(current):
-            is_module = type(value) is Instance and value.role == "module"
-            if (is_module or (type(value) is Data and value.kind == "unknown")) and value not in seen:
-                assert isinstance(value, Instance | Data)
+            if (
+                (type(value) is Instance and value.role == "module")
+                or (type(value) is Data and value.kind == "unknown")
+            ) and value not in seen:
                 seen.add(value)
                 found.append(value)
     return found
@@ -119,10 +118,10 @@ def reach(run: Run, values: Iterable[Value]) -> Reach:
             if leaf := value.leaf or value.presumed:
                 found.parameters |= leaf.bit
             if value.attributes:
-                stack.extend((child, False) for child in value.attributes.values() if child_matters(child))
+                stack += [(child, False) for child in value.attributes.values() if child_matters(child)]
         elif type(value) is Instance:
             found.parameters |= value.held
-            stack.extend((child, False) for child in registered(value) if child_matters(child))
+            stack += [(child, False) for child in registered(value) if child_matters(child)]
         elif type(value) is Method:
             stack.append((value.receiver, False))
         elif type(value) is Function:
@@ -131,7 +130,7 @@ def reach(run: Run, values: Iterable[Value]) -> Reach:
         else:
             if direct and (type(value) is Seq or type(value) is Map):
                 found.containers.append(value)
-            stack.extend((child, direct) for child in children(value))
+            stack += [(child, direct) for child in children(value)]
     if stack:
         found.parameters = run.all_leaves
         run.lose_track(run.gap("budget"), found.parameters)

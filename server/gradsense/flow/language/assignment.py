@@ -39,7 +39,7 @@ def assign(run: Run, target: ast.expr, value: Value, named: bool = True) -> None
         set_attribute(run, run.evaluate(target.value), target.attr, value, target)
     elif type(target) is ast.Subscript:
         _set_item(run, run.evaluate(target.value), run.evaluate(target.slice), value, target)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif type(target) is ast.Tuple or type(target) is ast.List:
         for element, item in zip(target.elts, _unpack(run, target, value), strict=True):
             assign(run, element.value if type(element) is ast.Starred else element, item, named)
 
