@@ -239,7 +239,8 @@ def step_unknown(run: Run, stepper: Data, call: Call) -> None:
         run.event("unknown", call.node, run.all_leaves)
     elif run.log.optimizers or CLEARING.search(text):
         # We cannot tell whose gradients the file clears, so only their never being cleared is certain.
-        run.event("unknown", call.node, pending)
+        # The backward that it steps on has a purpose, whatever else that backward reaches.
+        run.event("unknown", call.node, pending and pending | run.log.pending)
     else:
         run.event("step", call.node, pending)
         run.log.presumed_steps |= pending
