@@ -136,9 +136,7 @@ def _merge(run: Run, condition: int, yes: Value, no: Value) -> Value:
             merged.fields = yes.fields
             return merged
         if yes.kind == no.kind == "list":
-            items = [i if i in no.items else _only_if(run, condition, i) for i in yes.items]
-            items += [_only_if(run, -condition, i) for i in no.items if i not in yes.items]
-            merged = run.sequence(items, exact=False)
+            merged = run.sequence(_items_of_either(run, condition, yes.items, no.items), exact=False)
             merged.partial = True
             return merged
     if type(yes) is Instance and type(no) is Instance and _are_lists(yes, no):
@@ -157,6 +155,19 @@ def _merge(run: Run, condition: int, yes: Value, no: Value) -> Value:
 
 def _are_lists(*modules: Instance) -> bool:
     return all(module.builtin == "ModuleList" and not module.cls for module in modules)
+
+
+def _items_of_either(run: Run, condition: int, yes: list[Value], no: list[Value]) -> list[Value]:
+    """The items of two lists. Where many of them have a graph, one item stands for those."""
+    shared = set(yes).intersection(no)
+    items = [item if item in shared else _only_if(run, condition, item) for item in yes]
+    items += [_only_if(run, -condition, item) for item in no if item not in shared]
+    # Each merge copies them, so a list that is filled under branches in a loop would double every time.
+    graphs = {item: item.node for item in items if type(item) is Data and item.node.holds}
+    if len(graphs) <= 2 * MOST_ARMS:
+        return items
+    others = [item for item in items if item not in graphs]
+    return [*others, run.unknown(blend(list(graphs.values())), "many-options")]
 
 
 def _only_if(run: Run, condition: int, item: Value) -> Value:
