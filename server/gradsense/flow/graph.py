@@ -138,6 +138,7 @@ class Leaf:
     layer: Instance | None = None  # the torch layer whose weights it stands for
     module: Instance | None = None  # the first that it was set on
     gap: LoggedGap | None = None  # for presumed weights: why their module is unknown
+    presumed_for: Data | None = None  # the attribute that they were presumed for, if that is all we know
     written = False  # given values by hand or from another model, as a target network is
     loaded = False  # from a state dict or a vector
     rewritten = False  # written after a backward
@@ -151,6 +152,12 @@ class Leaf:
         self.kind = kind
         self.data = data
         self.site = site
+
+    @property
+    def may_be_setting(self) -> bool:
+        """Whether nothing treats its object as a module, which may be a number that a module keeps."""
+        owner = self.presumed_for
+        return owner is not None and not (owner.called or owner.attributes)
 
     @property
     def name(self) -> str:

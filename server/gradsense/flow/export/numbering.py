@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from gradsense.facts.basis import DERIVED, EXHAUSTED_BUDGET, INVENTED_CALLER, UNDECIDED_BRANCH, Basis
-from gradsense.flow.graph import OPAQUE, CutPoint, Leaf
+from gradsense.flow.graph import OPAQUE, CutPoint, Leaf, union
 from gradsense.flow.log import Log, LoggedBackward
 from gradsense.flow.places import Loops, Site
 from gradsense.flow.run import Run
@@ -33,6 +33,12 @@ class RootNumbering:
         """Like `of`, with the item that stands for whatever unread code may bring."""
         leaves = self.leaves
         return tuple([leaves.setdefault(leaf, len(leaves)) for leaf in self._run.leaves_in(mask)])
+
+    def behind(self, lost: int) -> tuple[int, ...]:
+        """Like `including_unread`, without the weights of what may be no module at all."""
+        return self.including_unread(
+            lost & ~union(leaf.bit for leaf in self._run.leaves_in(lost) if leaf.may_be_setting)
+        )
 
     def stop(self, cut: CutPoint) -> int:
         number = self._stops.setdefault((cut.site.node, cut.how, cut.detail), len(self._stops))

@@ -75,7 +75,7 @@ class BackwardRoutes:
         computed_at = first.span if found.node.op == "no-grad" else None
         if cut.detail == "in-function":
             computed_at = first.seen_from(self._backward.site).statement_span
-        behind = self._numbering.including_unread(found.lost)
+        behind = self._numbering.behind(found.lost)
         return Route(self._numbering.stop(cut), behind, found.role, found.recurs, computed_at)
 
     def _whole(self, cut: CutPoint) -> Route:

@@ -33,7 +33,7 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Stop]:
         yield Stop(
             cut.site.span,
             cut.how,
-            numbering.including_unread(union(c.lost for c in cuts)),
+            numbering.behind(union(c.lost for c in cuts)),
             DERIVED,
             _detail(cut),
             cuts[-1].site.time,

@@ -15,7 +15,7 @@ def check_write(run: Run, leaf: Leaf, site: Site) -> None:
     if type(target) is not ast.Tuple or not leaf.data.node.live or run.is_guessing(run.guard):
         return
     names = {node.id for node in ast.walk(target) if type(node) is ast.Name}
-    if sum(run.frame.variables.get(name) is leaf.data for name in names) > 1:
+    if not leaf.may_be_setting and sum(run.frame.variables.get(name) is leaf.data for name in names) > 1:
         run.facts.append(AliasedCopy(site.statement_span))
 
 

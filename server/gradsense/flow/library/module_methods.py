@@ -28,7 +28,10 @@ from gradsense.flow.values import (
 def _parameters(run: Run, module: Instance | Data, call: Call) -> list[Value]:
     for part in submodules(module):
         if type(part) is Data and part.node.live and (part.origin or not (part.of_instance or part.parent)):
-            leaves.presume_module(run, part, call.node)
+            is_guess = part is not module and part.presumed is None
+            leaf = leaves.presume_module(run, part, call.node)
+            if is_guess or part is module:
+                leaf.presumed_for = part if is_guess else None
     if (
         type(module) is Instance
         and module.incomplete

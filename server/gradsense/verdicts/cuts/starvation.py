@@ -115,10 +115,10 @@ class _Starvation:
         if is_setup and not (route.recurs or stop.listed):
             return False
         known = {index for index in lost if trace.parameters[index].kind != "presumed"}
-        if (stop.how == "copy" and not known) or not self._learning.isdisjoint(stop.direct):
-            return (
-                False  # the latter: a pass over a whole model, as for an average, sweeps up its unused parts
-            )
+        # A pass over a whole model's weights, as for an average or a backup, sweeps up its unused parts.
+        is_of_weights = stop.how == "copy" or (lost <= set(stop.direct) and not stop.of_activation)
+        if (is_of_weights and not known) or not self._learning.isdisjoint(stop.direct):
+            return False
         if suspect.rank != ACCIDENT or stop.how == "number":
             # A temperature or a multiplier has a loss of its own, and so has what is stopped by name.
             apart = {i for i in lost & self._penalised if trace.parameters[i].is_number}
