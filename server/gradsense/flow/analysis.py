@@ -145,7 +145,8 @@ def _training_entries(run: Run) -> list[Span]:
 
 
 def _note_unused_import(run: Run, entries: list[Span]) -> None:
-    """A file that trains when it is imported lends its names to no other."""
+    """Reports an unused import of `Variable`, in a file that trains when it is imported."""
+    # Such a file lends its names to no other.
     source = run.source
     branches = {source.span(statement) for statement in source.tree.body if type(statement) is ast.If}
     if len(re.findall(r"\bVariable\b", source.bare_text)) > 1 or branches.issuperset(entries):

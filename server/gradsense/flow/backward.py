@@ -45,7 +45,7 @@ def differentiate(run: Run, backward: LoggedBackward, inputs: list[Node] | None)
 
 
 def _confirm_requires_grad(node: Node) -> None:
-    """The program calls backward on it, so it has a graph, even if we could not see why."""
+    """Marks the root of a backward, and its sole route, as sure to have a graph."""
     while node.parents and not node.sure:
         node.sure = True
         live = [parent for parent in node.parents if parent.live]
@@ -69,7 +69,8 @@ def _leading_to(root: Node, inputs: list[Node]) -> set[Node]:
 
 
 def _is_meant_to_train(run: Run, backward: LoggedBackward, node: Node, write: Site) -> bool:
-    """For a module's input that is only presumed, the write must happen whatever the arguments."""
+    """Whether an overwritten value is sure to matter, in a backward that may be only assumed."""
+    # For a module's input that is only presumed, the write must happen whatever the arguments.
     has_weights = any(leaf.kind == "parameter" for leaf in run.leaves_in(node.live))
     if node.live <= OPAQUE or (
         write.guard and not (backward.assumed and run.log.opens_parts and has_weights)

@@ -102,7 +102,7 @@ def _default_classes(run: Run, initialiser: Function) -> dict[str, Value]:
 
 
 def _receiver(run: Run, cls: Class) -> Value:
-    """A method that does not train needs no instance of its own."""
+    """An instance to call a method on: a new one if the method trains, and otherwise a shared one."""
     if run.log.kind == "training":
         return new_instance(run, cls)
     if cls.specimen is None:
@@ -111,7 +111,7 @@ def _receiver(run: Run, cls: Class) -> Value:
 
 
 def forget_state(run: Run, instance: Value, only_flags: bool) -> None:
-    """Other methods may have run since `__init__`."""
+    """Makes an instance's constants unknown, since other methods may have run since `__init__`."""
     if type(instance) is not Instance:
         return
     for name, value in instance.attributes.items():
@@ -145,7 +145,7 @@ def run_function(run: Run, function: Function) -> None:
 
 
 def _is_whole_step(run: Run) -> bool:
-    """It has stepped, outside any loop, an optimizer of its object that nothing else in the file clears."""
+    """Whether the root has stepped, outside any loop, an optimizer that nothing else in the file clears."""
     log, source = run.log, run.source
     steps = [event for event in log.events if event.kind == "step"]
     if not steps or any(step.site.loops or not step.optimizer for step in steps) or not log.complete:
@@ -160,7 +160,8 @@ def _is_whole_step(run: Run) -> bool:
 
 
 def _step_again(run: Run, function: Function, call: Call) -> None:
-    """Only for what it leaves in `.grad`: other state may be reset between the calls."""
+    """Calls a training step again, only for what it leaves in `.grad`."""
+    # Other state may be reset between the calls.
     log = run.log
     revisits, overwrites, fuel = len(log.revisits), len(log.overwrites), run.fuel
     run.fuel, log.repeated = max(fuel, FUEL_TO_REPEAT), True
@@ -173,7 +174,7 @@ def exit_site(run: Run, fallback: ast.expr) -> Site:
 
 
 def _assume_penalty_is_trained(run: Run, result: Value, place: ast.expr) -> None:
-    """Returning a gradient's size, added to a loss or marked for training, is building a loss."""
+    """Assumes a backward from a returned gradient's size that is added to a loss or marked to train."""
     value = settle(run, result)
     if type(value) is not Data or not value.node.live:
         return
@@ -202,7 +203,7 @@ def run_module(run: Run, cls: Class) -> None:
 
 
 def run_bare_forward(run: Run, forward: Function) -> None:
-    """A `forward` pasted without its class."""
+    """Trains a `forward` that is pasted without its class."""
     module = Instance(None, "module", run.here(forward.node))
     module.incomplete = True
     _train_repeatedly(run, module, forward)

@@ -85,7 +85,7 @@ def _train_on(
 
 
 def _with_each(run: Run, stepping: list[Instance], action: Callable[[Instance], object]) -> None:
-    """An optimizer that one branch makes acts only on that branch."""
+    """Applies an action to each optimizer, on only the branch that made it."""
     outer = run.guard
     for optimizer in stepping:
         run.guard = (*outer, *(literal for literal in optimizer.born if literal not in outer))
@@ -98,7 +98,7 @@ def run_training_step(run: Run, cls: Class) -> None:
 
 
 def fit(run: Run, module: Value) -> bool:
-    """Lightning's loop. False if this is no module of Lightning's."""
+    """Runs Lightning's loop. False if this is no module of Lightning's."""
     if type(module) is not Instance or not (step := _hook(run, module, "training_step")):
         return False
     caller, run.frame = run.frame, step.scope  # the loop is placed at its hook, so it runs in that file
@@ -130,7 +130,7 @@ def fit(run: Run, module: Value) -> bool:
 
 
 def _take_turns(run: Run, module: Instance, step: Function, listed: list[Instance]) -> None:
-    """Lightning 1 calls the step with each optimizer's index, and the parameters of the others frozen."""
+    """Calls the step with each optimizer's index and the others' parameters frozen, as Lightning 1 does."""
     for index, optimizer in enumerate(listed):
         call = _batch(run, step)
         call.args[2] = Const(index)

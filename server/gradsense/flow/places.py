@@ -23,7 +23,8 @@ def compatible(first: Guard, second: Guard) -> bool:
 
 
 def nested(first: Guard, second: Guard) -> bool:
-    """One happens whenever the other does; merely compatible branches may exclude each other unseen."""
+    """Whether one of the guards holds whenever the other does."""
+    # Branches that are merely compatible may exclude each other unseen.
     return all(literal in second for literal in first) or all(literal in first for literal in second)
 
 
@@ -86,7 +87,7 @@ class Site:
 
     @property
     def recurs(self) -> bool:
-        """Part of each training step, not of setting up."""
+        """Whether it is part of each training step, and not of setting up."""
         building = [site for site in self.callers() if site.frame.is_initialiser]
         construction = (building[-1].frame.caller or self) if building else self
         return bool(construction.loops) or self.frame.in_forward

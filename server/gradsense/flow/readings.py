@@ -40,7 +40,8 @@ class Readings:
         return min(self._taken[fork], arms - 1)
 
     def _towards_waiting(self, fork: Hashable) -> int:
-        """In a chain of tests, the arms that are left lie behind those that have been taken."""
+        """The arm of this fork that leads to a reading which is still to come."""
+        # In a chain of tests, the arms that are left lie behind those that have been taken.
         return next((plan[fork] for plan, _ in reversed(self._waiting.values()) if fork in plan), 0)
 
     def advance(self, spent: float, new_lines: int, trained: bool) -> bool:

@@ -139,7 +139,7 @@ def _is_method_out_of_class(function: Function) -> bool:
 
 
 def _extends_a_trainer(run: Run, cls: Class) -> bool:
-    """One of another package."""
+    """Whether the class derives from a Trainer of another package."""
     lineage(run, cls)
     return any("Trainer" in base for base in cls.foreign)
 

@@ -112,7 +112,7 @@ class Run(ABC):
 
     @abstractmethod
     def declared(self, frame: Frame, name: str, value: Value) -> None:
-        """A name at the top level of an imported file has been given its value."""
+        """Called when a name at the top level of an imported file has been given its value."""
 
     @abstractmethod
     def fit(self, module: Value) -> bool:
@@ -140,7 +140,7 @@ class Run(ABC):
         return self.log.kind == "program" and (self.frame.in_forward or self.frame.is_initialiser)
 
     def two_passes(self) -> Iterator[int]:
-        """A loop that is not in the text."""
+        """Runs the caller's loop twice, as a loop that is not in the text."""
         loop, outer = self.fresh_condition(), self.loops
         for turn in range(2):
             self.loops = (*outer, (loop, turn))
@@ -217,13 +217,13 @@ class Run(ABC):
             self.log.gaps[gap] = self.log.gaps.get(gap, 0) | leaves
 
     def reveal(self, data: Data) -> None:
-        """It is put to use, so we lose sight of the models that it stands for."""
+        """Gives up on the models that an unknown value stands for, now that it is put to use."""
         self.log.managed_elsewhere |= data.hides
         self.log.escaped |= data.hides
         self.lose_track(data.gap, data.hides)
 
     def run_out(self) -> None:
-        """Something is skipped for lack of budget. All that is skipped after it has the same cause."""
+        """Notes that something is skipped for lack of budget. All that is skipped later has this cause."""
         if self.log.complete:
             self.log.complete, self.log.ran_out = False, self.gap("budget")
             self.lose_track(self.log.ran_out, -1)
@@ -231,7 +231,7 @@ class Run(ABC):
             self.log.certain_facts = len(self.facts)
 
     def unknown(self, node: Node = UNREADABLE, why: Reason = "unknown-value") -> Data:
-        """Its reason is noted only if it comes to be used as a model, a loss or an optimizer."""
+        """An unknown value, whose reason counts only if it is used as a model, a loss or an optimizer."""
         data = Data("unknown", node, self.guard)
         data.gap = why, self.frame.source, self.frame.statement
         return data

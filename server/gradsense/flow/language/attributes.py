@@ -76,7 +76,7 @@ def get_attribute(run: Run, owner: Value, name: str, node: ast.expr) -> Value:
 
 
 def part_of_constant(run: Run, owner: Value) -> Value:
-    """None has no parts, so code that we have not seen must have replaced it."""
+    """An attribute or item of a constant. That of None is unknown: unseen code must have replaced it."""
     return run.plain() if type(owner) is Const and owner is not NONE else run.unknown()
 
 

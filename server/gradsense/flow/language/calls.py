@@ -94,7 +94,7 @@ def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value:
 
 
 def _setting_method(run: Run, data: Data, name: str, call: Call) -> Value | None:
-    """Those by which a setting is declared, read or made into a name."""
+    """Runs a method by which a setting is declared, read or made into a name. None for any other."""
     if data.kind not in ("unknown", "plain") or data.node.parents or data.presumed or data.node.cuts:
         return None
     if name == "add_argument":

@@ -150,7 +150,7 @@ def _call_unbound(run: Run, name: str, call: Call) -> Value:
 
 
 def call_inherited(run: Run, instance: Instance, name: str, call: Call) -> Value:
-    """A method that the instance has from a class that is not the user's."""
+    """Runs a method that the instance has from a class that is not the user's."""
     result: Value | None = None
     if instance.role == "module":
         result = frameworks.module_method(run, instance, name, call) or module_methods.method(

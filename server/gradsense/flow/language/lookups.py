@@ -42,7 +42,7 @@ def _take(run: Run, found: list[tuple[Value, Assumptions]], node: ast.expr) -> V
 
 
 def dotted_name(run: Run, value: Value, node: ast.expr) -> str | None:
-    """A setting that is split at its dots, in a file that imports by name, is about to be imported."""
+    """The value of a setting that is split at its dots to be imported, in a file that imports by name."""
     if "import_module" not in run.frame.source.text and "__import__" not in run.frame.source.text:
         return None
     found = [pair for pair in settings.spellings(run, value) if "." in pair[0]]
@@ -61,7 +61,7 @@ def _import_module(run: Run, call: Call) -> Value:
 
 
 def _dunder_import(run: Run, call: Call) -> Value:
-    """Without a `fromlist` it returns the outermost package."""
+    """Runs `__import__`, unless it lacks a `fromlist` and so returns only the outermost package."""
     is_innermost = call.get(3, "fromlist") is not None
     if is_innermost or all("." not in text for text, _ in settings.spellings(run, call.get(0) or NONE)):
         return _import_module(run, call.having(*call.args[:1]))

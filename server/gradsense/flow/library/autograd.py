@@ -41,7 +41,8 @@ def _begin(run: Run, call: Call, first_option: int) -> LoggedBackward:
 
 
 def _is_all_zeros(run: Run, seed: Value) -> bool:
-    """One that is passed in may be where a solver starts; one with a graph, a double-backward trick."""
+    """Whether the seed is zeros that this function has made, without a graph or a write."""
+    # One that is passed in may be where a solver starts; one with a graph, a double-backward trick.
     if type(seed) is not Data or seed.made is None or seed.made.frame is not run.frame:
         return False
     return cuts.is_zeros(seed) and not seed.memory.writes and not seed.node.live

@@ -41,7 +41,7 @@ def positional(name: str, operands: Sequence[Value]) -> Form | None:
 
 
 def of_call(run: Run, name: str, call: Call, namespace: str = "") -> Form | None:
-    """None if the table does not know what it does."""
+    """The table's row for a call, with its arguments by name. None if the table does not know it."""
     key = qualified if (qualified := f"{namespace}.{name}") in OPERATIONS else name
     form = positional(key, call.args)
     if form is None:
@@ -67,7 +67,7 @@ def _variant(run: Run, option: Value | None, is_open: bool) -> str:
 
 
 def _is_real(run: Run, value: Value | None) -> bool:
-    """It comes from this file's own weights alone, and the file makes no complex number."""
+    """Whether it comes from this file's own weights alone, and the file makes no complex number."""
     if type(value) is not Data or value.node.live & OPAQUE:
         return False
     leaves = list(run.leaves_in(value.node.live))
@@ -78,7 +78,8 @@ def _is_real(run: Run, value: Value | None) -> bool:
 
 
 def _einsum(run: Run, call: Call) -> Form | None:
-    """Two operands are multiplied as batches of matrices. One is copied unless it is already laid out so."""
+    """The form of an `einsum` of two operands."""
+    # Two operands are multiplied as batches of matrices. One is copied unless it is already laid out so.
     equation = constant(run, call.get(0))
     found = EINSUM.fullmatch(equation.replace(" ", "")) if isinstance(equation, str) else None
     if found is None or len(call.args) != 3:
@@ -104,7 +105,7 @@ def _tensors(run: Run, form: Form, names: Sequence[str]) -> list[Data]:
 
 
 def _is_needed(run: Run, causes: list[Data], inputs: Sequence[Data]) -> bool:
-    """One of the causes requires grad, or else the result does not either."""
+    """Whether one of the causes requires grad, or else the result does not either."""
     # Beside known weights, or an input that is taken to be trained, what we cannot read counts as data.
     floor = OPAQUE if any(data.node.live > OPAQUE for data in causes) else 0
     return any(data.node.under(run.guard).sure for data in causes) or all(

@@ -34,7 +34,7 @@ def _accelerator(run: Run, call: Call) -> Value:
 
 
 def open_window(run: Run, accelerator: Data) -> None:
-    """From `accumulate()` on, its optimizers step and clear only if this batch ends a window."""
+    """Makes an accelerator's optimizers step and clear only if the batch ends an accumulation window."""
     if accelerator.period:
         window = run.log.window = run.fresh_condition()
         run.periods[window] = accelerator.period

@@ -227,7 +227,7 @@ def _update(run: Run, optimizer: Instance, call: Call, scaled: bool) -> None:
 
 
 def step_unknown(run: Run, stepper: Data, call: Call) -> None:
-    """`step()` on an object of unknown class steps what no known optimizer holds, or is a scheduler's."""
+    """Runs `step()` of an unknown object: it steps what no known optimizer holds, or is a scheduler's."""
     unclaimed = _unclaimed(run) & ~run.log.rewrapped
     pending = run.log.pending & unclaimed
     wraps = stepper.node.live & ~OPAQUE & ~_unclaimed(run) & run.log.pending

@@ -26,7 +26,7 @@ LOOKUPS = (
 
 
 def harmless(run: Run, call: Call, kind: Kind, origin: str = "") -> Data:
-    """It returns something made from its arguments, and does nothing else to them."""
+    """The result of a call that returns something made from its arguments, and does nothing to them."""
     if origin == "builtins.print":
         return run.plain()
     found = reach(run, call.everything)
@@ -169,7 +169,7 @@ def _foreign_name(call: Call, callee: Data | Instance | None, origin: str) -> st
 
 
 def _derives_from_parameter(run: Run, found: Reach) -> bool:
-    """A helper that a fragment leaves out computes with a parameter that a constructor gives it."""
+    """Whether a constructor gives a parameter to an unread helper, which then computes with it."""
     is_building = run.frame.is_initialiser and bool(run.mode.enabled)
     return is_building and any(data.leaf and data.node.sure for data in found.tensors)
 
