@@ -5,7 +5,7 @@ The decorators are not run. What a registry holds is found by searching the proj
 
 import ast
 import re
-from functools import partial
+from functools import lru_cache, partial
 
 from gradsense.flow.choices import constant
 from gradsense.flow.language import imports, settings
@@ -68,15 +68,25 @@ def _members(run: Run, home: Source, name: str) -> dict[str, tuple[Source, str]]
         if type(node) is ast.FunctionDef
         and any(map(writes.search, home.bare_lines[node.lineno : node.end_lineno]))
     ]
-    words = {name, *registrars}
+    words = frozenset({name, *registrars})
     pattern = rf"(?m)^@(?:\w+\.)*(?:{'|'.join(sorted(words))})\b"
-    found = {}
-    for source in run.project.search(pattern, run.source)[:MOST_FILES]:
-        for node in source.tree.body:
-            for decorator in node.decorator_list if isinstance(node, ast.ClassDef | ast.FunctionDef) else ():
-                callee = decorator.func if type(decorator) is ast.Call else decorator
-                if words.intersection(ast.unparse(callee).split(".")):
-                    texts = [n.value for n in ast.walk(decorator) if type(n) is ast.Constant]
-                    defined = getattr(node, "name", "")
-                    found[next((text for text in texts if isinstance(text, str)), defined)] = source, defined
+    return {
+        registered: (source, defined)
+        for source in run.project.search(pattern, run.source)[:MOST_FILES]
+        for registered, defined in _decorated(source.path, source.text, words)
+    }
+
+
+# Every file that uses a registry asks, and the trees of its members are too large to be kept.
+@lru_cache(maxsize=4 * MOST_FILES)
+def _decorated(path: str, text: str, words: frozenset[str]) -> list[tuple[str, str]]:
+    """The registered name and the own name of each definition whose decorator has one of these words."""
+    found = []
+    for node in Source(path, text).tree.body:
+        for decorator in node.decorator_list if isinstance(node, ast.ClassDef | ast.FunctionDef) else ():
+            callee = decorator.func if type(decorator) is ast.Call else decorator
+            if words.intersection(ast.unparse(callee).split(".")):
+                given = (n.value for n in ast.walk(decorator) if type(n) is ast.Constant)
+                defined = getattr(node, "name", "")
+                found.append((next((name for name in given if isinstance(name, str)), defined), defined))
     return found
