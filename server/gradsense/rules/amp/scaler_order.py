@@ -11,7 +11,7 @@ from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import calls, need, only, path, reads, receiver
 from gradsense.rules.loop.ledger import Chains
 from gradsense.rules.loop.statements import CLIPS, optimizer_text, statement_of
-from gradsense.rules.loop.waste import modulus
+from gradsense.rules.loop.waste import is_periodic, modulus
 from gradsense.rules.rule import Rule
 
 
@@ -66,9 +66,7 @@ def _early_updates(timeline: Timeline, context: Context) -> Iterator[tuple[Event
     """Each `update()` that runs in every iteration while the scaler is used in few, with its last use."""
     for update in (event for event in timeline.events if event.kind == "rescale" and event.loops):
         uses = [e for e in timeline.events if e.kind in ("unscale", "unknown") and e.loops == update.loops]
-        is_rare = all(
-            set(e.guard) > set(update.guard) and modulus(context, e) not in (None, "1") for e in uses
-        )
+        is_rare = all(set(e.guard) > set(update.guard) and is_periodic(context, e) for e in uses)
         if (
             uses
             and is_rare

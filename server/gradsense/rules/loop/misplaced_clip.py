@@ -12,7 +12,7 @@ from gradsense.rules.editing.syntax import argument, calls, need, only, reads, r
 from gradsense.rules.editing.tensors import is_infinite
 from gradsense.rules.loop.ledger import Chains, contradicts, names_of, touched
 from gradsense.rules.loop.statements import CLIPS, optimizer_text, statement_of
-from gradsense.rules.loop.waste import modulus
+from gradsense.rules.loop.waste import is_periodic, modulus
 from gradsense.rules.rule import Rule
 
 
@@ -91,8 +91,10 @@ def _averages_partial_sums(timeline: Timeline, context: Context) -> Iterator[Fin
     }
     for index, edit in edits.values():
         step = _nearest_step(timeline.events[index:], edit)
-        period = step and modulus(context, step)
-        if step and period not in (None, "1") and _divisor(context, edit, step) == period:
+        if not (step and is_periodic(context, step)):
+            continue
+        period = modulus(context, step)
+        if _divisor(context, edit, step) == period:
             yield RULE.finding(
                 edit.site,
                 f"this divides the sum by `{period}` while it is still accumulating, "
@@ -151,7 +153,7 @@ def _is_outside_window(context: Context, backward: Event, clip: Event, step: Eve
         code.holds(item, code.statement_at(step.site)) for item in code.after(loop)
     )
     is_inner_loop = ends_before_step and code.holds(need(loop), statement_of(code, backward))
-    need((is_inner_loop or modulus(context, step) not in (None, "1")) and not modulus(context, clip))
+    need((is_inner_loop or is_periodic(context, step)) and not modulus(context, clip))
     earlier = any(code.holds(item, statement_of(code, backward)) for item in code.preceding(clipping))
     return earlier and not _has_no_limit(code, clip)
 

@@ -26,13 +26,13 @@ from gradsense.rules.loop.statements import (
     stepped_instead,
     uncalled,
 )
-from gradsense.rules.loop.waste import modulus
+from gradsense.rules.loop.waste import is_periodic, modulus
 from gradsense.rules.rule import Rule
 
 
 def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    if early := list(_steps_before_window_ends(timeline, context)):
-        yield early[0]
+    if early := next(_steps_before_window_ends(timeline, context), None):
+        yield early
         return
     by_user: dict[Span, list[Chain]] = {}
     for chain in _stale_uses(timeline):
@@ -75,12 +75,13 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
 
 def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[Finding]:
     """Reports an optimizer that steps in every iteration, and whose only clear comes every few."""
-    places: dict[tuple[int | None, str], dict[Span, Event]] = {}
+    steps: dict[int, dict[Span, Event]] = {}  # by optimizer and place
     for event in timeline.events:
-        places.setdefault((event.optimizer, event.kind), {}).setdefault(event.site, event)
-    for (optimizer, kind), found in places.items():
+        if event.kind == "step" and event.optimizer is not None:
+            steps.setdefault(event.optimizer, {}).setdefault(event.site, event)
+    for found in steps.values():
         step, *others = found.values()
-        if kind != "step" or optimizer is None or others:
+        if others:
             continue
         erasing = (
             e
@@ -115,7 +116,7 @@ def _shares_loop(context: Context, event: Event, step: Event) -> bool:
 def _is_rarer_than_step(context: Context, clear: Event, step: Event) -> bool:
     code = context.code(step.site)
     stepping = code.statement_at(step.site)
-    need(clear.kind == "clear" and modulus(context, clear) not in (None, "1") and not modulus(context, step))
+    need(clear.kind == "clear" and is_periodic(context, clear) and not modulus(context, step))
     need(not any(walk(code.before(stepping), ast.Continue)))
     return code.parent(need(code.parent(code.statement_at(clear.site)))) is code.parent(stepping) and bool(
         _shares_loop(context, clear, step)

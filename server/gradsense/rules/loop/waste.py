@@ -135,6 +135,11 @@ def modulus(context: Context, step: Event) -> str:
     return code.text(need(periods)[0])
 
 
+def is_periodic(context: Context, event: Event) -> bool:
+    """Whether the event comes only every few iterations."""
+    return modulus(context, event) not in (None, "1")
+
+
 def _counts_batches(code: Code, branch: ast.If, name: str) -> bool:
     """Whether the variable goes up by one before the branch, which sets it to zero."""
     increments = [item for item in code.before(branch) if isinstance(item, ast.AugAssign)]
