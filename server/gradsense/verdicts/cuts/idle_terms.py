@@ -66,9 +66,8 @@ def _causes(
         return []  # with that stop mended the term trains, and its other factors may well be constants
     if known and not trace.basis.is_assumed:
         found = [suspect for suspect in found if not suspect.is_vague]  # beside known weights, it is data
-    found = [
-        s for s in found if not (s.stop.behind and known.isdisjoint(s.stop.behind))
-    ] or found  # not anchors
+    # Where another stop will do, not an anchor: one before parameters that this backward does not train.
+    found = [s for s in found if not (s.stop.behind and known.isdisjoint(s.stop.behind))] or found
     found = [s for s in found if not s.route.is_from_earlier_step] or found
     is_number = not backward.is_implied and any(s.stop.how in ("number", "math") for s in found)
     if not (term.is_reduced or is_number):

@@ -85,8 +85,8 @@ class _Starvation:
 
     def _can_be_cause(self, suspect: Suspect) -> bool:
         """False if the lost parameters get zeros by another route, which have a cause of their own."""
-        gradients = ((index, self._trace.parameters[index].gradient) for index in suspect.lost)
-        return any(suspect.stop.passes_zeros or got.nonzero or not got.calls for _, got in gradients)
+        gradients = (self._trace.parameters[index].gradient for index in suspect.lost)
+        return any(suspect.stop.passes_zeros or got.nonzero or not got.calls for got in gradients)
 
     def _idles_optimizer(self, suspect: Suspect, step: Step, backward: Backward, wanted: set[int]) -> bool:
         """Whether this stop is why the step finds no gradient at all."""

@@ -8,6 +8,7 @@ from gradsense.findings import Span
 from gradsense.trace import SETTLED, Trace
 from gradsense.verdicts.claims import Claim, Explained, claim, labels
 from gradsense.verdicts.operations import Operations, below, names, parameters_behind
+from gradsense.verdicts.ownership import holding
 
 _LOSSES = names("cross_entropy binary_cross_entropy binary_cross_entropy_with_logits kl_div")
 _WEIGHING = names("add sub mul div neg")
@@ -22,7 +23,7 @@ def left_out(trace: Trace, explained: Explained) -> Iterator[Claim]:
     # Without such a sign, a value that is only logged looks the same.
     if not trace.unused_results:
         return
-    stepped = {index for one in trace.optimizers if one.steps >= SETTLED for index in one.parameters}
+    stepped = holding.stepped_often(trace)
     idle = {index for index in stepped - explained.parameters if _has_no_gradient(trace, index)}
     in_losses = {operation.site for loss in trace.loss_graphs for operation in loss.operations}
     told: set[Span | None] = set()

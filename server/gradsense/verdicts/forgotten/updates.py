@@ -10,7 +10,7 @@ from gradsense.verdicts.claims import Claim, Explained, claim
 
 def rebound(trace: Trace, _: Explained) -> Iterator[Claim]:
     """Reports a rebinding whose new tensor nothing uses, or whose old leaf an optimizer still steps."""
-    held = {index for optimizer in trace.optimizers for index in optimizer.parameters}
+    held = trace.held
     told: set[int] = set()
     for rebinding in trace.rebindings:
         if _loses_update(trace, rebinding, held):

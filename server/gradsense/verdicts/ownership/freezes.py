@@ -67,9 +67,8 @@ def _moves_within(trace: Trace, parameter: Parameter, module: int) -> bool:
 
 def never_lifted(trace: Trace, explained: Explained) -> Iterator[Claim]:
     """Reports a freeze for one phase of each step that also covers the parameters' own phase."""
-    stepped = {index for o in trace.optimizers if o.steps >= SETTLED for index in o.parameters}
     # That no gradient reaches weights which are only presumed may mean that there are none.
-    stepped = {index for index in stepped if trace.parameters[index].kind != "presumed"}
+    stepped = {index for index in holding.stepped_often(trace) if trace.parameters[index].kind != "presumed"}
     thawed = {index for thaw in trace.thaws for index in thaw.parameters}
     for freeze in trace.freezes if trace.is_whole else ():
         held = stepped.intersection(freeze.parameters)

@@ -36,6 +36,11 @@ def working(trace: Trace) -> list[Optimizer]:
     ]
 
 
+def stepped_often(trace: Trace) -> set[int]:
+    """The parameters of the optimizers that have taken at least `SETTLED` steps."""
+    return {index for one in trace.optimizers if one.steps >= SETTLED for index in one.parameters}
+
+
 def misses_its_backward(optimizer: Optimizer) -> bool:
     """Whether the backward calls just before its steps reach nothing that it holds."""
     return not optimizer.may_hold_more and set(optimizer.follows).isdisjoint(optimizer.parameters)
