@@ -58,14 +58,12 @@ class Backward(NamedTuple):
     summands: tuple[Term, ...] = ()  # constants inside its terms, which the map does not split off
     routes: tuple[Route, ...] = ()
     reaches: tuple[int, ...] = ()
-    consumed: tuple[
-        int, ...
-    ] = ()  # the parameters that are stepped or read after it, before they are cleared
+    # The parameters that are stepped or read after it, before they are cleared.
+    consumed: tuple[int, ...] = ()
     asked: tuple[int, ...] = ()  # for a derivative: the parameters behind its inputs
     accumulates: bool = True  # False for `autograd.grad` and Jacobians
     # No graph leads to what is asked for; or to anything but leaves that were set on a stopped value.
     is_disconnected: bool = False
     is_awaited: bool = False  # what is asked for is what DDP waited for, and not the inputs of a derivative
-    is_implied: bool = (
-        False  # no code calls it: the result of a model or function is taken to be differentiated
-    )
+    # No code calls it: the result of a model or function is taken to be differentiated.
+    is_implied: bool = False

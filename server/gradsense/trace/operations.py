@@ -13,9 +13,8 @@ class GraphOperation(NamedTuple):
     It ends at layers, at leaves, and where the witness can follow it no further.
     """
 
-    name: (
-        str  # torch's for the function; or "layer", "leaf", "index", "unknown", or "either" for two branches
-    )
+    # torch's for the function; or "layer", "leaf", "index", "unknown", or "either" for two branches.
+    name: str
     site: Span | None = None
     operands: tuple[int, ...] = ()  # the positions in the graph of those that require grad, in any order
     parameters: tuple[int, ...] = ()  # where the graph ends: all that lie behind it

@@ -31,7 +31,6 @@ class Rebinding(NamedTuple):
     is_loop_variable: bool = False
     is_unread: bool = False  # the rest of that pass of the loop does not use the new tensor
     from_gradient: bool = False  # the new tensor is computed from a `.grad`
-    steps: int = (
-        0  # a count of the leaf's steps in the same loop, if that goes on and the variable was its own
-    )
+    # A count of the leaf's steps in the same loop, if that goes on and the variable was its own.
+    steps: int = 0
     basis: Basis = OBSERVED

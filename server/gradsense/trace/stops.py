@@ -21,9 +21,8 @@ class Stop(NamedTuple):
     """An operation that passes a value on and no gradient back, whether or not that is meant."""
 
     site: Span
-    how: (
-        str  # a `facts.graph.CutKind`, "no-grad", "frozen", or another key that cli/map/text.py has words for
-    )
+    # A `facts.graph.CutKind`, "no-grad", "frozen", or another key that cli/map/text.py has words for.
+    how: str
     behind: tuple[int, ...] = ()  # the parameters that its input depends on
     basis: Basis = OBSERVED
     detail: Detail = ""
