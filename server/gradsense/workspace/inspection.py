@@ -76,6 +76,7 @@ class Reader:
         self._sources: dict[str, Source] = {}
         self._importers: dict[str, tuple[str, bool, tuple[str, ...]]] = {}
         self._path = path
+        self._inherited: list[str] | None = None
         self.inputs = Inputs(os.path.dirname(path), {}, {}, {}, {})
 
     def source(self, path: str) -> Source:
@@ -104,10 +105,10 @@ class Reader:
         own, program = tuple(added_folders(importer)), self._sources.get(self._path)
         if program is None or importer is program or not os.path.isabs(self._path):
             return own
-        inherited = [
-            os.path.normpath(os.path.join(self.inputs.folder, f)) for f in ("", *added_folders(program))
-        ]
-        return (*own, *inherited)
+        if self._inherited is None:
+            added = ("", *added_folders(program))
+            self._inherited = [os.path.normpath(os.path.join(self.inputs.folder, f)) for f in added]
+        return (*own, *self._inherited)
 
     def search(self, pattern: str, near: Source) -> Sequence[Source]:
         found = []
