@@ -1,7 +1,8 @@
 """Stands in for the training loops of Lightning and of the Hugging Face Trainer."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import combinations
 
 from gradsense.flow.choices import flag, settle
@@ -26,24 +27,31 @@ def _batch(run: Run, hook: Function) -> Call:
     return call_for(run, hook, 1, CONSTANT)
 
 
-def _hook(run: Run, module: Instance | None, name: str) -> Function | None:
-    member = find_member(run, module.cls, name) if module and module.cls else None
+def hook_of(run: Run, owner: Value | None, name: str) -> Function | None:
+    """The method of that name, if the project defines one for this object."""
+    member = find_member(run, owner.cls, name) if type(owner) is Instance and owner.cls else None
     return member if type(member) is Function else None
 
 
-def _run_hook(run: Run, hook: Function, call: Call) -> Value:
-    """Its call is placed at its definition, which a base class may have in another file."""
+@contextmanager
+def in_scope_of(run: Run, hook: Function) -> Iterator[None]:
+    """Runs a hidden loop or call in the file of its hook, where it is placed."""
+    # A base class may have the hook in another file.
     caller, run.frame = run.frame, hook.scope
-    result = run.call(hook, call)
+    yield
     run.frame = caller
-    return result
+
+
+def _run_hook(run: Run, hook: Function, call: Call) -> Value:
+    with in_scope_of(run, hook):
+        return run.call(hook, call)
 
 
 def _run_hooks(run: Run, module: Instance | None, names: tuple[str, ...]) -> Value:
     """What the last of them returns."""
     result: Value = NONE
     for name in names:
-        if module and (hook := _hook(run, module, name)):
+        if module and (hook := hook_of(run, module, name)):
             result = _run_hook(run, hook, _batch(run, hook).after(module))
     return result
 
@@ -71,7 +79,7 @@ def _train_on(
     frame, run.frame = run.frame, site.frame
     _with_each(run, stepping, lambda optimizer: optimizers.method(run, optimizer, "zero_grad", call))
     _run_hooks(run, module, BEFORE_BACKWARD)
-    if own_backward := _hook(run, module, "backward"):
+    if own_backward := hook_of(run, module, "backward"):
         given = _batch(run, own_backward)
         given.args[:1] = [loss]
         _run_hook(run, own_backward, given.after(module or NONE))
@@ -99,9 +107,14 @@ def run_training_step(run: Run, cls: Class) -> None:
 
 def fit(run: Run, module: Value) -> bool:
     """Runs Lightning's loop. False if this is no module of Lightning's."""
-    if type(module) is not Instance or not (step := _hook(run, module, "training_step")):
+    if type(module) is not Instance or not (step := hook_of(run, module, "training_step")):
         return False
-    caller, run.frame = run.frame, step.scope  # the loop is placed at its hook, so it runs in that file
+    with in_scope_of(run, step):
+        _fit(run, module, step)
+    return True
+
+
+def _fit(run: Run, module: Instance, step: Function) -> None:
     built = len(run.log.optimizers)
     _run_hooks(run, module, BEFORE_OPTIMIZERS)
     configured = _run_hooks(run, module, ("configure_optimizers",))
@@ -125,8 +138,6 @@ def fit(run: Run, module: Value) -> bool:
             if automatic:
                 _train_on(run, result, step, stepping, module)
         _run_hooks(run, module, ("on_train_batch_end",))
-    run.frame = caller
-    return True
 
 
 def _take_turns(run: Run, module: Instance, step: Function, listed: list[Instance]) -> None:

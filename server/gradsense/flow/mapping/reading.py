@@ -1,19 +1,16 @@
 """The interpreter as the map runs it: it counts layers, takes notes, and follows a model into its trainer."""
 
 import ast
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from gradsense.flow import hidden_loops
 from gradsense.flow.analysis import Project
 from gradsense.flow.choices import constant, flag, for_each_arm, settle
 from gradsense.flow.harness import place_of
 from gradsense.flow.interpreter import Interpreter
-from gradsense.flow.language.definitions import find_member
 from gradsense.flow.library import leaves
 from gradsense.flow.mapping.notes import Notes
 from gradsense.flow.places import callee_name
-from gradsense.flow.values import NONE, Const, Data, Function, Instance, Map, Seq, Value
+from gradsense.flow.values import NONE, Const, Data, Instance, Map, Seq, Value
 from gradsense.source.text import Source
 
 FUEL = 60_000  # statements for each root
@@ -92,23 +89,12 @@ class MapInterpreter(Interpreter):
     def _train(self, trainer: Value, model: Value) -> None:
         if type(model) is Data:
             leaves.presume_module(self, model, place_of(self.frame.statement))
-        if hook := self._method(trainer, "compute_loss"):
-            with self._in_scope_of(hook):
+        if hook := hidden_loops.hook_of(self, trainer, "compute_loss"):
+            with hidden_loops.in_scope_of(self, hook):
                 hidden_loops.train_with(self, trainer, hook, model)
-        elif type(model) is Instance and (forward := self._method(model, "forward")):
-            with self._in_scope_of(forward):
+        elif type(model) is Instance and (forward := hidden_loops.hook_of(self, model, "forward")):
+            with hidden_loops.in_scope_of(self, forward):
                 hidden_loops.train_model(self, model, forward)
-
-    def _method(self, owner: Value, name: str) -> Function | None:
-        member = find_member(self, owner.cls, name) if type(owner) is Instance and owner.cls else None
-        return member if type(member) is Function else None
-
-    @contextmanager
-    def _in_scope_of(self, hook: Function) -> Iterator[None]:
-        """Runs a hidden loop in the file of its hook, where it is placed."""
-        caller, self.frame = self.frame, hook.scope
-        yield
-        self.frame = caller
 
 
 def _is_from_transformers(value: Value, ending: str) -> bool:
