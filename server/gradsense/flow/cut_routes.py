@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 
 from gradsense.flow.graph import OPAQUE, CutPoint, Node, union
 
+_Role = Literal["operand", "target", "selector"]
+
 
 class CutRoute(NamedTuple):
     cut: CutPoint
     node: Node  # the first that came of it
-    role: Literal["operand", "target", "selector"]
+    role: _Role
     lost: int  # the leaves that it, and no nearer cut, keeps a gradient from
 
     @property
@@ -22,8 +24,7 @@ def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
     """The cuts that keep `root` from some of these leaves, each in its most direct role."""
     found: dict[tuple[CutPoint, str, int], CutRoute] = {}
     seen = {root: leaves}
-    postponed: deque[tuple[Node, Literal["operand", "target", "selector"], int]]
-    postponed = deque([(root, "operand", leaves)])
+    postponed: deque[tuple[Node, _Role, int]] = deque([(root, "operand", leaves)])
     while postponed:
         start, role, sought = postponed.popleft()
         if start is not root:

@@ -26,8 +26,7 @@ class RootNumbering:
 
     def of(self, mask: int) -> tuple[int, ...]:
         """The positions of the leaves in a mask."""
-        leaves = self.leaves
-        return tuple([leaves.setdefault(leaf, len(leaves)) for leaf in self._run.leaves_in(mask & ~OPAQUE)])
+        return self.including_unread(mask & ~OPAQUE)
 
     def including_unread(self, mask: int) -> tuple[int, ...]:
         """Like `of`, with the item that stands for whatever unread code may bring."""

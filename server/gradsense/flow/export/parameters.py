@@ -8,7 +8,7 @@ from gradsense.facts.basis import DERIVED, UNKNOWN_OBJECT
 from gradsense.flow.export.numbering import RootNumbering, count
 from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, Leaf, ancestors, union
-from gradsense.flow.places import callee_name
+from gradsense.flow.places import Site, callee_name
 from gradsense.flow.reach import flatten, parameter_mask
 from gradsense.flow.run import Run
 from gradsense.flow.values import Data, Instance
@@ -24,10 +24,14 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> tuple[Parameter,
     return tuple(map(_Parameters(run, usage, numbering).parameter, numbering.leaves))
 
 
+def _construction(leaf: Leaf) -> Site:
+    """The constructor call that the user wrote, outside any `__init__`."""
+    return next((site for site in leaf.site.callers() if not site.frame.is_initialiser), leaf.site)
+
+
 def _is_cached(leaf: Leaf) -> bool:
     """It is made by a function that asks whether a key is there, so once for each key."""
-    site = next((site for site in leaf.site.callers() if not site.frame.is_initialiser), leaf.site)
-    function = site.frame.function
+    function = _construction(leaf).frame.function
     return function is not None and any(
         type(node) is ast.If
         and type(node.test) is ast.Compare
@@ -74,7 +78,7 @@ class _Parameters:
         )
 
     def _creation(self, leaf: Leaf) -> Creation:
-        site = next((site for site in leaf.site.callers() if not site.frame.is_initialiser), leaf.site)
+        site = _construction(leaf)
         in_forward = leaf.site.frame.in_forward
         is_lazy = (
             in_forward and leaf.bit & self._kept and (self._makings[leaf.site.node] < 2 or _is_cached(leaf))
