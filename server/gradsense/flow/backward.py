@@ -1,7 +1,7 @@
 """Walks the graph as a backward would, and logs what it meets."""
 
 from gradsense.flow.graph import OPAQUE, Node, ancestors
-from gradsense.flow.log import LoggedBackward
+from gradsense.flow.log import LoggedBackward, LoggedOverwrite
 from gradsense.flow.places import Site, compatible, nested
 from gradsense.flow.run import Run
 
@@ -99,4 +99,4 @@ def _check_saved(run: Run, backward: LoggedBackward, node: Node) -> None:
                     node.sure or _is_meant_to_train(run, backward, node, site)
                 )
                 certain &= not run.is_guessing(site.guard + saved_at.guard)
-                run.log.overwrites.append((backward, node, data, write, certain))
+                run.log.overwrites.append(LoggedOverwrite(backward, node, data, write, certain))

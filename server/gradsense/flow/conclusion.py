@@ -8,7 +8,7 @@ from gradsense.facts.timeline import Timeline
 from gradsense.flow import attached_samples, harmless_uses
 from gradsense.flow.export import timeline
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root
-from gradsense.flow.export.trace import trace_of
+from gradsense.flow.export.trace import OwnExplanation, trace_of
 from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import union
 from gradsense.flow.run import Run
@@ -24,21 +24,22 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     told = [
         leaf for leaf in run.leaves_in(usage.dead_ends) if any(c.explained for c in run.cuts_in(leaf.rewraps))
     ]
-    found = [(0, _met(run), False), (log.explained | union(leaf.bit for leaf in told), [], False)]
+    found = [
+        OwnExplanation(_met(run)),
+        OwnExplanation(leaves=log.explained | union(leaf.bit for leaf in told)),
+    ]
     attached_samples.report(run, usage)
-    found.append((0, _concluded(run), True))
+    found.append(OwnExplanation(_concluded(run), yields_to_stops=True))
     observations = _judged(run, usage, found)
     harmless_uses.report(run)
     return observations + _concluded(run), timeline.export(run, usage)
 
 
-def _judged(
-    run: Run, usage: Usage, found: Sequence[tuple[int, Sequence[Observation], bool]]
-) -> list[Observation]:
+def _judged(run: Run, usage: Usage, found: Sequence[OwnExplanation]) -> list[Observation]:
     numbering = RootNumbering(run)
     trace = trace_of(run, usage, numbering, found)
     if trace is None:
-        return [observation for _, seen, _ in found for observation in seen]
+        return [observation for own in found for observation in own.observations]
     claims, leaves = claims_of(trace), list(numbering.leaves)
     run.log.explained |= union(leaves[index].bit for claim in claims for index in claim.explains.parameters)
     return [observation for claim in claims for observation in claim.observations]

@@ -233,7 +233,7 @@ def _spare_opt_in_writes(run: Run, function: Function, frame: Frame) -> None:
     defaults = default_nodes(function.node)
     off = [name for name, node in defaults.items() if type(node) is ast.Constant and node.value is False]
     flags = {value.truth for name in off if type(value := frame.variables.get(name)) is Data}
-    run.log.overwrites = [met for met in run.log.overwrites if flags.isdisjoint(met[3].site.guard)]
+    run.log.overwrites = [met for met in run.log.overwrites if flags.isdisjoint(met.write.site.guard)]
 
 
 def _train_repeatedly(run: Run, module: Instance, forward: Function) -> None:

@@ -83,7 +83,7 @@ def run_module(run: Run, cls: Class, options: Options) -> None:
         # An option that is off by default may be meant for inputs that need no gradient.
         harness.train_once(run, forward, module, has_trainable_input=not options)
         if options:  # and so may one that asks for `inplace=True`
-            run.log.overwrites = [met for met in run.log.overwrites if met[3].how != "layer"]
+            run.log.overwrites = [met for met in run.log.overwrites if met.write.how != "layer"]
 
 
 def run_tensor_function(run: Run, function: Function) -> None:

@@ -71,6 +71,16 @@ class LoggedWrite(NamedTuple):
     idempotent: bool = False  # it clamps or masks, so doing it again changes nothing
 
 
+class LoggedOverwrite(NamedTuple):
+    """A backward comes to a node whose saved tensor has been written to since."""
+
+    backward: LoggedBackward
+    saver: Node
+    data: Data
+    write: LoggedWrite
+    certain: bool
+
+
 class LoggedStore(NamedTuple):
     """A tensor with a graph is given a name, or put in something."""
 
@@ -144,19 +154,16 @@ class Log:
         self.looped: set[Function] = set()  # those called in a loop
         self.events: list[LoggedEvent] = []
         self.backwards: list[LoggedBackward] = []
-        self.revisits: list[
-            tuple[LoggedBackward, LoggedBackward]
-        ] = []  # (earlier, later) through the same nodes
-        self.overwrites: list[tuple[LoggedBackward, Node, Data, LoggedWrite, bool]] = []  # last: certainly
+        # An earlier backward and a later one through the same nodes.
+        self.revisits: list[tuple[LoggedBackward, LoggedBackward]] = []
+        self.overwrites: list[LoggedOverwrite] = []
         self.stores: list[LoggedStore] = []
         self.data_reads: list[DataRead] = []
         self.idle_detaches: list[tuple[Node, Site]] = []  # whose result was thrown away
         self.attachments: list[Attachment] = []
         self.exits: set[tuple[Source, ast.expr]] = set()  # calls given a tensor that they may refuse
         self.switches: list[LoggedSwitch] = []
-        self.successors: dict[
-            Leaf, tuple[Leaf, Site]
-        ] = {}  # what takes the place of a frozen leaf, and where
+        self.successors: dict[Leaf, tuple[Leaf, Site]] = {}  # what replaces a frozen leaf, and where
         self.last_forward = 0
         self.refused: dict[CutPoint, AutogradError] = {}  # `numpy()` calls that raise
         self.optimizers: list[Instance] = []

@@ -1,6 +1,7 @@
 """Assembles the trace of one root."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gradsense.facts import Observation
 from gradsense.flow.export import (
@@ -22,13 +23,18 @@ from gradsense.flow.run import Run
 from gradsense.trace import Explanation, Trace
 
 
-def trace_of(
-    run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[tuple[int, Sequence[Observation], bool]]
-) -> Trace | None:
-    """The root's trace. None if there is nothing to judge, as in most roots.
+class OwnExplanation(NamedTuple):
+    """What flow has accounted for by itself: an `Explanation` whose leaves have no positions yet."""
 
-    `found` has flow's own explanations: for each its leaves, its facts, and whether it yields to a stop.
-    """
+    observations: Sequence[Observation] = ()
+    leaves: int = 0
+    yields_to_stops: bool = False
+
+
+def trace_of(
+    run: Run, usage: Usage, numbering: RootNumbering, found: Sequence[OwnExplanation]
+) -> Trace | None:
+    """The root's trace. None if there is nothing to judge, as in most roots."""
     log = run.log
     placements = tuple(modules.placements(run, usage, numbering))
     remade = numbering.of(parameters.made_in_forward(usage))
@@ -70,8 +76,8 @@ def trace_of(
                 (), stops=tuple(n for n, cuts in enumerate(numbering.cuts) if any(c.explained for c in cuts))
             ),
             *(
-                Explanation(numbering.known(leaves), tuple(seen), (), yields)
-                for leaves, seen, yields in found
+                Explanation(numbering.known(own.leaves), tuple(own.observations), (), own.yields_to_stops)
+                for own in found
             ),
         ),
     )
