@@ -22,19 +22,20 @@ class Before(NamedTuple):
     fuel: int
     cuts: int
     stores: int
-    writes: int
+    reassigned: int
     clock: int
-    traces: tuple[object, ...]
+    footprint: tuple[object, ...]
 
 
-def _traces(run: Run) -> tuple[object, ...]:
+def _footprint(run: Run) -> tuple[object, ...]:
+    """What an idle call leaves as it was."""
     log = run.log
     return run.activity, run.changes, run.mode, len(run.facts), len(log.optimizers), log.escaped | OPAQUE
 
 
 def before(run: Run) -> Before:
     return Before(
-        run.fuel, len(run.cuts), len(run.log.stores), len(run.log.reassigned), run.clock, _traces(run)
+        run.fuel, len(run.cuts), len(run.log.stores), len(run.log.reassigned), run.clock, _footprint(run)
     )
 
 
@@ -53,12 +54,12 @@ def _key(run: Run, call: Call) -> tuple[object, ...] | None:
 
 
 def note(run: Run, function: Function, call: Call, result: Value, began: Before) -> None:
-    if began.fuel - run.fuel < LEAST_COST or run.fuel <= 0 or run.notes or _traces(run) != began.traces:
+    if began.fuel - run.fuel < LEAST_COST or run.fuel <= 0 or run.notes or _footprint(run) != began.footprint:
         return
     log = run.log
     if any(store.node.live > OPAQUE for store in log.stores[began.stores :]):
         return
-    if any(born < began.clock for born in log.reassigned[began.writes :]):
+    if any(born < began.clock for born in log.reassigned[began.reassigned :]):
         return
     if all(_is_inert(value, began) for value in flatten(result)) and (key := _key(run, call)):
         # One that ran no model does the same in the next reading.

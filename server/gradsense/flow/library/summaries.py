@@ -28,10 +28,11 @@ class ModuleCall(NamedTuple):
     fuel: int
     clock: int
     stores: int
-    traces: tuple[int, ...]
+    footprint: tuple[int, ...]
 
 
-def _traces(run: Run) -> tuple[int, ...]:
+def _footprint(run: Run) -> tuple[int, ...]:
+    """What a call must leave as it was, to be summed up."""
     log = run.log
     return len(log.events), len(log.backwards), len(run.leaves), len(log.reassigned), log.managed_elsewhere
 
@@ -53,7 +54,7 @@ def _key(run: Run, module: Instance, call: Call) -> tuple[object, ...]:
 def begin(run: Run, call: Call) -> ModuleCall | None:
     if run.notes or run.muted or run.log.kind not in ("program", "training"):
         return None
-    return ModuleCall(_inputs(run, call), run.fuel, run.clock, len(run.log.stores), _traces(run))
+    return ModuleCall(_inputs(run, call), run.fuel, run.clock, len(run.log.stores), _footprint(run))
 
 
 def keep(run: Run, module: Instance, call: Call, began: ModuleCall, result: Value) -> None:
@@ -66,7 +67,7 @@ def keep(run: Run, module: Instance, call: Call, began: ModuleCall, result: Valu
         began.fuel - run.fuel < LEAST_COST
         or run.fuel <= 0
         or not run.mode.enabled
-        or _traces(run) != began.traces
+        or _footprint(run) != began.footprint
     ):
         return
     is_plain = all(type(part) in (Data, Const) for part in flatten(result))
