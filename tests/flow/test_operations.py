@@ -83,9 +83,9 @@ def is_reported(program, *kinds):
     return any(type(fact).__name__ in kinds for fact in facts_of(program))
 
 
-def outcomes(expression, set_up=SET_UP, around=""):
+def outcomes(expression, around=""):
     """The hazards that make torch raise, and those that flow reports."""
-    forward = f"{set_up}{around}result = {expression}\nloss = result.sum()\n"
+    forward = f"{SET_UP}{around}result = {expression}\nloss = result.sum()\n"
     programs = {
         name: f"{forward}with torch.no_grad():\n    {name}.copy_({name}.clone())\nloss.backward()\n"
         for name in ("a", "b", "fixed", "mask", "index", "result")

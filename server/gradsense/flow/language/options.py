@@ -118,12 +118,15 @@ def _bindings(body: list[ast.stmt]) -> Iterator[tuple[str, ast.expr | ast.Import
         elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.Return):
             value = statement.value
             if value is not None and type(value) is not ast.Constant:
-                target = (
-                    statement.targets[0]
-                    if type(statement) is ast.Assign
-                    else getattr(statement, "target", None)
-                )
-                yield spelling(target) or "," if target else "", value
+                yield _bound_name(statement), value
+
+
+def _bound_name(statement: ast.Assign | ast.AnnAssign | ast.Return) -> str:
+    """Its first target as written. Those without a spelling, such as tuples, all have the name ","."""
+    if isinstance(statement, ast.Return):
+        return ""
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+    return spelling(target) or ","
 
 
 def _gives_model(run: Run, scope: Frame, node: ast.expr | ast.ImportFrom, depth: int = 0) -> bool:

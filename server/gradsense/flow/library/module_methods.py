@@ -48,10 +48,11 @@ def _child_names(module: Instance) -> dict[Value, Value]:
 
 
 def _listing(run: Run, module: Instance | Data, what: str, call: Call, named: bool) -> Seq:
+    recurses = flag(run, call.keywords.get("recurse"), default=True)
     found: list[Value] = []
     if what == "parameters":
         found = _parameters(run, module, call)
-        if flag(run, call.keywords.get("recurse"), default=True) is False:
+        if recurses is False:
             own = set(registered(module))
             found = [data for data in found if data in own]
     elif what == "buffers":
@@ -66,7 +67,6 @@ def _listing(run: Run, module: Instance | Data, what: str, call: Call, named: bo
     items = [run.sequence([names.get(v) or run.plain(), v], "tuple") if named else v for v in found]
     listing = run.sequence(items, exact=False)
     listing.generator = run.here(call.node) if what == "parameters" else None
-    recurses = flag(run, call.keywords.get("recurse"), default=True)
     listing.partial, listing.exact = recurses is None, recurses is False and type(module) is Instance
     return listing
 

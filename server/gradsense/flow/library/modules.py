@@ -117,12 +117,12 @@ def inherited_forward(run: Run, module: Instance, call: Call) -> Value:
 def _methods_of_bases(module: Instance) -> set[str]:
     """The methods of its foreign bases whose names are too common to mean the same in any other class."""
     bases = module.cls.foreign if module.cls else ()
-    names = (
-        {"freeze", "unfreeze", "backward"}
-        if any(base.endswith("LightningModule") for base in bases)
-        else set()
-    )
-    return names | {"generate"} if any(base.startswith("transformers.") for base in bases) else names
+    names: set[str] = set()
+    if any(base.endswith("LightningModule") for base in bases):
+        names |= {"freeze", "unfreeze", "backward"}
+    if any(base.startswith("transformers.") for base in bases):
+        names.add("generate")
+    return names
 
 
 def _is_only_listed(run: Run, node: ast.expr) -> bool:
