@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from ...counting import SETTLED as SETTLED
+from ...counting import SETTLED
 
 FAINT = 1e-6  # of the largest gradient beside it: about where float32 rounds a sum off
 VANISHED = 1e-12  # whatever lies beside it

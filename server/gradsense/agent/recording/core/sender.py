@@ -6,8 +6,6 @@ import ast
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Union
 
-from ...counting import counted as counted
-from ...counting import listing as listing
 from . import syntax
 from .listener import Json, Listener
 from .sites import CallSite

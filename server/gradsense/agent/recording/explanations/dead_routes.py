@@ -9,14 +9,15 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
+from ...counting import SETTLED, counted, listing
 from ..core import graphs, optable, tensors
 from ..core.graphs import Graph, Node, Stamp
-from ..core.health import FAINT, SETTLED, VANISHED
+from ..core.health import FAINT, VANISHED
 from ..core.leaves import LeafRecord
 from ..core.optable import words
 from ..core.passes import Pass
 from ..core.recording import Recording, Schedule
-from ..core.sender import FactMessage, counted, listing
+from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..hooks.graph_nodes import SQUASHING, NodeHooks, Result
 from ..measurements.terms import terms_of

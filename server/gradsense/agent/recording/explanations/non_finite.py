@@ -12,12 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...counting import listing
 from ..core import graphs, optable, tensors
 from ..core.graphs import Graph, Node
 from ..core.notes import SCALED
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage, listing
+from ..core.sender import FactMessage
 from ..core.sites import CallSite, Stack
 from ..hooks.graph_nodes import NodeHooks
 from ..measurements import updates

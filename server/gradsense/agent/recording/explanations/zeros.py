@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ...counting import SETTLED
+from ...counting import SETTLED, counted, listing
 from ..core import graphs, optable, tensors
 from ..core.cuts import Cuts
 from ..core.graphs import Graph, Node, Stamp
@@ -18,7 +18,7 @@ from ..core.leaves import LeafRecord
 from ..core.optable import words
 from ..core.passes import Pass
 from ..core.recording import Recording
-from ..core.sender import FactMessage, counted, listing
+from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..hooks.graph_nodes import SQUASHING, NodeGradients
 from . import cancelling

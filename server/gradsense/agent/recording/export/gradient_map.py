@@ -6,8 +6,8 @@ import math
 import re
 from collections import Counter
 
+from ...counting import SETTLED
 from ..core.cuts import CutRecord
-from ..core.health import SETTLED
 from ..core.leaves import WRAPPED, LeafRecord, ModuleRecord, OptimizerRecord
 from ..core.listener import Json
 from ..core.recording import Recording

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..core.health import SETTLED
+from ...counting import SETTLED
 from ..core.leaves import LeafRecord
 from ..core.recording import Recording
 from ..core.sites import CallSite

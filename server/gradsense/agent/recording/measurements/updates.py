@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ...counting import SETTLED
 from ..core import tensors
-from ..core.health import SETTLED
 from ..core.leaves import LeafRecord, OptimizerRecord
 from ..core.recording import Recording
 
