@@ -128,6 +128,10 @@ class Locator:
     def stack(self, frame: FrameType | None) -> Stack:
         return self.trace(frame)[0]
 
+    def user_frames(self, frame: FrameType | None) -> Iterator[FrameType]:
+        """The frames that run the user's code, innermost first."""
+        return (outer for outer in outwards(frame) if self.is_user(outer.f_code))
+
     def innermost(self, frame: FrameType | None) -> CallSite | None:
         libraries = self._libraries
         while frame is not None:

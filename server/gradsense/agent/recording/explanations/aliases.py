@@ -12,7 +12,7 @@ from ..core import syntax, tensors
 from ..core.calls import OperationCall
 from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
-from ..core.sites import CallSite, outwards
+from ..core.sites import CallSite
 from ..core.variables import is_a, local_variables
 
 
@@ -30,8 +30,7 @@ class Aliases:
         names = self._loop_variables[site]
         if len(names) < 2 or not self._looks.due(site):
             return
-        frame = next(frame for frame in outwards(call.frame) if self._run.locator.is_user(frame.f_code))
-        variables = local_variables(frame)
+        variables = local_variables(next(self._run.locator.user_frames(call.frame)))
         weights = [variables[name] for name in names if is_a(variables.get(name), nn.Parameter)]
         written = [w for w in weights if w.requires_grad and _is_same(w, call.written[0])]
         if len(written) > len(set(map(id, written))):

@@ -14,7 +14,7 @@ from ..core.leaves import LeafRecord
 from ..core.notes import FROM_GRAD, Note
 from ..core.recording import Recording
 from ..core.sender import FactMessage
-from ..core.sites import CallSite, outwards
+from ..core.sites import CallSite
 from ..core.variables import local_variables
 
 
@@ -77,8 +77,7 @@ class LeafStatements:
         is_loop_variable = name in map(syntax.name_of, syntax.targets(loop))
         if not (is_loop_variable or _is_only_updated(loop, name)):
             return
-        frame = next(frame for frame in outwards(call.frame) if run.locator.is_user(frame.f_code))
-        value = local_variables(frame).get(name)
+        value = local_variables(next(run.locator.user_frames(call.frame))).get(name)
         leaf = self._leaf_of(value)
         if leaf and (is_loop_variable or (leaf.reached and leaf.note.tensor is value)):
             is_read = any(syntax.start(use) > syntax.end(store) for use in valueflow.mentions(loop, name))

@@ -79,7 +79,7 @@ class LeafNames:
     def in_scope(self, frame: FrameType) -> dict[ModuleRecord, str]:
         """The expression for each module that the innermost of the user's frames can see."""
         run = self._run
-        innermost = [f for f in outwards(frame) if run.locator.is_user(f.f_code)][:1]
+        innermost = list(run.locator.user_frames(frame))[:1]
         found = variables.held(innermost, run.locator)
         return {run.registry.layer(value): name for name, value in found if is_a(value, nn.Module)}
 

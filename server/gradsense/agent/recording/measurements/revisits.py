@@ -17,7 +17,7 @@ from ..core.listener import Json
 from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import FactMessage, Incident, Message, Place
-from ..core.sites import CallSite, outwards
+from ..core.sites import CallSite
 from ..core.tracebacks import FREED
 from ..hooks.modes import Modes
 
@@ -158,7 +158,7 @@ class Revisits:
             return "", False
         locator, suffix = self._run.locator, "." + name.partition(".")[2]
         is_local = syntax.scope(store) is syntax.scope(current.site.node)
-        frames = [frame for frame in outwards(sys._getframe()) if locator.is_user(frame.f_code)]
+        frames = list(locator.user_frames(sys._getframe()))
         found = [
             (expression, not variables.is_a(value, Tensor))
             for expression, value in variables.held(frames[:1], locator)
