@@ -52,7 +52,7 @@ Message = Union[FactMessage, Incident]
 class FactSender:
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._sent: set[tuple[str, ast.AST, object]] = set()
+        self._sent: set[tuple[str, ast.AST]] = set()
         self.kinds: dict[str, FactMessage] = {}  # the latest of each
         self.incidents: dict[object, Incident] = {}  # the latest at each place
 
@@ -63,11 +63,7 @@ class FactSender:
         if isinstance(fact, Incident):
             self.incidents[(fact.site, *fact.items)] = fact
             return True
-        key = (
-            fact.kind,
-            fact.site.node if isinstance(fact.site, CallSite) else fact.site,
-            fact.fields.get("owner"),
-        )
+        key = fact.kind, fact.site.node if isinstance(fact.site, CallSite) else fact.site
         if key not in self._sent:
             self._sent.add(key)
             self.kinds[fact.kind] = fact

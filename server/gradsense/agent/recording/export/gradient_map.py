@@ -78,9 +78,8 @@ class RunMapExport:
         }
 
     def _backward(self, site: CallSite, loss: Loss, sinks: list[Sink]) -> Json:
-        optimizers = dict.fromkeys(
-            self._optimizer(h) for h in list(loss.stepped_by) if self._numbered(h.leaves)
-        )
+        shown = (record for record in list(loss.stepped_by) if not record.leaves.isdisjoint(self._numbers))
+        optimizers = dict.fromkeys(map(self._optimizer, shown))
         terms = [
             {**self._term(site, key, term), **self._judged.term(sinks, loss, key[1], term)}
             for key, term in list(loss.terms.items())
@@ -95,9 +94,6 @@ class RunMapExport:
     def _optimizer(self, record: OptimizerRecord) -> int:
         key = self._numbering.optimizer(record)
         return list(self._numbering.optimizers).index(key)
-
-    def _numbered(self, leaves: frozenset[LeafRecord] | set[LeafRecord]) -> list[int]:
-        return sorted(self._numbers[leaf] for leaf in list(leaves) if leaf in self._numbers)
 
     def _term(self, backward: CallSite, key: Key, term: TermRecord) -> Json:
         stops: dict[LeafRecord, dict[int, None]] = {}

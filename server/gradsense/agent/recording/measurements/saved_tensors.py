@@ -100,8 +100,9 @@ class SavedTensors:
                 site, name = writing_statement(reading.site)
                 found.append((reading.memory, reading.clock + 1, _unnoticed(site, "numpy", name)))
         for leaf, variable in self._alive() if stepped else ():
-            step = _unnoticed(leaf.stepped_at, "step", self._run.registry.name(leaf))
-            found.append((tensors.memory(variable), leaf.last_step, step))
+            if (memory := tensors.memory(variable)) in savers:
+                step = _unnoticed(leaf.stepped_at, "step", self._run.registry.name(leaf))
+                found.append((memory, leaf.last_step, step))
         items: dict[Place, Json] = {}
         for memory, clock, written in found:
             node = self._saver(current, savers.get(memory), clock)
