@@ -68,11 +68,8 @@ class Recorder:
         statements, unused = LeafStatements(run), UnusedResults(run, cuts)
         sinks, zeros = Sinks(run, cuts), Zeros(run, cuts)
         retention, loss_graphs = Retention(run), LossGraphs(run)
-        origins, modes, modules = (
-            Origins(run, cuts, freezes),
-            Modes(run, cuts),
-            ModuleHooks(run, cuts, freezes),
-        )
+        origins, modes = Origins(run, cuts, freezes), Modes(run, cuts)
+        modules = ModuleHooks(run, cuts, freezes)
         shared, checkpoints = SharedMemory(run, cuts), Checkpoints(run, cuts)
         derivatives, missing_derivatives = Derivatives(run, cuts), MissingDerivatives(run, cuts)
 
@@ -101,11 +98,7 @@ class Recorder:
             saved, revisits, retention, Numerics(run, zeros, dead_routes), backward_errors, losses,
             loss_graphs,
         )  # fmt: skip
-        on_loss = [
-            missing_derivatives.starting,
-            collectives.starting,
-            unused.starting,
-        ]
+        on_loss = [missing_derivatives.starting, collectives.starting, unused.starting]
         backward = BackwardHook(run, observers, on_loss)
 
         patching = (
@@ -114,12 +107,8 @@ class Recorder:
             Sharding(run), Captures(run), run.mode,
         )  # fmt: skip
         self._installers = [observer.install for observer in patching]
-        self._steps, self._derivatives, self._cuts, self._missing_derivatives = (
-            steps,
-            derivatives,
-            cuts,
-            missing_derivatives,
-        )
+        self._steps, self._cuts = steps, cuts
+        self._derivatives, self._missing_derivatives = derivatives, missing_derivatives
         self._updates, self._losses = updates, losses
         self._snapshots = Snapshots(
             run, losses, freezes, loss_graphs, unused, statements, retention, cuts, sinks

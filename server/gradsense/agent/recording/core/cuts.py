@@ -52,9 +52,8 @@ class CutRecord:
     def __init__(self, site: CallSite, how: str, bit: int) -> None:
         self.site, self.how, self.bit = site, how, bit
         self.kind = how.partition(" ")[0]  # what follows tells apart several at one place
-        self.computed_at: dict[
-            LeafRecord | None, CallSite
-        ] = {}  # under a switch: what first used each parameter
+        # Under a switch: what first used each parameter.
+        self.computed_at: dict[LeafRecord | None, CallSite] = {}
         self.details: dict[str, Any] = {}  # fields of its `trace.Stop` that only its kind has
         self.leaves: set[LeafRecord] = set()  # upstream of it
         self.own: set[LeafRecord] = set()  # the parameters among them that it cut off directly

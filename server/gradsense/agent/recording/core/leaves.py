@@ -18,9 +18,8 @@ from .sites import CallSite, Stack, first
 
 _KEPT_DEAD = 1000  # programs that make new leaves every step must not fill the memory
 WRAPPED = ("_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")  # what wrappers add to a path
-Reached = dict[
-    Optional[CallSite], list["LeafRecord"]
-]  # by each of the backward calls that no step came between
+# The leaves of each of the backward calls that no step came between.
+Reached = dict[Optional[CallSite], list["LeafRecord"]]
 
 
 class ModuleRecord:

@@ -34,9 +34,7 @@ class Note:
     def __init__(self) -> None:
         # Every operation reads these, and Python finds an instance's attributes faster than its class's.
         self.taint = 0  # the cuts that this value was computed from
-        self.terms = (
-            0  # the cuts that were added to it as constants, and have only been scaled or summed since
-        )
+        self.terms = 0  # the cuts that were added to it as constants, and only scaled or summed since
         self.sources = 0  # what it was computed from and no graph shows, as bits of `Uses`
         self.leaf: LeafRecord | None = None
         self.grad_of: LeafRecord | None = None

@@ -17,9 +17,7 @@ from .sites import Locator
 
 _SEQUENCES = (list, tuple, deque)
 _HELD = (Tensor, nn.Module, dict, *_SEQUENCES)
-_HOLDS_NO_TENSOR = frozenset(
-    {int, float, bool, str, type(None), type, FunctionType, ModuleType}
-)  # hold nothing for us
+_HOLDS_NO_TENSOR = frozenset({int, float, bool, str, type(None), type, FunctionType, ModuleType})
 _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 # What Python binds for itself, and what IPython keeps of each cell.

@@ -37,13 +37,8 @@ class BackwardErrors:
         functions: FunctionBackwards,
         checkpoints: Checkpoints,
     ) -> None:
-        self._run, self._cuts, self._freezes, self._missing_derivatives = (
-            run,
-            cuts,
-            freezes,
-            missing_derivatives,
-        )
-        self._derivatives, self._saved = derivatives, saved
+        self._run, self._cuts, self._freezes, self._saved = run, cuts, freezes, saved
+        self._derivatives, self._missing_derivatives = derivatives, missing_derivatives
         self._revisits, self._functions, self._checkpoints = revisits, functions, checkpoints
 
     def explain(self, current: Pass, error: Exception, watch: NodeHooks | None) -> None:
@@ -101,9 +96,8 @@ class BackwardErrors:
 
     def _no_graph(self, current: Pass) -> Message | None:
         run, measured = self._run, "the output had no graph"
-        if (
-            torch.is_inference_mode_enabled() and run.thread.switch is not None
-        ):  # `enable_grad` does not lift it
+        # `enable_grad` does not lift inference mode.
+        if torch.is_inference_mode_enabled() and run.thread.switch is not None:
             return run.thread.switch.fact(measured, backward=current.site)
         outputs = [output for output in current.outputs if not output.requires_grad]
         for leaf in run.registry.leaves:

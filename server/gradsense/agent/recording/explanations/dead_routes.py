@@ -118,10 +118,8 @@ class DeadRoutes:
             if modules := self._whole_modules(trained):
                 for leaf in modules:
                     leaf.dead_terms += (name,)
-                names, calls = (
-                    listing(self._run.registry.names(modules)),
-                    counted(route.exams, "backward call"),
-                )
+                names = listing(self._run.registry.names(modules))
+                calls = counted(route.exams, "backward call")
                 measured = f"this term gave {names} next to nothing in each of {calls} examined"
                 return self._fact(route, modules, measured, blames=False, term=name)
         return None

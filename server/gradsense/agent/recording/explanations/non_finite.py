@@ -37,9 +37,7 @@ class Numerics:
         self._passes: Counter[CallSite | None] = Counter()
         self._bad_streak: Counter[CallSite | None] = Counter()
         self._patience = 1  # backward calls in a row with a bad gradient, before one is a fault
-        self._rescales: dict[
-            CallSite | None, int
-        ] = {}  # how many had been, at the last backward that was sound
+        self._rescales: dict[CallSite | None, int] = {}  # how many had been, at the last sound backward
         self._weights_are_nan = False  # NaN has reached the weights, so all later ones are consequences
         self._callers: set[Stack] = set()
 

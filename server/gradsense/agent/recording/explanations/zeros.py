@@ -52,9 +52,8 @@ class Zeros:
     def __init__(self, run: Recording, cuts: Cuts) -> None:
         self._run, self._cuts = run, cuts
         self._suspects: dict[CallSite, ZeroSource] = {}
-        self._constant: dict[
-            CallSite, tuple[ZeroSource, CallSite | None]
-        ] = {}  # with the backward that showed it
+        # Each with the backward that showed it.
+        self._constant: dict[CallSite, tuple[ZeroSource, CallSite | None]] = {}
         self._flat: set[CallSite] = set()
         self._seeds: dict[CallSite, list[LeafRecord] | None] = {}  # None once a call there had any other seed
         self._balanced: set[LeafRecord] = set()  # biases that a gradient arrived at, whatever it summed to
@@ -153,10 +152,8 @@ class Zeros:
 
     def _find_constant(self, current: Pass, gradients_by_node: list[NodeGradients]) -> None:
         """Notes each normalisation that lets only round-off through, so its leaves do not look starved."""
-        graph, incoming = (
-            current.graph,
-            {at_node.node: _size(at_node.received) for at_node in gradients_by_node},
-        )
+        graph = current.graph
+        incoming = {at_node.node: _size(at_node.received) for at_node in gradients_by_node}
         tops: dict[Stamp, float] = {}
         for node, stamp in graph.stamps.items():
             tops.setdefault(stamp, incoming.get(node, 0.0))
@@ -176,11 +173,8 @@ class Zeros:
         largest = max((abs(size or 0) for size in tensors.numbers(stamp.input_range)), default=0.0)
         saturated = stamp.operation in SQUASHING or (stamp.operation == "softmax" and largest > 15)
         for leaf in starved:
-            leaf.cut, leaf.is_explained, leaf.is_round_off = (
-                stamp.site,
-                True,
-                why == "constant" and not saturated,
-            )
+            leaf.cut, leaf.is_explained = stamp.site, True
+            leaf.is_round_off = why == "constant" and not saturated
         return FactMessage(
             "ZeroGradient",
             stamp.site,

@@ -36,16 +36,14 @@ def named_tensors(run: Recording, stops: dict[LeafRecord, CallSite]) -> list[Jso
     named = {
         (leaf.key, leaf.site): leaf for leaf in list(run.registry.leaves) if leaf.layer is None and leaf.key
     }
-    chosen = [leaf for leaf in named.values() if leaf.site and (leaf.reached or leaf.optimizers)][
-        :_MAX_TENSORS
-    ]
+    chosen = [leaf for leaf in named.values() if leaf.site and (leaf.reached or leaf.optimizers)]
     return [
         {
             **_parameter(run, leaf, statuses.status(run, leaf), stops),
             "site": span(leaf.site),
             "cut": span(leaf.cut),
         }
-        for leaf in chosen
+        for leaf in chosen[:_MAX_TENSORS]
     ]
 
 

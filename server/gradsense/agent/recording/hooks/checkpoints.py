@@ -24,9 +24,8 @@ class Checkpoints:
     def __init__(self, run: Recording, cuts: Cuts) -> None:
         self._run, self._cuts = run, cuts
         self.latest: CallSite | None = None
-        self.capturing: CallSite | None = (
-            None  # a reentrant one, which runs backward through more than its own
-        )
+        # A reentrant one, which runs backward through more than its own.
+        self.capturing: CallSite | None = None
         self._schedule = Schedule(first=16)
         # The function is held weakly: its graph keeps it alive for as long as it can be rerun.
         self._pending: deque[tuple[CallSite, Any, dict[str, int]]] = deque(maxlen=64)

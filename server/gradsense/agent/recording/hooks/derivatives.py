@@ -24,9 +24,7 @@ class Derivatives:
         self._run, self._cuts = run, cuts
         self._of_inputs: set[CallSite] = set()  # calls that differentiate with respect to data, not weights
         self._retained_in_vain: set[CallSite] = set()
-        self._at_trained: dict[
-            CallSite, bool
-        ] = {}  # whether a Jacobian is taken at a point that is optimised
+        self._at_trained: dict[CallSite, bool] = {}  # whether a Jacobian is taken at an optimised point
         self._revisited: set[CallSite | None] = set()
 
     def install(self) -> None:

@@ -34,9 +34,8 @@ class FunctionBackwards:
         self._run, self._cuts, self._writes = run, cuts, writes
         self._functions, self._contexts = functions, contexts
         self._schedule = Schedule(first=4)
-        self._latest: tuple[CustomFunction, ast.AST, list[bool], int] | None = (
-            None  # the last backward's return
-        )
+        # What the last backward returned.
+        self._latest: tuple[CustomFunction, ast.AST, list[bool], int] | None = None
         self._once: CustomFunction | None = None
 
     def install(self) -> None:

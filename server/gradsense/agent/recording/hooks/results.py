@@ -233,10 +233,8 @@ class ResultHooks:
                         )
                     note.taint, note.terms, note.is_dead_end = note.taint & SHARED | taint, terms, is_dead_end
                 else:
-                    note.taint, note.is_dead_end = (
-                        note.taint & SHARED | taint | terms | bit,
-                        output.requires_grad,
-                    )
+                    note.taint = note.taint & SHARED | taint | terms | bit
+                    note.is_dead_end = output.requires_grad
 
     def _note_roles(self, prediction: Tensor, target: Tensor) -> None:
         for cut in self._cuts.among(self._run.notes.taint(prediction)):

@@ -49,9 +49,8 @@ class Retention:
     def __init__(self, run: Recording) -> None:
         self._run = run
         self._alive: dict[CallSite | None, list[weakref.ref[Visit]]] = {}
-        self._differentiable: dict[
-            CallSite | None, set[LeafRecord]
-        ] = {}  # one for each call with `create_graph`
+        # One leaf for each call with `create_graph`.
+        self._differentiable: dict[CallSite | None, set[LeafRecord]] = {}
         self._scans: Counter[object] = Counter()
         self._runs: dict[object, int] = {}  # of each operation, since the last backward
         self._usual: dict[object, int] = {}  # likewise, between the last two
