@@ -38,6 +38,7 @@ LATE = {
 def test_routine_operations_get_the_same_stamps(record, name):
     program = PROGRAM.replace("LATE", LATE[name])
     long, short = (record(program.replace("IS_SHORT", is_short)) for is_short in ("False", "True"))
+    assert bool(long.error) == bool(short.error) == (name == "a write")
     assert (long.result or [0])[0] == 0
     assert short.error or short.result[0] > 100
     assert (short.result or [0])[1:] == (long.result or [0])[1:]
