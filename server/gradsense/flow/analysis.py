@@ -131,7 +131,7 @@ def _readings(run: Run, all_roots: Iterable[Root]) -> Iterator[tuple[Root, list[
 
 
 def is_about_autograd(source: Source) -> bool:
-    return any(sign in source.text and sign in source.bare_text for sign in (*SIGNS, "__main__"))
+    return any(source.has_in_code(sign) for sign in (*SIGNS, "__main__"))
 
 
 def _training_entries(run: Run) -> list[Span]:

@@ -54,6 +54,10 @@ class Source:
         """Without comments and docstrings, which no verdict may read."""
         return without_prose(self.text)
 
+    def has_in_code(self, word: str) -> bool:
+        """Whether it occurs outside comments and docstrings. A file without it is not stripped of those."""
+        return word in self.text and word in self.bare_text
+
     @cached_property
     def bare_lines(self) -> list[str]:
         return self.bare_text.split("\n")

@@ -129,7 +129,7 @@ def _is_table(run: Run, node: ast.Assign) -> bool:
     """Whether it is a long table of settings at the top of a file, which costs time and holds no fault."""
     if (node.end_lineno or 0) - node.lineno < TABLE_LINES or run.frame.function or run.loops:
         return False
-    is_needed = run.frame.declarations is not None or "__main__" in run.source.text
+    is_needed = run.frame.declarations is not None or run.source.has_in_code("__main__")
     if is_needed and type(node.value) is ast.Dict and any(type(v) in CODE for v in node.value.values):
         return False
     names = set(NAME.findall("\n".join(run.frame.source.bare_lines[node.lineno - 1 : node.end_lineno])))

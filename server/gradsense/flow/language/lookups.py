@@ -43,7 +43,7 @@ def _take(run: Run, found: list[tuple[Value, Assumptions]], node: ast.expr) -> V
 
 def dotted_name(run: Run, value: Value, node: ast.expr) -> str | None:
     """The value of a setting that is split at its dots to be imported, in a file that imports by name."""
-    if "import_module" not in run.frame.source.text and "__import__" not in run.frame.source.text:
+    if not any(map(run.frame.source.has_in_code, ("import_module", "__import__"))):
         return None
     found = [pair for pair in settings.spellings(run, value) if "." in pair[0]]
     return options.take(run, found, partial(_locate, run), node)

@@ -151,7 +151,7 @@ def _named(run: Run, scope: Frame, node: ast.expr) -> Value | None:
 
 def _has_model(run: Run, namespace: Namespace) -> bool:
     source = run.project.module(namespace.module, namespace.level, namespace.importer.source)
-    return source is not None and "def forward" in source.text
+    return source is not None and source.has_in_code("def forward")
 
 
 def makes_model(run: Run, value: Value, depth: int = 0) -> bool:

@@ -125,7 +125,7 @@ class Prover(Statements):
 
     def _is_worth_running(self, node: Function, source: Source) -> bool:
         """False for a long or distant function of a library, unless it has an old form in it."""
-        lines = source.lines[node.lineno - 1 : node.end_lineno]
+        lines = source.bare_lines[node.lineno - 1 : node.end_lineno]
         is_near = len(self.running) < MOST_DEPTH and self.unordered_since == NEVER
         if (
             node in self.leading
