@@ -88,6 +88,8 @@ class WrongGradient(NamedTuple):
     site: Span  # the return statement
     function: str
     input: str
+    is_reversed: bool = False  # it points against the slope
+    is_rescaled: bool = False  # it is the slope times one factor, which is not 1 or -1
 
 
 class BackwardOnModule(NamedTuple):

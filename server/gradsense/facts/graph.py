@@ -163,6 +163,7 @@ class NotInGraph(NamedTuple):
     made: Span | None = None  # where the tensor was made; for `late`, the statement that used it first
     call: Span | None = None
     hidden: bool = False  # allow_unused=True
+    of_weights: bool = False  # derived: it is a copy or an update of a model's parameters
 
 
 class SingularGradient(NamedTuple):
@@ -172,6 +173,10 @@ class SingularGradient(NamedTuple):
     operation: str  # "sqrt", "acos", "pow", "log", "div", ...
     where: Span | None = None  # the torch.where that was meant to mask those values
     bound: Span | None = None  # the clamp that lets the pole through
+    # Probe only. discarded: its result is NaN or infinite, in elements that the loss leaves out.
+    # masked-row: it takes the softmax of a row that is -inf throughout.
+    why: Literal["pole", "discarded", "masked-row"] = "pole"
+    mask: Span | None = None  # masked-row: the operation that puts a mask on its input
 
 
 class AutogradError(NamedTuple):
@@ -204,6 +209,19 @@ class UndetachedTarget(NamedTuple):
     role: Literal["advantage", "bootstrap", "teacher"]
     names: tuple[str, ...]  # the parameters that get a gradient through it
     used_at: Span | None = None
+
+
+class SelfComparison(NamedTuple):
+    """A loss on the margin over a reference, which the trained weights compute too. Probe only."""
+
+    site: Span  # computes the reference, with grad mode off
+    loss: Span | None = None  # the operation that takes the margin
+
+
+class UnevenAccumulation(NamedTuple):
+    """The backward calls of one step weigh the same, and are means over uneven counts. Probe only."""
+
+    site: Span  # the division, or the mean
 
 
 class DiscardedResult(NamedTuple):

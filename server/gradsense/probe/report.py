@@ -69,6 +69,14 @@ class TensorFlow(NamedTuple):
         return ModuleFlow(self.name, "tensor", self.status, self.norm, self.site, self.cut, (parameter,))
 
 
+class ShortDerivative(NamedTuple):
+    """An `autograd.grad` with respect to a computed value, whose own input gets no gradient in the run."""
+
+    site: Span
+    end: Span  # computes that value
+    marked: Span  # makes the input require grad
+
+
 class Progress(NamedTuple):
     steps: int = 0
     backwards: int = 0
@@ -88,6 +96,7 @@ class Report(NamedTuple):
     flow: tuple[ModuleFlow, ...] = ()
     tensors: tuple[TensorFlow, ...] = ()
     reached: tuple[Span, ...] = ()  # the backward and step sites
+    short_derivatives: tuple[ShortDerivative, ...] = ()
     redirected: tuple[str, ...] = ()  # the files that the program believes it wrote or deleted
     written: tuple[str, ...] = ()  # really, in the writable folders
     deleted: tuple[str, ...] = ()

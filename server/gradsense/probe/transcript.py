@@ -7,7 +7,7 @@ from gradsense.facts import Evidence, Observation
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.probe.decoding import Decoder
-from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, TensorFlow
+from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, ShortDerivative, TensorFlow
 from gradsense.probe.starved import starving_stops, with_cuts
 from gradsense.trace import Trace
 from gradsense.verdicts.claims import Claim
@@ -152,6 +152,9 @@ class Transcript:
             tensors=tensors,
             trace=first.get("trace", Trace()),
             reached=tuple(dict.fromkeys(self._decoder.decode(Span, site) for site in sites if site)),
+            short_derivatives=tuple(
+                self._decoder.decode(ShortDerivative, row) for row in first.get("short_derivatives", ())
+            ),
             kernel_guard=self._kernel_guard,
             notes=tuple(dict.fromkeys(self._notes)),
         )

@@ -43,6 +43,8 @@ _FAMILIES: dict[str, dict[str, str | None]] = {
         "stray-backward": "StrayBackward",
         "undetached-target": "UndetachedTarget",
         "forgotten-term": "ForgottenTerm",
+        "self-comparison": "SelfComparison",
+        "uneven-accumulation": "UnevenAccumulation",
         "autograd-error": "AutogradError",
     },
     "inplace": {"forbidden-write": "ForbiddenWrite", "saved-tensor-overwritten": "SavedOverwritten"},

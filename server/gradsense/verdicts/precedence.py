@@ -36,6 +36,7 @@ PRECEDENCE: tuple[Callable[[Trace, Explained], Iterable[Claim]], ...] = (
     registration.remade,
     freezes.never_lifted,
     freezes.all_frozen,
+    freezes.nothing_left,
     unoptimized.unheld,
     stepping.never_stepped,
     idle_terms.misdirected,  # what such a term reaches may only lack an optimizer

@@ -15,8 +15,10 @@ from .explanations import errors
 from .explanations.backward_errors import BackwardErrors
 from .explanations.contexts import Contexts
 from .explanations.dead_routes import DeadRoutes
+from .explanations.micro_batches import MicroBatches
 from .explanations.missing_derivatives import MissingDerivatives
 from .explanations.non_finite import Numerics
+from .explanations.self_comparisons import SelfComparisons
 from .explanations.zeros import Zeros
 from .export import flow_table
 from .export.assembly import Snapshots
@@ -81,7 +83,10 @@ class Recorder:
         steps = Steps(run, optimizers, updates, on_step)
         gradients = Gradients(run, cuts, optimizers, derivatives, missing_derivatives)
 
-        results = ResultHooks(run, cuts, origins, modes, retention, shared, statements, unused, uses)
+        comparisons, micro_batches = SelfComparisons(run, cuts), MicroBatches(run)
+        results = ResultHooks(
+            run, cuts, origins, modes, retention, shared, statements, unused, uses, comparisons
+        )
         writes = Writes(run, cuts, results, gradients, uses)
         run.mode = Operations(run, results, writes, gradients, origins)
 
@@ -98,7 +103,12 @@ class Recorder:
             saved, revisits, retention, Numerics(run, zeros, dead_routes), backward_errors, losses,
             loss_graphs,
         )  # fmt: skip
-        on_loss = [missing_derivatives.starting, collectives.starting, unused.starting]
+        on_loss = [
+            missing_derivatives.starting,
+            collectives.starting,
+            unused.starting,
+            micro_batches.starting,
+        ]
         backward = BackwardHook(run, observers, on_loss)
 
         patching = (
@@ -119,6 +129,8 @@ class Recorder:
             dead_routes.facts,
             missing_derivatives.facts,
             functions.facts,
+            comparisons.facts,
+            micro_batches.facts,
         ]
 
     @property
@@ -196,6 +208,7 @@ class Recorder:
             "steps": run.steps,
             "flow": flow_table.flow(run, stops),
             "trace": exported,
+            "short_derivatives": list(self._derivatives.short.as_json()),
             "tensors": flow_table.named_tensors(run, stops) + run.values.as_json(),
             "notes": [f"the recorder skipped an observation ({failure})" for failure in run.failures],
         }

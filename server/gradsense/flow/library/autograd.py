@@ -139,7 +139,16 @@ def _check_inputs(
     site, made = record.site, span_of(data.made or data.node.site)
     if why == "late" and data.leaf and (use := _use_before_marking(root, data)):
         site, made = data.leaf.site, use.statement_span
-    run.facts.append(NotInGraph(site.span, why, data.name, made, record.site.span, hidden))
+    of_weights = why == "derived" and _is_copy_of_weights(run, data.node)
+    run.facts.append(NotInGraph(site.span, why, data.name, made, record.site.span, hidden, of_weights))
+
+
+def _is_copy_of_weights(run: Run, node: Node) -> bool:
+    """Whether it is made of whole parameters, by copying them or by a step along their gradient."""
+    behind = ancestors(node, lambda child, parent: parent.live and child.op != "gradient")
+    return all(leaf.kind == "parameter" for leaf in run.leaves_in(node.live)) and all(
+        other.op in ("leaf", "clone", "gradient", "add", "sub", "mul", "neg") for other in behind
+    )
 
 
 def _use_before_marking(root: Node, data: Data) -> Site | None:

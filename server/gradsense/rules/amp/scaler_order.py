@@ -24,6 +24,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
     }
     scaled, plain, unscaled, stepped = Chains(), Chains(), Chains(), Chains()
     found: dict[tuple[str, Span], tuple[Event, Event]] = {}
+    has_scaled = False
 
     def note(fault: str, ledger: Chains, event: Event) -> bool:
         # A step under `if i % n == 0` is sure to be skipped at times, and its update with it.
@@ -40,6 +41,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
     for event in timeline.events:
         if event.kind == "backward":
             (scaled if event.scaled else plain).start(event)
+            has_scaled |= event.scaled
         elif event.kind == "unscale":
             if not note("update", stepped, event) and event.site not in inner:
                 note("twice", unscaled, event)
@@ -47,7 +49,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
             scaled.erase(event)
         elif event.kind == "step" and event.scaled:
             note("update", stepped, event)
-            note("unscaled", plain, event)
+            note("unscaled" if has_scaled else "never-scaled", plain, event)
             stepped.start(event)
         elif event.kind == "step":
             note("scaled", scaled, event)
@@ -100,14 +102,18 @@ def _finding(context: Context, fault: str, earlier: Event, later: Event) -> Find
             fixes=[_step_through_scaler(context.code(later.site), earlier, later)],
             advice="call `scaler.step(optimizer)` and then `scaler.update()`",
         )
-    if fault == "unscaled":
+    if fault in ("unscaled", "never-scaled"):
+        effect = (
+            "but the GradScaler divides its gradients by the scale, so they almost vanish"
+            if fault == "unscaled"
+            else "and a GradScaler raises an error if it is to step before it has scaled any loss"
+        )
         return RULE.finding(
             earlier.site,
-            "this loss is not scaled, but the GradScaler divides its gradients by the scale, "
-            "so they almost vanish",
-            related=[(later.site, "they are unscaled here")],
+            f"this loss is not scaled, {effect}",
+            related=[(later.site, "the scaler takes the step here")],
             fixes=[_scale_loss(context.code(earlier.site), earlier, later)],
-            advice="call `scaler.scale(loss).backward()`",
+            advice="call `scaler.scale(loss).backward()`, with the scaler that takes the step",
         )
     if fault == "update":
         return RULE.finding(

@@ -25,7 +25,8 @@ _KINDS = {
     "math": ("makes a Python number, which has no history", "use the torch function of the same name"),
     "numpy": (
         "leaves torch, and autograd cannot follow NumPy",
-        "compute this with torch operations, or wrap it in a `torch.autograd.Function` with its own backward",
+        "keep it a tensor all the way to the loss: use torch operations, and `torch.stack` to join numbers; "
+        "or wrap the NumPy part in a `torch.autograd.Function` with its own backward",
     ),
     "constructor": (
         "copies the numbers without their history",

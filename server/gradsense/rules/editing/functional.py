@@ -26,6 +26,10 @@ ADVICE = (
     "pass the computed weight to the operation, as in `F.linear(x, weight)` or "
     "`torch.func.functional_call(model, weights, (x,))`"
 )
+RUN_ON_WEIGHTS = (
+    "run the model on them with `torch.func.functional_call(model, dict(zip(names, weights)), (x,))`, "
+    "where `names` are those of `model.named_parameters()`"
+)
 
 
 def use_directly(code: Code, statement: ast.stmt) -> Fix | None:

@@ -6,7 +6,7 @@ from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, listing, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import passed_for, sources
-from gradsense.rules.editing.functional import functional_call
+from gradsense.rules.editing.functional import RUN_ON_WEIGHTS, functional_call
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     argument,
@@ -32,8 +32,7 @@ _KINDS = {
     "derived": (
         "it is a slice or copy that the output was not computed from",
         "it is made here, beside the graph",
-        "differentiate with respect to the tensor that went into the model, and slice the gradient; "
-        "for a copy of the weights, run the model on it with `torch.func.functional_call`",
+        "differentiate with respect to the tensor that went into the model, and slice the gradient",
     ),
     "late": (
         "it is marked as requiring grad only after the output was computed",
@@ -60,6 +59,9 @@ _KINDS = {
 
 def check(fact: NotInGraph, context: Context) -> Iterator[Finding]:
     cause, note, advice = _KINDS[fact.why]
+    if fact.why == "derived" and fact.of_weights:
+        cause = "the model ran on its own parameters, and not on these copies"
+        advice = f"to differentiate with respect to copies of the weights, {RUN_ON_WEIGHTS}"
     code = context.code(fact.site)
     repair = {
         "derived": _slice_the_gradient,
@@ -68,7 +70,9 @@ def check(fact: NotInGraph, context: Context) -> Iterator[Finding]:
         "ignored": _use_argument,
         "unused": _mark_earlier,
     }[fact.why]
-    name = named(fact.name, _asked_for(context, fact) or "this input")
+    asked = _asked_for(context, fact)
+    # An item of a list is known by the last variable that held it, which may be another function's.
+    name = asked if asked and fact.of_weights else named(fact.name, asked or "this input")
     hidden = ", and `allow_unused=True` hides the error" if fact.hidden else ""
     yield RULE.finding(
         fact.site,

@@ -12,6 +12,7 @@ from gradsense.rules.editing.syntax import (
     assignment,
     callee,
     calls,
+    feeding,
     is_constant,
     last_name,
     mentions,
@@ -30,7 +31,46 @@ from gradsense.rules.rule import Rule
 
 
 def check(fact: NonLeaf, context: Context) -> Iterator[Finding]:
-    yield (_on_flag if fact.use == "flag" else _on_use)(fact, context)
+    if fact.use == "optimizer" and fact.used_at and _is_from_getter(context.code(fact.site), fact):
+        yield _on_getter(fact, fact.used_at, context)
+    else:
+        yield (_on_flag if fact.use == "flag" else _on_use)(fact, context)
+
+
+@optional
+def _is_from_getter(code: Code, fact: NonLeaf) -> bool:
+    """Whether a function computes the tensor anew at each call, from a leaf that outlives the call."""
+    statement = code.statement_at(fact.site)
+    function = shaped(code.scope(statement), ast.FunctionDef)
+
+    def is_inside(place: Span | None) -> bool:
+        found = code.find(place, ast.stmt)
+        return found is not None and code.holds(function, found)
+
+    def is_stored(maker: ast.stmt) -> bool:
+        bound = assignment(maker)
+        return bound is not None and isinstance(bound[0], ast.Attribute | ast.Subscript)
+
+    is_own_leaf = is_inside(fact.leaf) and not is_stored(code.statement_at(fact.leaf))
+    is_returned = any(
+        end is statement or statement in feeding(code.preceding(end), reads(end))
+        for end in walk(function, ast.Return)
+    )
+    return is_returned and not (
+        is_inside(fact.used_at) or is_own_leaf or is_stored(statement) or markings(statement)
+    )
+
+
+def _on_getter(fact: NonLeaf, given_at: Span, context: Context) -> Finding:
+    # The function is right. Making a leaf of its result would cut the stored one off from every loss.
+    return RULE.finding(
+        given_at,
+        f"this optimizer is given the result of {context.quote(fact.site)}, which it cannot train: "
+        "that is computed anew at each call from a leaf, and the gradient goes to the leaf",
+        related=[(fact.site, "it is computed here"), (fact.leaf, "this is the leaf to train")],
+        advice="give the optimizer the leaf itself, and go on computing the value from it in each step; "
+        "a detached copy would stop the error and never train",
+    )
 
 
 def _on_flag(fact: NonLeaf, context: Context) -> Finding:
@@ -96,7 +136,8 @@ def _on_use(fact: NonLeaf, context: Context) -> Finding:
             None if is_activation else _make_leaf(code, fact),
             _retain(code, fact, read if is_activation else None) if fact.use == "grad" else None,
         ],
-        advice="compute the value first and call `.detach().requires_grad_()` on it last"
+        advice="for a starting value, compute it first and call `.detach().requires_grad_()` on it last; "
+        "otherwise give the optimizer the leaf, and compute the value from it in each step"
         if fact.use == "optimizer"
         else "call `retain_grad()` on the tensor before `backward()`",
     )
@@ -194,6 +235,9 @@ gives a new tensor that is not one, and the gradient passes through it to the or
 
 Finish preparing the value first, and mark it with `requires_grad_()` last. To look at the gradient of an
 intermediate value, call `retain_grad()` on it before `backward()`.
+
+Where a function or property computes a constrained value from a stored leaf, the optimizer is marked: give
+it that leaf.
 """,
     bad="""
 import torch

@@ -23,14 +23,17 @@ def check(fact: NothingToTrain, context: Context) -> Iterator[Finding]:
         else "a tensor that is made this way does not require grad"
     )
     code = context.code(fact.site)
+    remedy = "call `requires_grad_(True)` on what should learn"
     if code.find(fact.site, ast.Call, lambda call: callee(call) == "deepcopy"):
         why = "a copy of a frozen model is frozen too"
+    elif fact.frozen:
+        remedy = "leave what should learn out of this freeze, or call `requires_grad_(True)` on it"
     yield RULE.finding(
         fact.site,
         f"the loss cannot train {names}: {why}",
         related=[(fact.backward, "the loss is differentiated here")],
         fixes=[] if fact.frozen else [_mark(code, fact.site)],
-        advice="call `requires_grad_(True)` on what should learn, before the forward pass",
+        advice=f"{remedy} before the forward pass, and see that the optimizer holds it",
     )
 
 

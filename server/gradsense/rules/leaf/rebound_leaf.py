@@ -6,15 +6,35 @@ from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, listing, named
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import definition
-from gradsense.rules.editing.functional import ADVICE
+from gradsense.rules.editing.functional import ADVICE, RUN_ON_WEIGHTS
 from gradsense.rules.editing.patch import Patch, optional
-from gradsense.rules.editing.syntax import assignment, calls, need, reads, shaped, walk, writes
+from gradsense.rules.editing.syntax import (
+    assignment,
+    calls,
+    feeding,
+    mentions,
+    need,
+    reads,
+    shaped,
+    walk,
+    writes,
+)
 from gradsense.rules.editing.tensors import is_grad_off
 from gradsense.rules.editing.writes import OPERATORS, tensor_of
 from gradsense.rules.rule import Rule
 
 
 def check(fact: ReboundLeaf, context: Context) -> Iterator[Finding]:
+    if _is_swap(context.code(fact.site), fact.site):
+        yield RULE.finding(
+            fact.site,
+            f"this only moves the name {named(fact.name, 'on the left')} to another tensor: "
+            "the leaf that it stood for never changes, and nor does a model that holds it",
+            related=[(fact.leaf, "the leaf is made here")],
+            advice=f"to differentiate through other weights, {RUN_ON_WEIGHTS}; "
+            "to take only their values, call `copy_` on the leaf under `torch.no_grad()`",
+        )
+        return
     yield RULE.finding(
         fact.site,
         f"this makes a new tensor instead of updating {named(fact.name, 'the old one')}: "
@@ -24,6 +44,16 @@ def check(fact: ReboundLeaf, context: Context) -> Iterator[Finding]:
         advice="update the leaf in place under `torch.no_grad()`, as in `w -= lr * w.grad`; "
         "to differentiate through the new value, " + ADVICE,
     )
+
+
+@optional
+def _is_swap(code: Code, site: Span) -> bool:
+    """Whether a loop's variable is given a tensor that is not computed from it."""
+    statement = code.statement_at(site)
+    target, value = need(assignment(statement))
+    name = shaped(target, ast.Name).id
+    is_loop_variable = any(name in writes(getattr(loop, "target", [])) for loop in code.loops(statement))
+    return is_loop_variable and not mentions([value, *feeding(code.before(statement), reads(value))], name)
 
 
 @optional

@@ -32,12 +32,18 @@ def blame(
     """
     stop = suspect.stop
     parameters, stops = (*explains, *dead_ends(trace, stop.into)), [suspect.route.stop]
-    fact = _fact(suspect, labels(trace, suspect.lost), backward, cost, sure, term)
+    fact = _fact(suspect, labels(trace, _lost_here(trace, suspect)), backward, cost, sure, term)
     if fact is None:
         return Claim((), Explained(frozenset(parameters), frozenset(stops)))
     return claim(
         trace, fact, measured, [stop, backward], parameters=parameters, stops=stops, is_final=is_final
     )
+
+
+def _lost_here(trace: Trace, suspect: Suspect) -> Iterable[int]:
+    """What the stop costs. For a freeze, that leaves out what was frozen before it, as a base model is."""
+    here = [f for f in trace.freezes if suspect.stop.how == "frozen" and f.site == suspect.stop.site]
+    return suspect.lost & {index for freeze in here for index in freeze.parameters} or suspect.lost
 
 
 def dead_ends(trace: Trace, leaves: Iterable[int]) -> list[int]:

@@ -96,3 +96,18 @@ def all_frozen(trace: Trace, _: Explained) -> Iterator[Claim]:
                 f"nothing that the optimizer holds required grad in {counted(optimizer.frozen_steps, 'step')}"
             )
             yield claim(trace, fact, measured, [optimizer], parameters=held)
+
+
+def nothing_left(trace: Trace, _: Explained) -> Iterator[Claim]:
+    """Reports the last freeze before an optimizer that is left empty, in a program that trains nothing."""
+    if any(p.kind != "tensor" and p.gradient.is_fed for p in trace.parameters):
+        return
+    if any(optimizer.parameters or optimizer.may_hold_more for optimizer in trace.optimizers):
+        return
+    for optimizer in trace.optimizers:
+        earlier = [freeze for freeze in trace.freezes if freeze.moment < optimizer.moment]
+        if earlier and optimizer.frozen_steps >= SETTLED:
+            freeze = max(earlier, key=lambda freeze: freeze.moment)
+            fact = NothingToTrain(freeze.site, labels(trace, freeze.parameters), frozen=True)
+            measured = f"the optimizer held no parameter in {counted(optimizer.steps, 'step')}"
+            yield claim(trace, fact, measured, [freeze, optimizer], parameters=freeze.parameters)

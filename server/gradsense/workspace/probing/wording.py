@@ -81,6 +81,12 @@ def notes(report: Report, unreached: Sequence[Span], where: Place) -> Iterator[s
         yield f"These backward and step calls were not reached: {sites}.{remedy}"
     if _is_too_short(report):
         yield f"Run at least {FEWEST_STEPS} steps to learn why a module has no gradient."
+    for derivative in report.short_derivatives:
+        site, end, marked = (where(span.path, span.line) for span in derivative)
+        yield (
+            f"The derivative at {site} is with respect to the result of {end}, and leaves out how that was "
+            f"computed. The input that is marked at {marked} got no gradient; for that, pass it as `inputs`."
+        )
     for paths, what in (
         (report.redirected, "These writes went to a scratch folder, not to your files"),
         (report.written, "Really written, in the writable folders"),

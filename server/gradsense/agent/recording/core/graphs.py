@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .optable import words
 from .sites import CallSite, Stack, first
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 Node = Any
 _ACCUMULATE = torch._C._functions.AccumulateGrad  # type: ignore[attr-defined]
 DIFFERENCES = ("sub", "mseloss", "smoothl1loss", "huberloss")  # kinds of node
+REARRANGING = words(
+    """view unsafeview reshapealias squeeze unsqueeze expand t transpose permute select slice unbind split
+    splitwithsizes cat stack repeat clone tocopy alias"""
+)
 _STAMP, _MARK = "gradsense.stamp", "gradsense.mark"
 
 
@@ -35,6 +40,7 @@ class Stamp:
     singular = False  # its slope is infinite somewhere
     input_range: tuple[Tensor, ...] = ()  # its least and greatest input
     output_size: Tensor | None = None
+    divisor: Tensor | float | None = None  # if it divides one number by a constant
     differentiated = False  # a backward has been through it
     hooked = False  # its result has a hook, or retains its gradient
     discarded_detach: CallSite | None = None  # a `detach()` of its result that stands as a statement
@@ -231,6 +237,11 @@ def _raw_saved(node: Node) -> Iterator[tuple[str, Any]]:
             yield ("saved_tensors" if isinstance(node, torch.autograd.function.FunctionCtx) else name), one
 
 
+def is_packed(raw: Any, hooks_used: bool) -> bool:
+    """Whether a hook may have packed a saved tensor. An old torch does not say."""
+    return getattr(raw, "unpack_hook", True if hooks_used else None) is not None
+
+
 def saved(node: Node, hooks_used: bool) -> list[tuple[Tensor | None, str]]:
     """What a node saved, each with the error that unpacking it raises, if any.
 
@@ -239,7 +250,7 @@ def saved(node: Node, hooks_used: bool) -> list[tuple[Tensor | None, str]]:
     found = []
     try:
         for name, raw in _raw_saved(node):
-            if raw is None or getattr(raw, "unpack_hook", True if hooks_used else None) is not None:
+            if raw is None or is_packed(raw, hooks_used):
                 continue
             tensor, error = getattr(raw, "data", None), ""
             try:

@@ -55,7 +55,7 @@ LOSSES = words(
     """cross_entropy binary_cross_entropy binary_cross_entropy_with_logits nll_loss kl_div mse_loss l1_loss
     smooth_l1_loss huber_loss cosine_similarity triplet_margin_loss"""
 )
-SATURATING = words("sigmoid tanh softmax")
+SATURATING = words("sigmoid tanh softmax cross_entropy")  # the last has a softmax inside
 SINGULAR = words(
     """sqrt rsqrt log log2 log10 log1p exp expm1 pow rpow ipow div rdiv truediv rtruediv itruediv true_divide
     reciprocal acos asin arccos arcsin atanh arctanh acosh arccosh atan2 arctan2 hypot tan logit erfinv xlogy

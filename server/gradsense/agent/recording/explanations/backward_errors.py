@@ -16,7 +16,7 @@ from ..core.sites import CallSite
 from ..core.tracebacks import FREED, MODIFIED, is_about_resources, raised_at
 from ..hooks.checkpoints import Checkpoints
 from ..hooks.derivatives import Derivatives
-from ..hooks.freezes import Freezes
+from ..hooks.freezes import Freezes, frozen_by
 from ..hooks.function_backwards import FunctionBackwards
 from ..hooks.graph_nodes import NodeHooks
 from ..measurements.revisits import Revisits
@@ -145,7 +145,7 @@ class BackwardErrors:
         )
         if node is None:
             return None
-        names = run.registry.names(frozen or idle) or list(
+        names = run.registry.names(frozen_by(site, frozen) or idle) or list(
             map(syntax.name_of, syntax.targets(syntax.statement(node)))
         )
         return FactMessage(

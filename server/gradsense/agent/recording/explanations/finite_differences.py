@@ -147,12 +147,33 @@ def _judge(custom: CustomFunction, trial: Trial) -> FactMessage | None:
         is_straight_through = _copies(gradient, trial.upstream) and not trial.is_additive(index)
         is_linear = torch.allclose(-3 * gradient, scaled, rtol=1e-3, atol=1e-6)  # unlike one that clips
         if is_linear and not is_straight_through and (_is_inverted(pairs) or not _is_meant(custom)):
-            measured = f"it differed from finite differences by {_error(sloped):.0%}, on inputs from this run"
-            name = custom.function.__name__
-            wrong = wrong or FactMessage(
-                "WrongGradient", custom.returns, measured, function=name, input=custom.input(index)
-            )
+            wrong = wrong or _wrong_gradient(custom, index, sloped)
     return wrong or _withheld(custom, trial, claimed) or _second_order(custom, trial, claimed)
+
+
+def _wrong_gradient(custom: CustomFunction, index: int, sloped: list[tuple[float, float]]) -> FactMessage:
+    """The fact for a gradient that is not the slope, with the sign and the factor if those are the fault."""
+    factor = sum(true * given for true, given in sloped) / sum(true * true for true, _ in sloped)
+    # Any one number is a multiple of another. Round-off in `forward` is measured too, hence the slack.
+    is_multiple = (
+        len(sloped) > 1
+        and abs(factor) > 1e-9
+        and _error([(true, given / factor) for true, given in sloped]) <= 2 * _TOLERANCE
+    )
+    how = (
+        f"was about {float(f'{factor:.2g}'):g} times the slope from finite differences"
+        if is_multiple
+        else f"differed from finite differences by {_error(sloped):.0%}"
+    )
+    return FactMessage(
+        "WrongGradient",
+        custom.returns,
+        f"it {how}, on inputs from this run",
+        function=custom.function.__name__,
+        input=custom.input(index),
+        is_reversed=factor < 0 and (is_multiple or all(true * given <= 0 for true, given in sloped)),
+        is_rescaled=is_multiple and abs(abs(factor) - 1) > 2 * _TOLERANCE,
+    )
 
 
 def _withheld(custom: CustomFunction, trial: Trial, claimed: list[Any]) -> FactMessage | None:

@@ -105,7 +105,14 @@ class MissingDerivatives:
                 return FactMessage("NotInGraph", node, measured, why="late", name=name, made=used, call=site)
         why = "unused" if tensor.grad_fn is None else "derived"
         made = leaf.site if leaf else graphs.stamp_of(tensor.grad_fn).site
-        return FactMessage("NotInGraph", site, measured, why=why, name=name, made=made, call=site)
+        sources = graphs.variables_under(tensor)
+        of_weights = why == "derived" and (
+            all(isinstance(source, torch.nn.Parameter) for source in sources)
+            and any(source.shape == tensor.shape for source in sources)
+        )
+        return FactMessage(
+            "NotInGraph", site, measured, why=why, name=name, made=made, call=site, of_weights=of_weights
+        )
 
     def missing(self, site: CallSite, tensor: Tensor) -> None:
         """Notes why a leaf's `.grad` was None, to be reported only if the program then fails on it."""

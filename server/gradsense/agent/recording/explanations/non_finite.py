@@ -26,6 +26,8 @@ from .dead_routes import DeadRoutes
 from .zeros import Zeros
 
 _MASKS = ("relu", "threshold", "where", "maskedfill")
+_SOFTMAXES = ("softmax", "logsoftmax", "logsumexp")
+_SELECTIONS = optable.words("select slice index indexselect gather maskedselect maskedfill nantonum unbind")
 _is_nonzero = attrgetter("nonzero")
 _OFTEN = 16  # every node is watched in the first so many backward calls; then one in so many is measured
 _SCALER_PATIENCE = 20  # halvings after which the scale cannot be what overflows, and backward calls
@@ -130,7 +132,11 @@ class Numerics:
     ) -> FactMessage | None:
         graph = current.graph
         loss_is_bad = not _are_finite(tensors.norms(current.outputs))
-        node = _first_bad_value(graph) if loss_is_bad else _first_bad_gradient(graph, watch, bad)
+        node = _first_bad_value(graph) if loss_is_bad else None
+        if node is None:
+            node = _first_bad_gradient(graph, watch, bad)
+            if loss_is_bad and not (node and _has_masked_row(graph, node)):
+                return None  # the NaN is older than this operation
         if node is None:
             return None
         stamp = graph.stamps[node]
@@ -147,9 +153,48 @@ class Numerics:
         bounds = (n for n in graphs.children(node) if graphs.kind(n).startswith("clamp"))
         where, bound = (graph.stamps[n].site if n else None for n in (next(masks, None), next(bounds, None)))
         operation = optable.plain_name(stamp.operation) or graphs.kind(node)
-        return FactMessage(
-            "SingularGradient", stamp.site, measured, operation=operation, where=where, bound=bound
-        )
+        fields: dict[str, Any] = {"operation": operation, "where": where, "bound": bound}
+        if _has_masked_row(graph, node):
+            fields.update(why="masked-row", mask=_mask_before(graph, node))
+        elif not loss_is_bad and _is_discarded(graph, node):
+            fields.update(why="discarded")
+        return FactMessage("SingularGradient", stamp.site, measured, **fields)
+
+
+def _has_masked_row(graph: Graph, node: Node) -> bool:
+    """Whether a node that made a NaN is a softmax, which nothing but a row of -inf can have spoiled."""
+    stamp = graph.stamps[node]
+    if graphs.kind(node) not in _SOFTMAXES or not stamp.input_range:
+        return False
+    least, most, size = tensors.numbers([*stamp.input_range, stamp.output_size])
+    # The log-softmax of a row that is masked in part is infinite, and no NaN.
+    is_partial = graphs.kind(node) == "logsoftmax" and size == math.inf
+    return least == -math.inf and most is not None and most < math.inf and not is_partial
+
+
+def _mask_before(graph: Graph, node: Node) -> CallSite | None:
+    """The operation that fills or adds constants into a node's input, with only views and scales after it."""
+    while node := next((child for child in graphs.children(node) if child in graph.stamps), None):
+        kind, stamp = graphs.kind(node), graph.stamps[node]
+        if kind in ("maskedfill", "where", "indexput") or (kind == "add" and stamp.has_data):
+            return stamp.site
+        if kind not in graphs.REARRANGING and kind not in ("mul", "div"):
+            break
+    return None
+
+
+def _is_discarded(graph: Graph, node: Node) -> bool:
+    """Whether a finite loss leaves out the elements of a node's result that are NaN or infinite."""
+    [size] = tensors.numbers([graph.stamps[node].output_size])
+    if size is None or math.isfinite(size):
+        return False
+    # Arithmetic can make infinity finite again, as in `1 / (1 + x.exp())`, but never NaN.
+    users = map(graphs.kind, islice(graph.above(node), 1, None))
+    passing = graphs.REARRANGING | optable.words("add sub mul neg copyslices")
+    return (
+        math.isnan(size)
+        or next((k for k in users if k in _SELECTIONS or k not in passing), "") in _SELECTIONS
+    )
 
 
 def _is_bad(size: float, gradient: Tensor) -> bool:

@@ -17,6 +17,7 @@ from ..core.passes import Pass
 from ..core.recording import Recording
 from ..core.sender import Disconnection
 from ..core.sites import CallSite
+from ..measurements.short_derivatives import ShortDerivatives
 
 
 class Derivatives:
@@ -26,6 +27,7 @@ class Derivatives:
         self._retained_in_vain: set[CallSite] = set()
         self._at_trained: dict[CallSite, bool] = {}  # whether a Jacobian is taken at an optimised point
         self._revisited: set[CallSite | None] = set()
+        self.short = ShortDerivatives(run)
 
     def install(self) -> None:
         self._run.after(torch.autograd.functional, "_grad_preprocess", self._jacobian_asked)
@@ -49,6 +51,7 @@ class Derivatives:
         gradients = [result for result in results if isinstance(result, Tensor)]
         if site is None:
             return
+        self.short.returned(current)
         for tensor in current.inputs:
             leaf = run.registry.known(tensor)
             if leaf is not None:

@@ -62,6 +62,11 @@ class Freezes:
                     self.coasting[leaf] = self.coasting[leaf] + 1 if moves and not leaf.assigned else 0
 
 
+def frozen_by(site: CallSite | None, frozen: list[LeafRecord]) -> list[LeafRecord]:
+    """Those of the leaves that this place froze, and not one before it; failing that, all of them."""
+    return [leaf for leaf in frozen if leaf.frozen_at is site] or frozen
+
+
 def _parameters(value: object) -> dict[str, Tensor]:
     if isinstance(value, nn.Module):
         return dict(value.named_parameters())

@@ -19,6 +19,7 @@ from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..measurements.leaf_names import LeafNames
+from .freezes import frozen_by
 
 
 class Optimizers:
@@ -94,7 +95,7 @@ class Optimizers:
                 return fact
         frozen = [leaf for leaf in run.registry.leaves if leaf.frozen_at and not leaf.trainable]
         site = frozen[-1].frozen_at if frozen else run.locator.innermost(frame)
-        names = run.registry.names(frozen)
+        names = run.registry.names(frozen_by(site, frozen))
         return FactMessage(
             "NothingToTrain", site, "the optimizer got no parameters", names=names, frozen=bool(frozen)
         )

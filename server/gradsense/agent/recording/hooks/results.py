@@ -19,6 +19,7 @@ from ..core.recording import Recording, Schedule
 from ..core.sender import FactMessage
 from ..core.sites import CallSite, outwards
 from ..core.variables import local_variables
+from ..explanations.self_comparisons import MARGIN_LOSSES, SelfComparisons
 from ..measurements.retention import Retention
 from ..measurements.unused_results import UnusedResults
 from .fast_path import MEASURED, FastPath, takes_numbers
@@ -54,10 +55,11 @@ class ResultHooks:
         statements: LeafStatements,
         unused: UnusedResults,
         uses: Uses,
+        comparisons: SelfComparisons,
     ) -> None:
         self._run, self._cuts, self._origins = run, cuts, origins
         self._modes, self._retention, self._shared = modes, retention, shared
-        self._statements, self._unused = statements, unused
+        self._statements, self._unused, self._comparisons = statements, unused, comparisons
         self._uses, self._sums = uses, Sums(run, cuts)
         self.fast_path = FastPath(run, cuts, uses, retention)
         self._sizes = Schedule(first=16)
@@ -164,6 +166,8 @@ class ResultHooks:
             return stamp
         if name in optable.SCALING:
             stamp.weighted = len(call.live) == 1 and not stamp.has_data
+            if stamp.weighted and "div" in name and output.dim() == 0 and len(call.args) == 2:
+                stamp.divisor = _constant_divisor(call)
         if name in optable.SINGULAR and _can_be_singular(call) and tensors.may_compute():
             stamp.singular = True
             stamp.output_size = tensors.norm(output)
@@ -231,6 +235,8 @@ class ResultHooks:
                         stamp.has_data = stamp.has_data or (
                             stamp.weighted and taint != self._live_taint(call)
                         )
+                        if call.op.name in MARGIN_LOSSES:
+                            self._comparisons.computed(call, stamp)
                     note.taint, note.terms, note.is_dead_end = note.taint & SHARED | taint, terms, is_dead_end
                 else:
                     note.taint = note.taint & SHARED | taint | terms | bit
@@ -312,6 +318,14 @@ def _can_be_singular(call: OperationCall) -> bool:
     if name in ("pow", "ipow"):
         return other < 0 or other != int(other)
     return "div" not in name or name.startswith("r") or other == 0
+
+
+def _constant_divisor(call: OperationCall) -> Tensor | float | None:
+    divisor = call.args[1]
+    if isinstance(divisor, Tensor):
+        is_readable = not divisor.requires_grad and tensors.is_ordinary(divisor) and tensors.may_compute()
+        return divisor if is_readable else None
+    return divisor if isinstance(divisor, (int, float)) else None
 
 
 def _singular_input(call: OperationCall) -> Tensor:
