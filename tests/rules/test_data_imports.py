@@ -16,6 +16,7 @@ def decay_under(mode):
     [
         ("import torch\n", "torch.no_grad"),
         ("import torch as th\n", "th.no_grad"),
+        ("from torch.optim import *\nimport torch\n", "torch.no_grad"),
         ("import torch.nn\n", "torch.no_grad"),
         ("import torch\nfrom torch import no_grad as off\n", "off"),
     ],

@@ -1,6 +1,7 @@
 """Projects that are joined to their models by options, names and settings. projects.txt has the format."""
 
 import re
+import weakref
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,15 @@ def test_a_deeply_nested_document_is_passed_over(project):
     write(project, files_of("graph-cut: a group of Hydra's"), r"\1")
     project.write({"conf/deep.yaml": "_target_: " + "[" * 150_000})
     assert len(alarms(project, Workspace())) == 1
+
+
+def test_only_the_last_text_of_a_document_is_kept(project):
+    searcher, path = Workspace().searcher, str(project.root / "conf.yaml")
+    project.write({"conf.yaml": "sizes: !!set {1}"})
+    first = weakref.ref(searcher.document(path)["sizes"])
+    project.write({"conf.yaml": "sizes: [1, 2, 3, 4]\n"})
+    assert searcher.document(path) == {"sizes": [1, 2, 3, 4]}
+    assert first() is None
 
 
 def test_options_that_are_left_unread_are_a_gap(project):

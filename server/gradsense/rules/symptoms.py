@@ -16,6 +16,7 @@ from gradsense.facts.parameters import ConvertedParameter, NonLeaf, Unoptimized
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.rules.context import Context
+from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.syntax import reads, writes
 
 
@@ -23,15 +24,16 @@ def is_symptom(fact: object, context: Context) -> bool:
     if isinstance(fact, Cut):
         return _write_raises(fact, context) or _belongs_to_bypassed_function(fact, context)
     if isinstance(fact, EvaluationWithGraph):
-        return any(kept.evaluation for kept in context.facts(GraphRetained))
+        stores = (kept.site for kept in context.facts(GraphRetained) if kept.evaluation)
+        return any(_is_in_pass_of(fact.site, store, context) for store in stores)
     if isinstance(fact, GraphRetained):  # the `no_grad` that was meant to prevent it has no effect
-        return fact.evaluation and any(site.path == fact.site.path for site in context.sites(IneffectiveMode))
+        return fact.evaluation and _follows_ineffective_mode(fact.site, context)
     if isinstance(fact, UndetachedTarget):  # likewise
-        return any(_follows_in_function(fact.site, mode, context) for mode in context.sites(IneffectiveMode))
+        return _follows_ineffective_mode(fact.site, context)
     if isinstance(fact, Unoptimized):  # a computed weight needs no optimizer, and a refused one has its error
         refused = [weight.used_at for weight in context.facts(NonLeaf) if weight.used_at]
-        buffers = [write.name for write in context.facts(ForbiddenWrite) if write.value_has_graph]
-        return fact.owner in buffers or any(
+        filled = (w for w in context.facts(ForbiddenWrite) if w.value_has_graph and w.name == fact.owner)
+        return any(_share_names(write.made or write.site, fact.site, context) for write in filled) or any(
             site[:2] == fact.site[:2] for site in (*context.sites(Cut), *refused)
         )
     return isinstance(fact, GraphReused) and fact.how == "computed-once" and _should_be_leaf(fact, context)
@@ -42,6 +44,8 @@ def without_misplaced(timeline: Timeline, context: Context) -> Timeline:
     facts = (fact for fact in context.facts(Unoptimized) if fact.why in ("wrong-model", "other-stepped"))
     names = {name for fact in facts for name in fact.names}
     told = sum(1 << index for index, name in enumerate(timeline.names) if name in names)
+    for event in timeline.events:  # those that are stepped here only share their names
+        told &= ~event.leaves if event.kind == "step" else -1
     if not told:
         return timeline
     return timeline._replace(
@@ -49,11 +53,39 @@ def without_misplaced(timeline: Timeline, context: Context) -> Timeline:
     )
 
 
-def _follows_in_function(site: Span, earlier: Span, context: Context) -> bool:
-    if site.path != earlier.path or site < earlier:
-        return False
+def _follows_ineffective_mode(site: Span, context: Context) -> bool:
     code = context.code(site)
-    return code.find(site, ast.FunctionDef) is code.find(earlier, ast.FunctionDef)
+    return any(
+        mode.path == site.path and mode <= site and _function(code, mode) is _function(code, site)
+        for mode in context.sites(IneffectiveMode)
+    )
+
+
+def _function(code: Code, site: Span) -> ast.FunctionDef | None:
+    statement = code.find(site, ast.stmt)
+    return code.enclosing(statement, ast.FunctionDef) if statement else None
+
+
+def _is_in_pass_of(call: Span, store: Span, context: Context) -> bool:
+    """Whether a store lies in the loop around a call; or in its function, if the loop is a caller's."""
+    code = context.code(call)
+    calling, storing = code.find(call, ast.stmt), code.find(store, ast.stmt)
+    if not calling or not storing:
+        return False
+    return code.holds(next(iter(code.loops(calling)), code.scope(calling)), storing)
+
+
+def _share_names(first: Span, second: Span, context: Context) -> bool:
+    """Whether a name can mean the same at two places: not in two separate definitions of one file."""
+    tops = [
+        top
+        for top in context.code(first).tree.body
+        for site in (first, second)
+        if isinstance(top, ast.FunctionDef | ast.ClassDef)
+        and site.path == first.path
+        and top.lineno <= site.line <= (top.end_lineno or 0)
+    ]
+    return len(set(tops)) < 2
 
 
 def _write_raises(cut: Cut, context: Context) -> bool:
@@ -81,5 +113,6 @@ def _should_be_leaf(reuse: GraphReused, context: Context) -> bool:
         weight.site.path == reuse.site.path
         and weight.site.line <= reuse.site.end_line
         and (weight.site.line >= reuse.site.line or weight.name in names)
+        and _share_names(weight.site, reuse.site, context)
         for weight in weights
     )

@@ -40,7 +40,7 @@ class Searcher:
         self._configuration = configuration
         self._walks: dict[str, tuple[float, list[str]]] = {}  # by root: until when, and its files
         self._contents: dict[str, tuple[object, bytes]] = {}
-        self._documents: dict[bytes, object] = {}
+        self._documents: dict[str, tuple[bytes, object]] = {}  # by path, so that an edit replaces its entry
         self._matching: dict[tuple[str, tuple[str, ...], str], Hits] = {}
 
     def refresh(self) -> None:
@@ -62,9 +62,9 @@ class Searcher:
     def document(self, path: str) -> object:
         """None if it is no YAML: the program may never load that file, so it is no fault of the program."""
         data = self._content(path)
-        if data not in self._documents:
-            self._documents[data] = _parse(data)
-        return self._documents[data]
+        if path not in self._documents or self._documents[path][0] != data:
+            self._documents[path] = data, _parse(data)
+        return self._documents[path][1]
 
     def _files(self, root: str) -> list[str]:
         if root not in self._walks:

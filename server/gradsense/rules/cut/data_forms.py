@@ -1,6 +1,7 @@
 """The ways in which `.data` is used, and the modern form of a write through it."""
 
 import ast
+import re
 from collections.abc import Collection
 from functools import lru_cache
 from typing import Literal
@@ -164,9 +165,8 @@ def _can_spell(code: Code, dotted: str, at: ast.stmt) -> bool:
 
 @lru_cache(maxsize=1)
 def _assigned_names(code: Code) -> set[str]:
-    short = "|".join(
-        {"torch", *(alias.name for alias in code.imports.aliases if alias.meaning.startswith("torch"))}
-    )
+    names = {"torch", *(alias.name for alias in code.imports.aliases if alias.meaning.startswith("torch"))}
+    short = "|".join(map(re.escape, names))
     nodes = code.near(rf"(?<![\w.])(?:{short})\b(?!\.)", ast.AST)
     stored = {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
     named = (ast.FunctionDef, ast.ClassDef, ast.ExceptHandler)

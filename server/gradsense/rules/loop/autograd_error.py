@@ -18,7 +18,7 @@ _ADVICE = {
     "out=...": "assign the result, and leave out `out=`",
     "`.grad` is None": "use `.grad` after the backward, or clear with `zero_grad(set_to_none=False)`",
 }
-_CATCHING = {"BaseException", "Exception", "RuntimeError", "AttributeError", "TypeError"}
+_ANY_ERROR = {"BaseException", "Exception"}
 _UNUSED = {
     "output-unused": ("this result reaches no loss", "use it in the loss"),
     "not-called": ("this layer took no part in the last loss", "use it in every step"),
@@ -38,7 +38,7 @@ def check(fact: AutogradError, context: Context) -> Iterator[Finding]:
     code = context.code(fact.site)
     fixes = [as_choice(_reduce(code, fact.site, reduction)) for reduction in reductions]
     if not context.live:
-        if _is_caught(code, fact.site):
+        if _is_caught(code, fact):
             return
         # Where a loss needs the array, `detach()` would only silence the error.
         if not any(report.sink for report in context.facts_at(AutogradError, fact.site)):
@@ -52,11 +52,16 @@ def check(fact: AutogradError, context: Context) -> Iterator[Finding]:
 
 
 @optional
-def _is_caught(code: Code, site: Span) -> bool:
-    handlers = [
-        handler for block in code.within(code.statement_at(site), ast.Try) for handler in block.handlers
-    ]
-    return any(not handler.type or reads(handler.type) & _CATCHING for handler in handlers)
+def _is_caught(code: Code, fact: AutogradError) -> bool:
+    """Whether it is raised in the body of a `try` whose handler for that error does not raise in turn."""
+    raised = {"AttributeError", "TypeError"} if "`.grad` is None" in fact.message else {"RuntimeError"}
+    statement = code.statement_at(fact.site)
+    for block in code.within(statement, ast.Try):
+        if any(code.holds(part, statement) for part in block.body):
+            matching = (h for h in block.handlers if not h.type or reads(h.type) & (raised | _ANY_ERROR))
+            if (handler := next(matching, None)) and not isinstance(handler.body[-1], ast.Raise):
+                return True
+    return False
 
 
 @optional
