@@ -17,7 +17,7 @@ from io import FileIO
 from types import ModuleType
 from typing import Any
 
-from . import surroundings, targets
+from . import seeding, surroundings, targets
 from .guard import pythons
 from .guard.guard import Guard
 from .protocol import SCRATCH_VARIABLE, Request, Scratch
@@ -101,6 +101,8 @@ def _begin(scratch: Scratch, request: Request, guard: Guard) -> AgentSession:
     guard.apply(request)
     surroundings.prepare(request, scratch)
     targets.prepare_imports(request)
+    if request.seed is not None:
+        seeding.install(request.seed)
     session = AgentSession(scratch, request)
     session.begin()
     return session

@@ -41,6 +41,7 @@ class Request(NamedTuple):
     allow_subprocesses: bool = False
     allow_network: bool = False
     landlock: bool = True
+    seed: int | None = None  # None leaves the random numbers alone
 
 
 class Scratch:
@@ -52,6 +53,11 @@ class Scratch:
         self.temporary = os.path.join(root, "tmp")
         self.request = os.path.join(root, "request.json")  # for the processes that the program starts
         self.stop = os.path.join(root, "stop")  # exists once every process should report
+
+    def marker(self, path: str) -> str:
+        """Of a deleted file. It bears the file's name, so that a disk which ignores case does so here too."""
+        folder, _, name = path.rpartition(os.sep)
+        return f"{mirrored(self.deleted, folder + os.sep)}{os.sep}{DELETIONS}{os.sep}{name}"
 
     def read_request(self) -> Request:
         with FileIO(self.request) as file:

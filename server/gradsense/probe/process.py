@@ -56,7 +56,9 @@ class AgentProcess:
     def status(self) -> int | None:
         return self._process.poll()
 
-    def begin(self, request: Request, texts: Mapping[str, str], on_output: Callable[[str], None]) -> None:
+    def begin(
+        self, request: Request, texts: Mapping[str, str | bytes | None], on_output: Callable[[str], None]
+    ) -> None:
         with self._output_lock:
             self._on_output = on_output
             if self.output_tail:  # Python may print while it starts
@@ -65,7 +67,10 @@ class AgentProcess:
         for path, text in unsaved.items():
             shadow = Path(mirrored(self.scratch.files, path))
             shadow.parent.mkdir(parents=True, exist_ok=True)
-            shadow.write_bytes(_as_saved(text))
+            if text is None:
+                shadow = Path(self.scratch.marker(path))
+                shadow.parent.mkdir(parents=True, exist_ok=True)
+            shadow.write_bytes(_as_saved(text) if isinstance(text, str) else text or b"")
         line = json.dumps(request._replace(unsaved=list(unsaved))._asdict()) + "\n"
         assert self._process.stdin
         with contextlib.suppress(OSError):  # it has died already, and its status will say so

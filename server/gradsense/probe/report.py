@@ -26,6 +26,20 @@ class ParameterFlow(NamedTuple):
     reason_at: Span | None = None
 
 
+class Account(NamedTuple):
+    """What became of one parameter that `gradsense.expect` was given."""
+
+    flow: ParameterFlow
+    position: int | None  # in the trace, if it is on the map
+    has_gradient: bool  # of any size
+    is_zero_by_design: bool  # if it is zero: a shift that cancels, or behind weights that start at zero
+    silenced_at: Span | None  # the operation that passed it zeros or round-off
+    used_at: Span | None
+    backward: Span | None  # the latest to reach it
+    changed_at: Span | None
+    home: Span | None  # where it was made, or else the `forward` that could use it
+
+
 class ModuleFlow(NamedTuple):
     module: str
     type: str

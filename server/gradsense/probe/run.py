@@ -24,7 +24,7 @@ class Launch(NamedTuple):
     request: Request
     python: str
     folder: str  # the working directory
-    texts: Mapping[str, str]  # run in place of the files at these paths
+    texts: Mapping[str, str | bytes | None]  # seen in place of the files at these paths; None hides one
     timeout: float = DEFAULT_TIMEOUT
 
 

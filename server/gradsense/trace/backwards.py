@@ -8,6 +8,8 @@ from gradsense.trace.stops import Route
 
 # negligible: it arrives as zero or round-off, which only a run can tell.
 State = Literal["reaches", "negligible", "unknown", "stopped", "frozen"]
+# The reason for an unknown arrival whose routes are all known.
+UNREAD_CLASS = "its class is not read, so neither are its parameters"
 
 
 class Sample(NamedTuple):

@@ -37,6 +37,7 @@ class Gradient(NamedTuple):
     only_as_target: bool = False  # every route to it leads through the target of a loss function
     through_model: bool | None = None  # it is, or goes into, the input of a layer
     step_condition: Span | None = None  # the test that guards a `step()` after its latest backward
+    first_norm: float = 0.0  # of what its first step was given
 
     @property
     def is_fed(self) -> bool:

@@ -17,7 +17,7 @@ from io import FileIO
 # Bound now, these stay the real functions when `os` is redirected.
 from os import getcwd, link, listdir, lstat, mkdir, readlink, rmdir, unlink
 
-from ..protocol import DELETIONS, Scratch, is_within, mirrored, unmirrored
+from ..protocol import Scratch, is_within, mirrored, unmirrored
 from . import windows
 from .disk import (
     copy,
@@ -142,7 +142,7 @@ class Overlay:
 
     def signs_of_change(self, folder: str) -> list[str]:
         """While none of these exists, the real folder is all there is to it."""
-        return [*self._layers(folder)[1:], self._marker(folder)]
+        return [*self._layers(folder)[1:], self._scratch.marker(folder)]
 
     def is_untouched(self, folder: str) -> bool:
         """Whether the real folder lists what the program should see."""
@@ -251,19 +251,14 @@ class Overlay:
     def _layers(self, path: str) -> list[str]:
         return [path, self._shadow(path), *([mirrored(self.downloads, path)] if self.downloads else [])]
 
-    def _marker(self, path: str) -> str:
-        """It bears the file's name, so that a disk which ignores case does so here too."""
-        folder, _, name = path.rpartition(os.sep)
-        return f"{mirrored(self._scratch.deleted, folder + os.sep)}{os.sep}{DELETIONS}{os.sep}{name}"
-
     def _is_deleted(self, path: str) -> bool:
-        return stat.S_ISREG(mode_of(self._marker(path)))
+        return stat.S_ISREG(mode_of(self._scratch.marker(path)))
 
     def _hide(self, path: str) -> None:
         if not self.is_writable(path) and any(mode_of(layer) for layer in self._layers(path)):
             self._make_parent(path)  # so that the folder no longer counts as untouched
-            make_folders(os.path.dirname(self._marker(path)))
-            FileIO(self._marker(path), "w").close()
+            make_folders(os.path.dirname(self._scratch.marker(path)))
+            FileIO(self._scratch.marker(path), "w").close()
 
     def _make_parent(self, path: str) -> None:
         parent = os.path.dirname(path)

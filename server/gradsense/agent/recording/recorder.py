@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Optional
+
+from torch import Tensor, nn
 
 from .core.cuts import Cuts
 from .core.listener import Json, Listener
@@ -20,7 +22,7 @@ from .explanations.missing_derivatives import MissingDerivatives
 from .explanations.non_finite import Numerics
 from .explanations.self_comparisons import SelfComparisons
 from .explanations.zeros import Zeros
-from .export import flow_table
+from .export import accounts, flow_table
 from .export.assembly import Snapshots
 from .hooks.backward import BackwardHook, BackwardObservers
 from .hooks.captures import Captures
@@ -120,6 +122,7 @@ class Recorder:
         self._steps, self._cuts = steps, cuts
         self._derivatives, self._missing_derivatives = derivatives, missing_derivatives
         self._updates, self._losses = updates, losses
+        self._zeros, self._dead_routes = zeros, dead_routes
         self._snapshots = Snapshots(
             run, losses, freezes, loss_graphs, unused, statements, retention, cuts, sinks
         )
@@ -159,6 +162,20 @@ class Recorder:
         self._run.patches.undo()
         self._run.notes.clear()
         _installed.discard(self)
+
+    def follow(self, parts: Mapping[str, object]) -> None:
+        """Prepares for `accounts`. A module among these goes by its key, unless a variable holds it."""
+        self._run.is_thorough = True
+        for label, part in parts.items():
+            if isinstance(part, nn.Module):
+                layer = self._run.registry.layer(part)
+                layer.label = layer.label or label
+
+    def accounts(self, parameters: Sequence[Tensor]) -> list[Json]:
+        """What became of each, once the run has finished."""
+        stops = self._losses.stopped_at()
+        with self._run.pause():
+            return list(accounts.export(self._run, parameters, stops, self._zeros, self._dead_routes))
 
     def explain(self, error: BaseException) -> bool:
         """Report the cause of an autograd error. False for any other exception."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from gradsense.cli.output.places import place_of, shown_path
@@ -12,9 +13,7 @@ from gradsense.trace import Basis
 
 
 def as_json(maps: Sequence[GradientMap], source_of: Callable[[str], Source]) -> dict[str, Any]:
-    def located(span: Span | None) -> dict[str, Any]:
-        place = place_of(span, source_of)._asdict() if span else {}
-        return {key: place[key] for key in ("path", "cell", "line") if place.get(key)}
+    located = partial(place_as_json, source_of=source_of)
 
     def term(program: str, table: Table, column: Column) -> dict[str, Any]:
         term, rows = column.term, {row.name: row for row in table.rows}
@@ -60,6 +59,11 @@ def as_json(maps: Sequence[GradientMap], source_of: Callable[[str], Source]) -> 
             for name, reason, site in one.unused
         ],
     }
+
+
+def place_as_json(span: Span | None, source_of: Callable[[str], Source]) -> dict[str, Any]:
+    place = place_of(span, source_of)._asdict() if span else {}
+    return {key: place[key] for key in ("path", "cell", "line") if place.get(key)}
 
 
 def _basis(basis: Basis) -> dict[str, str]:

@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--allow-network", action="store_true", help="let the program upload, and reach any server")
     add("--allow-subprocesses", action="store_true", help="let it start programs that cannot be guarded")
     add("--report", metavar="FILE.html", help="also draw the gradient flow, as one HTML page")
+    add("--against", metavar="REV", help="show what differs from a run of this git revision")
     add = parser.add_argument_group("a model without a script").add_argument
     add("--init", metavar="EXPRESSION", help='makes the model, as in "Net(8, 2)"')
     add("--input", metavar="EXPRESSION", help="its input: a tensor, a tuple of arguments, or a dict of them")
@@ -47,6 +48,8 @@ def job_from(args: argparse.Namespace) -> Job:
         raise ProbeError(f"--report writes a web page, so its name must end in .html, unlike {args.report}")
     if args.report and not os.path.isdir(os.path.dirname(args.report) or "."):
         raise ProbeError(f"--report: there is no folder {os.path.dirname(args.report)}")
+    if args.against is not None and (args.fix or args.diff or args.output_format == "sarif"):
+        raise ProbeError("--against shows differences and no findings, so it takes no --fix, --diff or sarif")
     return Job(
         path,
         model,

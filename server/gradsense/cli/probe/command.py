@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from gradsense.cli import reporting
+from gradsense.cli.map.differences import DifferenceReport
 from gradsense.cli.map.json import as_json
 from gradsense.cli.output.escaping import complain, line_start
 from gradsense.cli.probe import table
@@ -15,6 +16,8 @@ from gradsense.cli.probe.arguments import job_from
 from gradsense.cli.probe.console import Console
 from gradsense.probe.interpreter import ProbeError
 from gradsense.source import files
+from gradsense.workspace.comparing.git import RevisionError
+from gradsense.workspace.comparing.running import ProbeComparison
 from gradsense.workspace.probing.job import JobListener, Outcome
 from gradsense.workspace.probing.prober import Prober
 from gradsense.workspace.probing.repairing import Attempt, Repair, repair
@@ -22,8 +25,10 @@ from gradsense.workspace.probing.repairing import Attempt, Repair, repair
 
 def run(args: argparse.Namespace) -> int:
     try:
+        if args.against is not None:
+            return _compare(args)
         outcome, repaired = _probe(args)
-    except ProbeError as error:
+    except (ProbeError, RevisionError) as error:
         complain(str(error))
         return 2
     shown = repaired.outcome if repaired and not args.diff else outcome
@@ -39,14 +44,40 @@ def run(args: argparse.Namespace) -> int:
         verdict = "Verified" if verified else "Accepted" if accepted else "Refused"
         print(line_start(f"{verdict} at {table.label(place, outcome)}, {title}: {reason}."), file=out)
     out.flush()
-    if args.report:
-        from gradsense.cli.probe import page
-
-        files.replace(args.report, page.render(shown).encode(errors="backslashreplace"))
+    _write_page(shown, args)
     if shown.report.failure:
         complain(shown.summary)
         return 2
     return status
+
+
+def _compare(args: argparse.Namespace) -> int:
+    job, console = job_from(args), Console()
+    with (
+        _cancelled_by_signals() as cancel,
+        contextlib.closing(Prober(0, reporting.options_from(args))) as prober,
+    ):
+        try:
+            listener = JobListener(console.progress, console.output, cancel=cancel)
+            outcome, compared = ProbeComparison(prober, job, args.against, listener).run()
+        finally:
+            console.clear()
+    differences = DifferenceReport(compared, outcome.workspace.source)
+    if args.output_format == "json":
+        extra = {"probe": table.as_json(outcome), "map": as_json([outcome.map], outcome.workspace.source)}
+        extra["against"] = differences.as_json()
+        reporting.conclude(outcome.workspace, outcome.checked, args, extra=extra)
+    else:
+        differences.show(args)
+    _write_page(outcome, args)
+    return differences.status
+
+
+def _write_page(outcome: Outcome, args: argparse.Namespace) -> None:
+    if args.report:
+        from gradsense.cli.probe import page
+
+        files.replace(args.report, page.render(outcome).encode(errors="backslashreplace"))
 
 
 def _probe(args: argparse.Namespace) -> tuple[Outcome, Repair | None]:

@@ -75,18 +75,24 @@ class Watch:
     def __repr__(self) -> str:
         if self._outcome is None:
             return "<gradsense is watching>"
-        checked, source_of = self._outcome.checked, self._outcome.workspace.source
-        options = dict.fromkeys(("concise", "statistics", "sum_up_info", "colour"), False)
-        rendered = terminal.render(output.Printable(checked, source_of, 0, {}, **options))
-        findings = "".join(rendered.rpartition("\n\n")[:2])  # without the advice on command-line flags
+        checked = self._outcome.checked
         failures = (self._outcome.report.failure, *(problem.message for problem in checked.problems))
         told = "".join(f"{failure}\n" for failure in failures if failure)
-        return findings + table.render(self._outcome).lstrip("\n") + told
+        return (
+            findings_text(self._outcome, checked.findings) + table.render(self._outcome).lstrip("\n") + told
+        )
 
     def _finished(self) -> Outcome:
         if self._outcome is None:
             raise RuntimeError("the report is ready once the `with gradsense.watch()` block has ended")
         return self._outcome
+
+
+def findings_text(outcome: Outcome, findings: Sequence[Finding]) -> str:
+    options = dict.fromkeys(("concise", "statistics", "sum_up_info", "colour"), False)
+    checked = outcome.checked._replace(findings=list(findings))
+    rendered = terminal.render(output.Printable(checked, outcome.workspace.source, 0, {}, **options))
+    return "".join(rendered.rpartition("\n\n")[:2])  # without the advice on command-line flags
 
 
 def register_magic(shell: Any) -> None:

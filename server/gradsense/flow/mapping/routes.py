@@ -10,6 +10,7 @@ from gradsense.flow.graph import CutPoint, Leaf, Node, ancestors, union
 from gradsense.flow.library.operations import OPERATIONS, words
 from gradsense.flow.mapping.reading import MapInterpreter
 from gradsense.flow.places import Guard, Site
+from gradsense.trace.backwards import UNREAD_CLASS
 
 # What flow itself calls a node that passes gradients on.
 STRUCTURAL = words(
@@ -144,7 +145,7 @@ class Routes:
         """Why a gradient that comes to this node may not go on; "" if it does."""
         if leaf := self._leaf(node):
             if leaf.kind == "presumed":
-                return "its class is not read, so neither are its parameters"
+                return UNREAD_CLASS
             return (
                 "" if node.sure else "whether it requires grad depends on a value that the text does not give"
             )

@@ -35,6 +35,11 @@ class Job(NamedTuple):
     allow_subprocesses: bool = False
     allow_network: bool = False
     ranks: int | None = None  # run it under torchrun, in so many processes
+    seed: int | None = None
+    # For a run that only serves a comparison: the bytes to see in place of files, with None for no file.
+    # Such a run really writes nothing.
+    replaced: Mapping[str, bytes | None] | None = None
+    settings_of: str = ""  # the target's present path, if it had another
 
 
 class JobListener(NamedTuple):

@@ -19,7 +19,8 @@ TORCHRUN = "torch.distributed.run"
 def plan(job: Job, workspace: Workspace) -> Launch:
     """Raises ProbeError."""
     assert job.folder
-    anchor = job.path or os.path.join(job.folder, job.module)
+    named = job.settings_of or job.path
+    anchor = named or os.path.join(job.folder, job.module)
     try:
         settings = workspace.settings(anchor).probe
         target = workspace.source(job.path) if job.path else None
@@ -27,7 +28,7 @@ def plan(job: Job, workspace: Workspace) -> Launch:
         raise ProbeError(f"{job.path} {error}") from error
     except ConfigError as error:
         raise ProbeError(str(error)) from error
-    saved = settings.targets.get(f"{job.path}::{job.model}" if job.model else job.path, ProbeTarget())
+    saved = settings.targets.get(f"{named}::{job.model}" if job.model else named, ProbeTarget())
     request = Request(
         "module"
         if job.module
@@ -44,16 +45,18 @@ def plan(job: Job, workspace: Workspace) -> Launch:
         input=job.input or saved.input or "",
         device=job.device or settings.device or "auto",
         steps=job.steps or settings.steps,
-        writable=[*job.writable, *settings.writable],
+        writable=[*job.writable, *settings.writable] if job.replaced is None else [],
         allow_subprocesses=job.allow_subprocesses or settings.allow_subprocesses,
         allow_network=job.allow_network or settings.allow_network,
+        seed=job.seed,
     )
     sources = {**job.sources, **({job.path: target} if target and target.cells is not None else {})}
+    texts = {path: _runnable(source) for path, source in sources.items() if _is_run(path, job)}
     return Launch(
         _under_torchrun(request, job.ranks) if job.ranks else request,
         interpreter.find(job.python or settings.python, os.path.dirname(anchor)),
         job.folder,
-        {path: _runnable(source) for path, source in sources.items() if _is_run(path, job)},
+        {**(job.replaced or {}), **texts},
         job.timeout or settings.timeout or DEFAULT_TIMEOUT,
     )
 

@@ -8,7 +8,7 @@ from gradsense.facts import Evidence
 from gradsense.findings import Finding, Span
 from gradsense.probe import report as live
 from gradsense.probe.launcher import Launcher
-from gradsense.probe.run import Observer
+from gradsense.probe.run import Observer, ignore
 from gradsense.rules.judge import judge
 from gradsense.source.editing import share_a_line
 from gradsense.workspace.cache import cache_folder
@@ -41,6 +41,12 @@ class Prober:
             return assess(job, workspace, entries, report)
         finally:
             workspace.shut_down()
+
+    def run(self, job: Job, listener: JobListener) -> live.Report:
+        """As `probe`, for a job with a folder, and without reading the code."""
+        workspace = Workspace(self._options).variant(job.sources.values())
+        observer = _observer(job, workspace, listener)._replace(on_evidence=ignore)
+        return self._launcher.run(planning.plan(job, workspace), observer)
 
     def close(self) -> None:
         self._launcher.close()

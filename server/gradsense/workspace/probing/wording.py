@@ -76,7 +76,7 @@ def summary(report: Report, where: Place) -> str:
 
 def notes(report: Report, unreached: Sequence[Span], where: Place) -> Iterator[str]:
     if unreached:
-        sites = _listed(list(dict.fromkeys(where(site.path, site.line) for site in unreached)))
+        sites = listed(list(dict.fromkeys(where(site.path, site.line) for site in unreached)))
         remedy = " Raise --steps to run further." if report.ending == "stopped" else ""
         yield f"These backward and step calls were not reached: {sites}.{remedy}"
     if _is_too_short(report):
@@ -95,7 +95,7 @@ def notes(report: Report, unreached: Sequence[Span], where: Place) -> Iterator[s
         if paths:
             # Those in the project have relative names, and matter more than a library's cache.
             names = sorted((where(path, None) for path in paths), key=os.path.isabs)
-            yield f"{what}: {_listed(names)}."
+            yield f"{what}: {listed(names)}."
     if report.kernel_guard is False:
         yield "There was no kernel guard (Landlock), so native code unknown to gradsense could write files."
     yield from report.notes
@@ -118,6 +118,6 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
-def _listed(items: Sequence[str]) -> str:
+def listed(items: Sequence[str]) -> str:
     rest = len(items) - _MOST_LISTED
     return ", ".join(items[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -24,6 +24,7 @@ class Health:
 
     steps = 0
     norm: float | None = None  # the latest
+    first = 0.0  # the norm in its first step
     is_zero = False  # the latest gradient is, or there was none
     sound = 0  # steps with a gradient that was not faint
     faint = 0  # steps with a faint one that was not zero
@@ -58,6 +59,7 @@ class Health:
         return has_fallen
 
     def _add(self, step: int, norm: float | None, largest: float) -> None:
+        self.first = self.first if self.steps else norm or 0.0
         self.steps += 1
         self.norm = self.norm if norm is None else norm
         self.is_zero = not norm

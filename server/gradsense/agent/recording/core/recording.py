@@ -103,6 +103,7 @@ class Recording:
         self.rescales = 0
         self.sums_since: int | None = 0  # by the clock; None while no backward will need its terms
         self.sums_until = _FIRST  # they are noted at least until so many backward calls have run
+        self.is_thorough = False  # the first backward calls may be all there are, so each is examined
         self.has_fallen_silent = False  # a gradient has, and no backward has been examined since
         self.reentrant_at: CallSite | None = None  # the call that made a library use reentrant checkpoints
         self.clock = 0  # ticks at every operation

@@ -84,6 +84,10 @@ class DeadRoutes:
             route.exams += 1
             run.want_terms()  # for the next examination
 
+    def source_of(self, leaf: LeafRecord) -> Stamp | None:
+        lost = (route for route in self._routes.values() if any(leaf in own for own in route.lost.values()))
+        return next((route.stamp for route in lost), None)
+
     def facts(self, _: bool) -> Iterator[FactMessage | None]:
         for route in list(self._routes.values()):
             yield self._starving(route) or self._dead_term(route)

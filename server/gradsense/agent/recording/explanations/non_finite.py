@@ -52,6 +52,7 @@ class Numerics:
         is_new = number <= _OFTEN and current.visit.stack[:2] not in self._callers  # a helper serves many
         if is_new:
             self._callers.add(current.visit.stack[:2])
+        is_new = is_new or (self._run.is_thorough and self._run.backwards < _OFTEN)
         thorough = not is_spoiled and (is_new or (number == 4 and self._zeros.any_zero))
         is_due = number <= _OFTEN or number % _OFTEN == 0
         if not thorough and not current.accumulates:

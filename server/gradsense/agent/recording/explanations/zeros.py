@@ -21,7 +21,7 @@ from ..core.recording import Recording
 from ..core.sender import FactMessage
 from ..core.sites import CallSite
 from ..hooks.graph_nodes import SQUASHING, NodeGradients
-from . import cancelling
+from . import cancelling, fresh_weights
 
 # Why a kind of node may pass back zeros. Any other, such as a selection, does so by design.
 _CAUSES = {
@@ -57,6 +57,7 @@ class Zeros:
         self._flat: set[CallSite] = set()
         self._seeds: dict[CallSite, list[LeafRecord] | None] = {}  # None once a call there had any other seed
         self._balanced: set[LeafRecord] = set()  # biases that a gradient arrived at, whatever it summed to
+        self._held_back: set[LeafRecord] = set()  # by weights that start at zero
         self.any_zero = False
 
     def seeded(self, current: Pass) -> None:
@@ -80,6 +81,11 @@ class Zeros:
         if current.creates_graph and sizes and all(size == 0 for size in sizes):
             self._note_flat(current)
         self._find_saturated(current.graph, gradients_by_node)
+        if self._run.is_thorough:
+            self._note_balanced(gradients_by_node)
+            self._held_back.update(
+                self._run.leaves(fresh_weights.held_back(current.graph, gradients_by_node))
+            )
         if current.nested:
             return
         if current.accumulates:
@@ -87,11 +93,21 @@ class Zeros:
         for stamp in cancelling.dead_terms(current.graph, self._cuts):
             measured = "both of its operands came from one tensor, and their gradients cancelled"
             self._run.sender.send(self._fact(ZeroSource(stamp, "cancelled", set()), measured))
-        if 0 in sizes:
-            self.any_zero = True
+        self.any_zero = self.any_zero or 0 in sizes
+        if 0 in sizes or self._run.is_thorough:  # an earlier gradient may hide the zeros
             self._note_balanced(gradients_by_node)
             self._find_silencing(current.graph, gradients_by_node)
             self._find_cancelled(current.graph, gradients_by_node)
+
+    def is_by_design(self, leaf: LeafRecord) -> bool:
+        """Whether zeros or round-off are to be expected there. Known only in a thorough run."""
+        is_shift = leaf in self._balanced and sum(size > 1 for size in leaf.shape) <= 1
+        return is_shift or leaf in self._held_back
+
+    def source_of(self, leaf: LeafRecord) -> Stamp | None:
+        """The operation nearest to the loss that has passed zeros or round-off towards it."""
+        suspects = (*self._suspects.values(), *(suspect for suspect, _ in self._constant.values()))
+        return next((suspect.stamp for suspect in suspects if leaf in suspect.leaves), None)
 
     def _note_flat(self, current: Pass) -> None:
         """Notes a second derivative that is zero because the network is made of ReLUs."""

@@ -39,7 +39,7 @@ def named_tensors(run: Recording, stops: dict[LeafRecord, CallSite]) -> list[Jso
     chosen = [leaf for leaf in named.values() if leaf.site and (leaf.reached or leaf.optimizers)]
     return [
         {
-            **_parameter(run, leaf, statuses.status(run, leaf), stops),
+            **parameter(run, leaf, statuses.status(run, leaf), stops),
             "site": span(leaf.site),
             "cut": span(leaf.cut),
         }
@@ -50,7 +50,7 @@ def named_tensors(run: Recording, stops: dict[LeafRecord, CallSite]) -> list[Jso
 def _row(
     run: Recording, layer: ModuleRecord, leaves: list[LeafRecord], stops: dict[LeafRecord, CallSite]
 ) -> Json:
-    parameters = [_parameter(run, *pair, stops) for pair in statuses.statuses(run, leaves).items()]
+    parameters = [parameter(run, *pair, stops) for pair in statuses.statuses(run, leaves).items()]
     return {
         "module": run.registry.layer_name(layer),
         "type": layer.type,
@@ -62,7 +62,7 @@ def _row(
     }
 
 
-def _parameter(run: Recording, leaf: LeafRecord, status: str, stops: dict[LeafRecord, CallSite]) -> Json:
+def parameter(run: Recording, leaf: LeafRecord, status: str, stops: dict[LeafRecord, CallSite]) -> Json:
     reason, site = statuses.disuse(leaf) if status in ("none", "frozen") else (None, None)
     if status == "none" and reason != "target" and (leaf.cut or leaf in stops):
         reason, site = "cut", leaf.cut or stops[leaf]

@@ -48,6 +48,7 @@ def export(run: Recording, numbering: RunNumbering) -> Iterator[Json]:
                 "assigned": leaf.assigned,
                 "used": leaf.used or leaf.updated,
                 "stepped": bool(leaf.last_step or leaf.updated),
+                "first_norm": leaf.health.first if math.isfinite(leaf.health.first) else 0.0,
                 "first_use": leaf.first_used if math.isfinite(leaf.first_used) else None,
                 "step_condition": span(condition_of(leaf.last_backward)) if is_waiting else None,
             },

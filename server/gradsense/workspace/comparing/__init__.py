@@ -1,0 +1,1 @@
+"""Compares the present code with a git revision."""

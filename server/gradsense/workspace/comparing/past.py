@@ -1,0 +1,121 @@
+"""The project as it was at a commit: as a copy to read, or as what a run must see in place of the present."""
+
+import contextlib
+import difflib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from gradsense.agent.protocol import is_within
+from gradsense.source import files
+from gradsense.source.text import Source
+from gradsense.workspace.comparing.git import Commit, RevisionError
+
+_CODE = (".py", ".pyw", ".ipynb")
+_READ = (*_CODE, ".yaml", ".yml", ".toml", ".cfg", ".gitignore")  # all that reading the code may open
+_LEAST_SIMILAR = 0.5  # as git has it for a renamed file
+
+
+def earlier_path(commit: Commit, path: str) -> str:
+    """Where a file or folder was at the commit. Raises RevisionError if it is new."""
+    if not is_within(path, commit.root):
+        raise RevisionError(f"--against compares within one repository, and {path} is outside {commit.root}")
+    if path == commit.root or any(is_within(old, path) for old in commit.blobs):
+        return path
+    if os.path.isfile(path):
+        if origin := _renamed_from(commit, path):
+            return origin
+    elif os.path.isdir(path) and (origin := _moved_from(commit, path)):
+        return origin
+    raise RevisionError(f"{path} is new since {commit.revision}, so there is nothing to compare it with")
+
+
+def reader(commit: Commit) -> Callable[[str], Source]:
+    """Gives the old text of a file, or raises FileError. An untracked file has only its present one."""
+
+    @cache
+    def source_of(path: str) -> Source:
+        return files.from_bytes(*next(commit.contents([path]))) if path in commit.blobs else files.read(path)
+
+    return source_of
+
+
+def _gone(commit: Commit) -> list[str]:
+    return [old for old in commit.blobs if old.lower().endswith(_CODE) and not os.path.lexists(old)]
+
+
+def _renamed_from(commit: Commit, path: str) -> str | None:
+    with open(path, "rb") as file:
+        lines = file.read().splitlines()
+    kin = [old for old in _gone(commit) if files.is_notebook(old) == files.is_notebook(path)]
+    scores = {
+        old: difflib.SequenceMatcher(None, data.splitlines(), lines).ratio()
+        + _LEAST_SIMILAR * (os.path.basename(old) == os.path.basename(path))
+        for old, data in commit.contents(kin)
+    }
+    return max((old for old in scores if scores[old] >= _LEAST_SIMILAR), key=scores.__getitem__, default=None)
+
+
+def _moved_from(commit: Commit, folder: str) -> str | None:
+    """The outermost folder that is gone, and most of whose code is now in this one."""
+    gone = _gone(commit)
+    for old in sorted({os.path.dirname(path) for path in gone}, key=len):
+        inside = [os.path.relpath(path, old) for path in commit.blobs if is_within(path, old)]
+        found = [os.path.isfile(os.path.join(folder, name)) for name in inside if name.endswith(_CODE)]
+        if sum(found) > _LEAST_SIMILAR * len(found):
+            return old
+    return None
+
+
+@contextlib.contextmanager
+def copy_of(commit: Commit) -> Iterator[str]:
+    """A temporary folder with the commit's code and settings, and links to what git ignores."""
+    with tempfile.TemporaryDirectory(prefix="gradsense-") as temporary:
+        root = os.path.join(os.path.realpath(temporary), os.path.basename(commit.root))
+        os.makedirs(os.path.join(root, ".git"))  # marks the top of the project
+
+        def place(path: str) -> str:
+            copied = os.path.join(root, os.path.relpath(path, commit.root))
+            os.makedirs(os.path.dirname(copied), exist_ok=True)
+            return copied
+
+        links = {}
+        wanted = (path for path, blob in commit.blobs.items() if blob.is_link or path.lower().endswith(_READ))
+        for path, data in commit.contents(wanted):
+            if commit.blobs[path].is_link:
+                target = os.path.normpath(os.path.join(os.path.dirname(path), os.fsdecode(data)))
+                links[place(path)] = os.fsdecode(data) if is_within(target, commit.root) else target
+            else:
+                with open(place(path), "wb") as file:
+                    file.write(data)
+        for path in commit.ignored_now():
+            with contextlib.suppress(OSError):  # a file had the name of one of its folders
+                links.setdefault(place(path), path)
+        # Last, and the innermost first, so that nothing is written through one.
+        for link in sorted(links, reverse=True):
+            with contextlib.suppress(OSError):  # the commit has its own, or Windows allows none
+                os.symlink(links[link], link)
+        yield root
+
+
+def replacements(commit: Commit) -> dict[str, bytes | None]:
+    """The old content of each tracked file that has changed, and None for each that must not be seen."""
+    plain = [path for path, blob in commit.blobs.items() if not blob.is_link]
+    data = (
+        path for path in plain if commit.blobs[path].repository == commit.root and not path.endswith(_CODE)
+    )
+    stored_otherwise = commit.filtered(data)
+    changed = [p for p in plain if p not in stored_otherwise and not commit.blobs[p].is_held_by(p)]
+    if link := next(filter(os.path.islink, changed), None):
+        raise RevisionError(f"{link} has become a link since {commit.revision}, which a probe cannot undo")
+    # An untracked file belongs to both revisions, unless it would be imported in place of an old one.
+    gone = set(map(_module_name, _gone(commit)))
+    rivals = [path for path in commit.untracked_now() if path.endswith(".py") and _module_name(path) in gone]
+    added = (path for path in (*commit.tracked_now(), *rivals) if path not in commit.blobs)
+    hidden = [path for path in added if os.path.isfile(path) and not os.path.islink(path)]
+    return {**dict.fromkeys(hidden), **dict(commit.contents(changed))}
+
+
+def _module_name(path: str) -> str:
+    return os.path.basename(path.removesuffix(".py").removesuffix(os.sep + "__init__"))
