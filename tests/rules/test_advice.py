@@ -10,7 +10,7 @@ import pytest
 
 from gradsense.probe.decoding import Decoder
 from gradsense.workspace.probing.wording import notes
-from repairing import findings, observed, recorded, run, transcribed
+from repairing import findings, fixed, observed, recorded, run, transcribed
 
 HEAD = """\
 import copy, math, torch
@@ -305,6 +305,7 @@ def test_a_look_alike_is_left_alone(name, tmp_path):
         ("w = (100 * X).requires_grad_()\n(1 / (1 + w.exp()))[:, 0].sum().backward()", "with a clamp"),
         ("w = torch.zeros(4, requires_grad=True)\nw.sqrt()[1:].sum().backward()", "with a clamp"),
         ("def new(): return torch.ones(4, requires_grad=True) * 2\nfit([new()], None)", "a starting value"),
+        ("def cast(w): return w.double()\nw = X.requires_grad_()\nfit([cast(w)], None)", "a starting value"),
         ("w = X.requires_grad_()\ntorch.autograd.grad(w.sum(), w[0])", "slice the gradient"),
     ],
 )
@@ -334,6 +335,22 @@ F.cross_entropy(scores / 2, torch.tensor([-100] + [0] * 15)).backward()
 """
     [finding] = observed(HEAD + program, tmp_path)
     assert [related.span.line for related in finding.related] == [finding.span.line - 1]
+
+
+def test_a_repair_leaves_the_conversion_of_a_sample_alone():
+    program = """
+net = nn.Linear(4, 2)
+def act():
+    out = net(X[0])
+    policy = torch.distributions.Normal(torch.tensor([out[0], 2 * out[1]]), 1.0)
+    action = policy.sample()
+    shown = action.numpy()
+    assert not torch.is_tensor(shown)
+    return policy.log_prob(action).sum() * torch.tensor(shown.sum())
+fit(net.parameters(), act)
+assert net.weight.grad.any()
+"""
+    run(fixed(HEAD + program))
 
 
 SLOPE = """

@@ -270,6 +270,8 @@ class Retracer:
                 self.patch.delete(statement)
             else:
                 self.patch.drop_suffix(call)
+        elif name == "sample" and call is not self.cut:
+            return None  # it has no history with or without the cut, so what converts it must stay
         elif name == "requires_grad_":
             drop_requires_grad(self.patch, call)
         elif self.in_numpy and own == "tensor" and name in torch_equivalents.NDARRAY_METHODS:

@@ -18,6 +18,7 @@ from gradsense.rules.editing.syntax import (
     mentions,
     need,
     only,
+    parameters,
     path,
     reads,
     receiver,
@@ -56,9 +57,16 @@ def _is_from_getter(code: Code, fact: NonLeaf) -> bool:
         end is statement or statement in feeding(code.preceding(end), reads(end))
         for end in walk(function, ast.Return)
     )
-    return is_returned and not (
-        is_inside(fact.used_at) or is_own_leaf or is_stored(statement) or markings(statement)
-    )
+    is_made_once = is_own_leaf or is_stored(statement) or markings(statement)
+    return is_returned and not (is_inside(fact.used_at) or is_made_once or _is_of_argument(code, statement))
+
+
+def _is_of_argument(code: Code, statement: ast.stmt) -> bool:
+    """Whether a function computes this from what it is passed, other than `self` or a key."""
+    steps = [statement, *feeding(code.preceding(statement), reads(statement))]
+    keys = {name for item in walk(steps, ast.Subscript) for name in reads(item.slice)}
+    used = (reads(steps) - keys) & set(parameters(shaped(code.scope(statement), ast.FunctionDef)))
+    return bool(used) and not mentions(steps, "self")
 
 
 def _on_getter(fact: NonLeaf, given_at: Span, context: Context) -> Finding:
