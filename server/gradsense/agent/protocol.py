@@ -9,9 +9,9 @@ from __future__ import annotations
 import json
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from io import FileIO
-from typing import IO, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 SCRATCH_VARIABLE = "GRADSENSE_SCRATCH"
 USER_TEMPORARY_VARIABLE = "GRADSENSE_USER_TMPDIR"
@@ -42,6 +42,7 @@ class Request(NamedTuple):
     allow_network: bool = False
     landlock: bool = True
     seed: int | None = None  # None leaves the random numbers alone
+    gradcheck: Mapping[str, Any] | None = None  # makes it a baseline or a trial, in place of a recorded run
 
 
 class Scratch:

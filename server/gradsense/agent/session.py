@@ -74,10 +74,11 @@ class AgentSession:
 
     @contextlib.contextmanager
     def unobserved(self) -> Iterator[None]:
-        assert self._recorder
-        self._recorder.uninstall()
+        if self._recorder:
+            self._recorder.uninstall()
         yield
-        self._recorder.install()
+        if self._recorder:
+            self._recorder.install()
 
     def end(self, error: BaseException | None = None) -> None:
         """Report that the program is over."""
@@ -94,9 +95,14 @@ class AgentSession:
             self._refuse(f"A probe needs torch 2.4 or newer; {sys.executable} has {torch.__version__}.")
         if self._request.device == "cuda" and not torch.cuda.device_count():
             self._refuse(f"The device is set to cuda, but torch {torch.__version__} finds no GPU.")
+        EagerExecution().start()
+        if self._request.gradcheck:
+            from .gradcheck.start import start
+
+            start(self._scratch, self._request.gradcheck)
+            return
         from .recording.recorder import Recorder
 
-        EagerExecution().start()
         intercept("torch", "compile", self._compile)
         self._recorder = Recorder(is_user_file, self)
         self._recorder.install()

@@ -83,13 +83,14 @@ class RebuiltModule(NamedTuple):
 
 
 class WrongGradient(NamedTuple):
-    """`backward` disagrees with finite differences on real inputs. Probe only."""
+    """A gradient disagrees with finite differences on real inputs. Probe only."""
 
-    site: Span  # the return statement
+    site: Span  # for a `backward`, the return statement
     function: str
     input: str
     is_reversed: bool = False  # it points against the slope
     is_rescaled: bool = False  # it is the slope times one factor, which is not 1 or -1
+    cause: str = "backward"  # a gradcheck also finds a "trip", an "overwrite" and a "hook"
 
 
 class BackwardOnModule(NamedTuple):

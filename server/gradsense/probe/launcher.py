@@ -6,6 +6,7 @@ import threading
 
 from gradsense.agent.protocol import CacheFolder
 from gradsense.probe.changes import Snapshot
+from gradsense.probe.gradcheck.runs import gradcheck
 from gradsense.probe.interpreter import ProbeError
 from gradsense.probe.keeping import KeptDownloads
 from gradsense.probe.process import AgentProcess
@@ -30,7 +31,7 @@ class Launcher:
         self._lock = threading.Lock()
         self._spare: tuple[tuple[str, str], AgentProcess, threading.Timer] | None = None
 
-    def run(self, launch: Launch, observer: Observer) -> Report:
+    def run(self, launch: Launch, observer: Observer, *, with_gradcheck: bool = False) -> Report:
         launch = self._with_folders(launch)
         place = (launch.python, launch.folder)
         writable = tuple(launch.request.writable)
@@ -49,6 +50,8 @@ class Launcher:
         if downloads.forget_if_to_blame(report):
             report = run_cold()
             report = report._replace(notes=(*report.notes, _FETCHED_AGAIN))
+        if with_gradcheck:
+            report = report._replace(gradcheck=gradcheck(launch, observer, report))
         after = Snapshot(writable)
         self._leave_spare(place)
         return report._replace(written=after.written_since(before), deleted=after.deleted_since(before))

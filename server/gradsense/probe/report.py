@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from gradsense.agent.flow import Status
 from gradsense.facts import Evidence
 from gradsense.findings import Span
+from gradsense.probe.gradcheck.results import Gradcheck
 from gradsense.trace import Disuse, Trace
 
 # A finite gradient that is more than round-off arrives, to the end of the run.
@@ -95,6 +96,7 @@ class Progress(NamedTuple):
     steps: int = 0
     backwards: int = 0
     at: Line | None = None
+    trials: int | None = None  # of a gradcheck, once that has begun
 
 
 class Report(NamedTuple):
@@ -118,6 +120,7 @@ class Report(NamedTuple):
     notes: tuple[str, ...] = ()
     python: str = ""
     trace: Trace = Trace()
+    gradcheck: Gradcheck | None = None
 
     @property
     def parameters(self) -> list[ParameterFlow]:

@@ -27,6 +27,14 @@ class Launch(NamedTuple):
     texts: Mapping[str, str | bytes | None]  # seen in place of the files at these paths; None hides one
     timeout: float = DEFAULT_TIMEOUT
 
+    def as_named(self, filename: str) -> str:
+        """The path of a file as the user knows it."""
+        # Python resolves the links in a script's folder.
+        path = os.path.normpath(os.path.join(self.folder, filename))
+        named = self.folder if self.request.kind == "module" else os.path.dirname(self.request.target)
+        real = os.path.realpath(named)
+        return os.path.join(named, os.path.relpath(path, real)) if is_within(path, real) else path
+
 
 def ignore(news: object) -> None:
     pass
@@ -44,7 +52,7 @@ class ProbeRun:
         self._process = process
         self._launch = launch
         self._observer = observer
-        self._transcript = Transcript(Decoder(self._as_named))
+        self._transcript = Transcript(Decoder(launch.as_named))
         self._progress = Progress()
 
     def follow(self) -> Report | None:
@@ -152,12 +160,3 @@ class ProbeRun:
             notes=tuple(dict.fromkeys(notes)),
             python=self._launch.python,
         )
-
-    def _as_named(self, filename: str) -> str:
-        """The path of a file as the user knows it."""
-        # Python resolves the links in a script's folder.
-        launch = self._launch
-        path = os.path.normpath(os.path.join(launch.folder, filename))
-        named = launch.folder if launch.request.kind == "module" else os.path.dirname(launch.request.target)
-        real = os.path.realpath(named)
-        return os.path.join(named, os.path.relpath(path, real)) if is_within(path, real) else path

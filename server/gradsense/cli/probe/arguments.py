@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--writable", action="append", default=[], metavar="FOLDER", help="let the program really write here")
     add("--allow-network", action="store_true", help="let the program upload, and reach any server")
     add("--allow-subprocesses", action="store_true", help="let it start programs that cannot be guarded")
+    add("--gradcheck", action="store_true", help="compare one step's gradient with finite differences")
     add("--report", metavar="FILE.html", help="also draw the gradient flow, as one HTML page")
     add("--against", metavar="REV", help="show what differs from a run of this git revision")
     add = parser.add_argument_group("a model without a script").add_argument
@@ -66,6 +67,7 @@ def job_from(args: argparse.Namespace) -> Job:
         allow_subprocesses=args.allow_subprocesses,
         allow_network=args.allow_network,
         ranks=args.ranks,
+        gradcheck=args.gradcheck,
     )
 
 

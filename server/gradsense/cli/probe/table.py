@@ -9,8 +9,9 @@ from gradsense.cli.output.escaping import counted, line_start, printable
 from gradsense.cli.output.places import place_of, shown_path
 from gradsense.findings import Span
 from gradsense.gradient_map.folding import collapsed, folded
+from gradsense.probe.gradcheck.results import CheckedBackward, Departure
 from gradsense.probe.report import ModuleFlow, ParameterFlow
-from gradsense.workspace.probing import wording
+from gradsense.workspace.probing import gradchecking, wording
 from gradsense.workspace.probing.job import Outcome
 
 _MOST_FROZEN = 8  # more are only counted
@@ -29,6 +30,8 @@ class Line(NamedTuple):
 def render(outcome: Outcome, *, with_flow: bool = True) -> str:
     """A failure is left out: it is reported as an error."""
     lines = [*_map(outcome), *_table(outcome)] if with_flow else []
+    if outcome.report.gradcheck:
+        lines += map(printable, gradchecking.lines(outcome.report.gradcheck, outcome.place))
     lines += [f"note: {printable(note)}" for note in outcome.notes]
     if not outcome.report.failure:
         lines.append(printable(outcome.summary))
@@ -46,7 +49,14 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
     def parameter(row: ParameterFlow) -> dict[str, Any]:
         return measured(row) | {"reason_at": located(row.reason_at)}
 
-    report = outcome.report
+    def departure(row: Departure) -> dict[str, Any]:
+        return row._asdict() | {"site": located(row.site), "modules": dict(row.modules)}
+
+    def checked(row: CheckedBackward) -> dict[str, Any]:
+        departures = {name: list(map(departure, getattr(row, name))) for name in ("faults", "held")}
+        return row._asdict() | {"site": located(row.site)} | departures
+
+    report, gradcheck = outcome.report, outcome.report.gradcheck
     return {
         **{name: getattr(report, name) for name in ("ending", "steps", "backwards", "processes", "python")},
         "summary": outcome.summary,
@@ -56,6 +66,12 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
             for name in ("redirected", "written", "deleted")
         },
         "kernel_guard": report.kernel_guard,
+        "gradcheck": gradcheck
+        and {
+            "verdict": gradcheck.verdict,
+            "reason": gradcheck.reason,
+            "backwards": list(map(checked, gradcheck.backwards)),
+        },
         "unreached": list(map(located, outcome.unreached)),
         "flow": [
             measured(row)

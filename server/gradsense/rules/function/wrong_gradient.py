@@ -19,16 +19,36 @@ _KINDS = {
         f"negate it, look for {_FACTOR}",
     ),
 }
+_SUPPRESS = "add `# gradsense: ignore[wrong-gradient]` to this line"
+# The message and the advice.
+_CAUSES = {
+    "trip": (
+        "this value leaves torch and comes back into the loss, so the gradient misses its part of the slope",
+        "compute it with torch operations; if it is meant as a constant, compute it under `torch.no_grad()`",
+    ),
+    "overwrite": (
+        "autograd does not see this write, so the gradient is that of the value before it",
+        f"compute a new tensor, with grad mode on and without `.data`; if it is meant, {_SUPPRESS}",
+    ),
+    "hook": (
+        "this hook changes the gradient, which is then not the slope of the loss",
+        f"let a hook that only looks return None; if the change is meant, {_SUPPRESS}",
+    ),
+}
 
 
 def check(fact: WrongGradient, context: Context) -> Iterator[Finding]:
+    if fact.cause in _CAUSES:
+        message, advice = _CAUSES[fact.cause]
+        yield RULE.finding(fact.site, message + ", and has the wrong sign" * fact.is_reversed, advice=advice)
+        return
     fault, remedy = _KINDS[fact.is_reversed, fact.is_rescaled]
     yield RULE.finding(
         fact.site,
         f"the gradient that {named(fact.function, 'this Function')} returns for "
         f"{named(fact.input, 'an input')} {fault}",
         advice=f"{remedy}, and test it with `torch.autograd.gradcheck` on random inputs in float64; "
-        "if it is a surrogate on purpose, add `# gradsense: ignore[wrong-gradient]` to this line",
+        f"if it is a surrogate on purpose, {_SUPPRESS}",
         severity="warning",
     )
 
@@ -37,7 +57,7 @@ RULE = Rule(
     name="wrong-gradient",
     family="function",
     severity="warning",
-    summary="A custom `backward` disagrees with the measured slope of its `forward`.",
+    summary="A gradient disagrees with the measured slope.",
     explanation="""
 Autograd trusts whatever `backward` returns. A probe compares it with finite differences on the inputs that
 the program really used. A slip can be invisible at special values, such as weights that are all one, so
@@ -46,6 +66,10 @@ one factor.
 
 A surrogate gradient differs on purpose. A probe recognises the common kinds by what they compute; for any
 other, put `# gradsense: ignore[wrong-gradient]` on the `return`.
+
+With `--gradcheck`, a probe compares the gradient of a whole step with finite differences of its loss. The
+rule then also marks a value that leaves torch and comes back into the loss, a write that autograd does not
+see, and a hook that changes the gradient.
 """,
     bad="""
 import torch

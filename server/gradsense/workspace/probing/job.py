@@ -40,6 +40,7 @@ class Job(NamedTuple):
     # Such a run really writes nothing.
     replaced: Mapping[str, bytes | None] | None = None
     settings_of: str = ""  # the target's present path, if it had another
+    gradcheck: bool = False  # also compare a step's gradient with finite differences
 
 
 class JobListener(NamedTuple):

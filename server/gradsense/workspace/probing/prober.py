@@ -12,7 +12,7 @@ from gradsense.probe.run import Observer, ignore
 from gradsense.rules.judge import judge
 from gradsense.source.editing import share_a_line
 from gradsense.workspace.cache import cache_folder
-from gradsense.workspace.probing import planning, wording
+from gradsense.workspace.probing import gradchecking, planning, wording
 from gradsense.workspace.probing.job import Job, JobListener, Outcome
 from gradsense.workspace.probing.merging import merge
 from gradsense.workspace.report import CheckReport, Problem
@@ -37,7 +37,8 @@ class Prober:
             launch = planning.plan(job, workspace)
             workspace.python = launch.python
             entries = planning.entry_files(job)
-            report = self._launcher.run(launch, _observer(job, workspace, listener or JobListener()))
+            observer = _observer(job, workspace, listener or JobListener())
+            report = self._launcher.run(launch, observer, with_gradcheck=job.gradcheck)
             return assess(job, workspace, entries, report)
         finally:
             workspace.shut_down()
@@ -55,7 +56,10 @@ class Prober:
 def assess(job: Job, workspace: Workspace, entries: Sequence[str], report: live.Report) -> Outcome:
     """Adds static analysis to a run, for the entries and for every file in which it saw something."""
     seen, failures = judge(report.evidence, workspace.source)
-    visited = (span.path for span in (*report.reached, *(finding.span for finding in seen)))
+    faults = (
+        judge(gradchecking.evidence(report.gradcheck), workspace.source).findings if report.gradcheck else []
+    )
+    visited = (span.path for span in (*report.reached, *(finding.span for finding in (*seen, *faults))))
     paths = list(dict.fromkeys([*entries, *_worth_reading(visited, workspace)]))
     static = workspace.check(paths, with_imported=True, filtered=False)
     imported = _worth_reading((finding.span.path for finding in static.findings), workspace)
@@ -63,12 +67,13 @@ def assess(job: Job, workspace: Workspace, entries: Sequence[str], report: live.
     for path in files:  # so that a file which is edited from now on is not fixed on stale evidence
         workspace.open(workspace.source(path))
     findings = merge((finding for finding in static.findings if finding.span.path in files), seen)
+    findings = gradchecking.with_faults(findings, faults)
     problems = [*static.problems, *(Problem(job.path or job.module, failure) for failure in failures)]
     checked = workspace.filtered(CheckReport(files, findings, problems, static.digests))
     if report.may_be_autograd and any(finding.severity == "error" for finding in checked.findings):
         report = report._replace(ending="autograd-error", failure="")  # reading the code explains it
     unreached = _unreached(workspace, entries, report) if report.ending in _ORDERLY and not job.model else ()
-    return Outcome(job, workspace, checked, _wanted(workspace, seen), report, tuple(unreached))
+    return Outcome(job, workspace, checked, _wanted(workspace, [*seen, *faults]), report, tuple(unreached))
 
 
 def _observer(job: Job, workspace: Workspace, listener: JobListener) -> Observer:

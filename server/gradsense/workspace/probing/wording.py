@@ -32,6 +32,8 @@ def place(path: str, line: int | None, folder: str | None, source_of: Callable[[
 
 def progress(state: Progress, where: Place) -> str:
     done = _work(state.steps, state.backwards) if state.backwards else "waiting for the first backward pass"
+    if state.trials is not None:
+        done = f"gradcheck, trial {state.trials}" if state.trials else "gradcheck, recording a step"
     return f"{where(*state.at)}, {done}" if state.at else done
 
 

@@ -134,7 +134,7 @@ def _judge(custom: CustomFunction, trial: Trial) -> FactMessage | None:
         pairs = trial.slopes(trial.value, index, gradient)
         sloped = [(true, given) for true, given in pairs if true]
         is_staircase = not sloped and any(given for _, given in pairs)
-        differs = _error(sloped) > _TOLERANCE and not _copies(trial.arguments[index], trial.outputs)
+        differs = _error(sloped) > _TOLERANCE and not copies(trial.arguments[index], trial.outputs)
         if (differs or (is_staircase and custom.is_scaled)) and torch.equal(gradient, scaled):
             measured = "the result was the same for any incoming gradient"
             return FactMessage(
@@ -144,9 +144,9 @@ def _judge(custom: CustomFunction, trial: Trial) -> FactMessage | None:
             return None  # any gradient is a surrogate
         if not differs:
             continue
-        is_straight_through = _copies(gradient, trial.upstream) and not trial.is_additive(index)
+        is_straight_through = copies(gradient, trial.upstream) and not trial.is_additive(index)
         is_linear = torch.allclose(-3 * gradient, scaled, rtol=1e-3, atol=1e-6)  # unlike one that clips
-        if is_linear and not is_straight_through and (_is_inverted(pairs) or not _is_meant(custom)):
+        if is_linear and not is_straight_through and (_is_inverted(pairs) or not is_meant(custom)):
             wrong = wrong or _wrong_gradient(custom, index, sloped)
     return wrong or _withheld(custom, trial, claimed) or _second_order(custom, trial, claimed)
 
@@ -178,7 +178,7 @@ def _wrong_gradient(custom: CustomFunction, index: int, sloped: list[tuple[float
 
 def _withheld(custom: CustomFunction, trial: Trial, claimed: list[Any]) -> FactMessage | None:
     """The fact for a None that stands for an input with a slope, from a backward that is otherwise exact."""
-    if all(gradient is None for gradient in claimed) or _is_meant(custom):
+    if all(gradient is None for gradient in claimed) or is_meant(custom):
         return None
     for index in (index for index, gradient in zip(trial.indices, claimed) if gradient is None):
         given = trial.arguments[index]
@@ -187,7 +187,7 @@ def _withheld(custom: CustomFunction, trial: Trial, claimed: list[Any]) -> FactM
         if (
             any(slopes)
             and not is_target
-            and not any(_copies(g, trial.upstream) for g in claimed if g is not None)
+            and not any(copies(g, trial.upstream) for g in claimed if g is not None)
         ):
             measured = "the output depended on it, on inputs from this run"
             return FactMessage(
@@ -236,7 +236,7 @@ def _error(pairs: list[tuple[float, float]]) -> float:
     return math.hypot(*(true - given for true, given in pairs)) / size if size > 1e-7 else 0.0
 
 
-def _copies(tensor: Tensor, others: list[Tensor]) -> bool:
+def copies(tensor: Tensor, others: list[Tensor]) -> bool:
     """Whether the tensor equals one of the others."""
     # The identity, in either direction, marks gradient reversal, scaling or a straight-through estimator.
     return any(
@@ -245,7 +245,7 @@ def _copies(tensor: Tensor, others: list[Tensor]) -> bool:
     )
 
 
-def _is_meant(custom: CustomFunction) -> bool:
+def is_meant(custom: CustomFunction) -> bool:
     """Whether a surrogate is meant: `forward` rounds, or takes an argument that only `backward` uses."""
     if custom.quantises:
         return True
