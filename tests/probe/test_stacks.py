@@ -133,7 +133,10 @@ def test_ranks_under_torchrun_are_merged_and_verify_a_fix(project):
     )
     assert probed.faults == [("train.py", CUT_LINE)]
     assert probed.run["redirected"] == ["rank0.pt", "rank1.pt"]
-    verdict = "gradients now reach 4 of 4 parameters. Not run: what follows step 4"
+    verdict = (
+        "gradients now reach 4 of 4 parameters. Finite differences could not decide: the program trains in "
+        "several processes; run it in one. Not run: what follows step 4"
+    )
     assert [(repair["verified"], repair["reason"]) for repair in probed.run["repairs"]] == [(True, verdict)]
     assert os.listdir(project.root) == ["train.py"]
 

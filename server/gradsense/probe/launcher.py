@@ -6,6 +6,7 @@ import threading
 
 from gradsense.agent.protocol import CacheFolder
 from gradsense.probe.changes import Snapshot
+from gradsense.probe.gradcheck.results import Gradcheck
 from gradsense.probe.gradcheck.runs import gradcheck
 from gradsense.probe.interpreter import ProbeError
 from gradsense.probe.keeping import KeptDownloads
@@ -55,6 +56,10 @@ class Launcher:
         after = Snapshot(writable)
         self._leave_spare(place)
         return report._replace(written=after.written_since(before), deleted=after.deleted_since(before))
+
+    def gradcheck(self, launch: Launch, observer: Observer, report: Report) -> Gradcheck:
+        """For a launch that has been run already, with this report."""
+        return gradcheck(self._with_folders(launch), observer, report)
 
     def close(self) -> None:
         self._spare_seconds = 0

@@ -27,7 +27,10 @@ _SECONDS_TO_END = 8
 class AgentProcess:
     """A child interpreter that runs the agent. It runs nothing of the user's until `begin`."""
 
-    def __init__(self, python: str, folder: str, cache: str, *, warm: bool) -> None:
+    def __init__(
+        self, python: str, folder: str, cache: str, *, warm: bool, hashes_alike: bool = False
+    ) -> None:
+        """With `hashes_alike`, a set of strings has the same order in every such process."""
         self.scratch = scratch = ScratchFolder()
         self.output_tail = ""
         self.output_size = 0
@@ -38,7 +41,8 @@ class AgentProcess:
             self._process = subprocess.Popen(
                 [python, BOOT, scratch.root, *(["--warm"] if warm else [])],
                 cwd=folder,
-                env=environment.variables(scratch, CacheFolder(cache)),
+                env=({"PYTHONHASHSEED": "0"} if hashes_alike else {})
+                | environment.variables(scratch, CacheFolder(cache)),
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

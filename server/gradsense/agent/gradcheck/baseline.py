@@ -19,7 +19,7 @@ from ..recording.core.graphs import Graph
 from ..recording.core.sender import span
 from ..recording.core.sites import CallSite
 from . import export
-from .following import Following, Loss, Operation, aside, plain_tensors
+from .following import BackwardRoots, FollowedCall, Following, aside, plain_tensors
 from .forking import ForkPoint, can_fork
 from .orders import order_path
 from .stops import SegmentLog, Stops
@@ -39,7 +39,7 @@ class _Segment:
         self.has_workers = False
 
 
-class Baseline:
+class BaselineRun:
     def __init__(self, following: Following, scratch: Scratch, skipped: int) -> None:
         self._following, self._scratch = following, scratch
         self._to_skip = skipped  # backward passes
@@ -60,7 +60,7 @@ class Baseline:
         self._segments[number] = _Segment()
         self._stops.log = self._segments[number].log
 
-    def operation(self, operation: Operation) -> Any:
+    def operation(self, operation: FollowedCall) -> Any:
         segment, info = self._segments.get(self._following.segment), operation.info
         if segment and not segment.began and operation.uses_a_leaf:
             segment.began = time.monotonic()
@@ -98,7 +98,7 @@ class Baseline:
         following.follower = replay = Replay(following, self._scratch, *trial)
         return replay
 
-    def backward(self, loss: Loss, run: Callable[[], None]) -> None:
+    def backward(self, loss: BackwardRoots, run: Callable[[], None]) -> None:
         if self._to_skip:
             self._to_skip -= 1
             run()
@@ -129,14 +129,14 @@ class Baseline:
         return [leaf for leaf in leaves if isinstance(leaf, nn.Parameter) or id(leaf) in stepped] or leaves
 
     def _record(
-        self, loss: Loss, run: Callable[[], None], graph: Graph, first: int, logs: list[SegmentLog]
+        self, loss: BackwardRoots, run: Callable[[], None], graph: Graph, first: int, logs: list[SegmentLog]
     ) -> dict[str, Any]:
         used = {id(use.leaf): use.leaf for log in logs for use in log.uses if use.leaf.numel()}
         leaves = self._trained(list(used.values()))
         with aside():
             upstream = list(map(kept, loss.upstream))
             value = sum(map(dot, upstream, loss.roots))
-        actions = export.Actions(logs, first, graph, leaves)
+        actions = export.TapeActions(logs, first, graph, leaves)
         gradients, supplies = self._differentiate(run, graph)
         actions.add_supplies(supplies)
         generator = torch.Generator().manual_seed(0)

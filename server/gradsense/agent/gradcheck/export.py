@@ -24,7 +24,7 @@ SEGMENT, LAYER = "gradsense.segment", "gradsense.layer"  # in a node's metadata
 _SMALLEST_WEIGHT = 0.01  # a leaf that is all zeros is moved as if its elements had this size
 
 
-class Actions:
+class TapeActions:
     def __init__(
         self, logs: Sequence[SegmentLog], first: int, graph: Graph, leaves: Sequence[Tensor]
     ) -> None:

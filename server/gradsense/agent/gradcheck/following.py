@@ -35,7 +35,7 @@ _METHODS = os.path.join("torch", "_tensor.py")
 _classify = functools.cache(optable.classify)
 
 
-class Operation(NamedTuple):
+class FollowedCall(NamedTuple):
     key: Key
     info: OperationInfo
     function: Any  # for `apply`, the Function
@@ -54,16 +54,16 @@ class Operation(NamedTuple):
         return self.info.role != "get grad" and any(map(is_trainable, self.operands))
 
 
-class Loss(NamedTuple):
+class BackwardRoots(NamedTuple):
     roots: list[Tensor]
     upstream: list[Tensor]
     site: CallSite | None
 
 
 class Follower(Protocol):
-    def operation(self, operation: Operation) -> Any: ...
+    def operation(self, operation: FollowedCall) -> Any: ...
 
-    def backward(self, loss: Loss, run: Callable[[], None]) -> None: ...
+    def backward(self, loss: BackwardRoots, run: Callable[[], None]) -> None: ...
 
     def next_segment(self, has_workers: bool) -> None:
         """`has_workers`: the last one ended with a batch from another process."""
@@ -130,7 +130,7 @@ class Following(TorchFunctionMode):
         site = stack[0] if stack else None
         place = site and tuple(site.position), info.name
         self._counts[place] += 1
-        operation = Operation(
+        operation = FollowedCall(
             (self.segment, *place, self._counts[place]),
             info,
             function,
@@ -154,7 +154,7 @@ class Following(TorchFunctionMode):
         given = list(given) if isinstance(given, (list, tuple)) else [given] * len(roots)
         with self.paused():
             upstream = [torch.ones_like(root) if one is None else one for root, one in zip(roots, given)]
-            loss = Loss(roots, upstream, self.locator.innermost(frame))
+            loss = BackwardRoots(roots, upstream, self.locator.innermost(frame))
             self.follower.backward(loss, lambda: function(*args, **kwargs))
         self._end_segment()
 

@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from ..recording.core import graphs, optable
 from ..recording.core.graphs import Node
 from ..recording.core.sites import CallSite
-from .following import Following, Operation, aside, is_trainable, plain_tensors
+from .following import FollowedCall, Following, aside, is_trainable, plain_tensors
 from .orders import HeldKind
 from .tape import HoldResult, Key, kept
 
@@ -31,7 +31,7 @@ _REARRANGING = optable.words(
 class Held:
     """One use of a stopped value, or one write that autograd does not see."""
 
-    def __init__(self, key: Key, position: int | None, value: Any, origin: Origin) -> None:
+    def __init__(self, key: Key, position: int | None, value: Any, origin: Provenance) -> None:
         assert origin.kind
         self.key, self.position, self.value = key, position, value
         self.kind, self.site, self.node = origin.kind, origin.site, origin.node
@@ -40,7 +40,7 @@ class Held:
         self.written = 0  # for a write: the storage
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     """What is known of how a tensor came about."""
 
     kind: HeldKind | None = None  # if it is the very value that a stop has let through
@@ -58,7 +58,7 @@ class LeafUse(NamedTuple):
     value: Tensor
 
 
-_UNKNOWN = Origin()
+_UNKNOWN = Provenance()
 
 
 class SegmentLog:
@@ -68,7 +68,9 @@ class SegmentLog:
         self.results: list[tuple[Key, HoldResult]] = []
         self.rounded: set[int] = set()  # the storages into which a rounded value was written
         self.current: dict[int, set[int]] = {}  # by storage, the leaves that are unchanged since their use
-        self.aliases: dict[int, tuple[Tensor, Origin]] = {}  # by storage, with the tensor that was stopped
+        self.aliases: dict[
+            int, tuple[Tensor, Provenance]
+        ] = {}  # by storage, with the tensor that was stopped
 
 
 class Stops:
@@ -78,7 +80,7 @@ class Stops:
         self._copies: Any = WeakIdKeyDictionary()
         self.log = SegmentLog()
 
-    def run(self, operation: Operation) -> Any:
+    def run(self, operation: FollowedCall) -> Any:
         """Runs the operation, and notes what a trial has to do at it."""
         with aside():
             origins = [self._origin(operand, operation) for operand in operation.operands]
@@ -101,13 +103,13 @@ class Stops:
                 self._taken_in(operation, origins, targets, results, before)
         return result
 
-    def _origin(self, tensor: Tensor, operation: Operation) -> Origin:
-        origin: Origin = self._origins.get(tensor, _UNKNOWN)
+    def _origin(self, tensor: Tensor, operation: FollowedCall) -> Provenance:
+        origin: Provenance = self._origins.get(tensor, _UNKNOWN)
         node = graphs.node_of(tensor)
         if operation.is_inside or not (tensor.is_floating_point() or tensor.is_complex()):
             return _UNKNOWN
         if node is not None:
-            origin = Origin(node=node, is_rounded=origin.is_rounded, is_logarithm=origin.is_logarithm)
+            origin = Provenance(node=node, is_rounded=origin.is_rounded, is_logarithm=origin.is_logarithm)
         elif not origin.kind and (alias := self.log.aliases.get(_storage(tensor))):
             # Made out of our sight, as by `Variable`. Parameters can share a storage and be no aliases.
             source, stopped = alias
@@ -121,7 +123,7 @@ class Stops:
             return origin._replace(kind="no-grad", site=switch or operation.site, feeders=frozenset())
         return origin
 
-    def _note_leaves(self, operation: Operation, origins: list[Origin]) -> None:
+    def _note_leaves(self, operation: FollowedCall, origins: list[Provenance]) -> None:
         for position, operand in enumerate(operation.operands):
             is_alias = origins[position].node or self._origins.get(operand, _UNKNOWN).kind
             if is_trainable(operand) and not is_alias:
@@ -137,21 +139,21 @@ class Stops:
             last = self._copies[tensor] = kept(tensor)
         return last
 
-    def _hold_discrete(self, operation: Operation, results: list[Tensor]) -> None:
+    def _hold_discrete(self, operation: FollowedCall, results: list[Tensor]) -> None:
         if any(operand.is_floating_point() for operand in operation.operands):
             is_discrete = operation.info.role in _DISCRETE
             for position, result in enumerate(results):
                 if is_discrete or not (result.is_floating_point() or result.is_complex()):
                     self.log.results.append((operation.key, HoldResult(position, kept(result))))
 
-    def _passed_on(self, operation: Operation, origins: list[Origin], results: list[Tensor]) -> bool:
+    def _passed_on(self, operation: FollowedCall, origins: list[Provenance], results: list[Tensor]) -> bool:
         """Notes the results, if the operation only gives a stopped value, or another name for its operand."""
         role, source, origin = operation.info.role, operation.operands[0], origins[0]
         if role == "get grad":
             for result in results:
                 # A parameter's own `.grad` only goes into clipping and updates, and is as large as the model.
                 if not (result.requires_grad or isinstance(operation.args[0], nn.Parameter)):
-                    self._origins[result] = Origin("gradient", operation.site)
+                    self._origins[result] = Provenance("gradient", operation.site)
             return True
         if role == "apply" or not results or any(_storage(r) != _storage(source) for r in results):
             return False
@@ -166,8 +168,8 @@ class Stops:
 
     def _taken_in(
         self,
-        operation: Operation,
-        origins: list[Origin],
+        operation: FollowedCall,
+        origins: list[Provenance],
         targets: list[Tensor],
         results: list[Tensor],
         before: Tensor | None,
@@ -196,12 +198,12 @@ class Stops:
                 )
 
     def _held_operands(
-        self, operation: Operation, origins: list[Origin], targets: list[Tensor], enters_graph: bool
+        self, operation: FollowedCall, origins: list[Provenance], targets: list[Tensor], enters_graph: bool
     ) -> Iterator[Held]:
         info, key = operation.info, operation.key
         is_exit = info.role in _EXITS and operation.is_recorded and not enters_graph
         is_score = optable.plain_name(info.name) == "mul" and any(o.is_logarithm for o in origins)
-        score = Origin("score-weight", operation.site)
+        score = Provenance("score-weight", operation.site)
         if is_score and len(operation.args) == 2 and isinstance(operation.args[1], float):
             yield Held(key, None, operation.args[1], score)
         for position, (operand, origin) in enumerate(zip(operation.operands, origins)):
@@ -218,7 +220,9 @@ class Stops:
                 held.is_new_leaf = enters_graph and is_trainable(operand)
                 yield held
 
-    def _overwritten(self, operation: Operation, origin: Origin, before: Tensor, is_rounded: bool) -> None:
+    def _overwritten(
+        self, operation: FollowedCall, origin: Provenance, before: Tensor, is_rounded: bool
+    ) -> None:
         target = operation.operands[0]
         if target.shape == before.shape:
             origin = origin._replace(
@@ -231,7 +235,7 @@ class Stops:
                 self.log.rounded.add(write.written)
 
 
-def _targets(operation: Operation) -> list[Tensor]:
+def _targets(operation: FollowedCall) -> list[Tensor]:
     if operation.info.writes or operation.kwargs.get("inplace"):
         return plain_tensors([*operation.args[:1]]) or operation.operands[:1]
     return plain_tensors([operation.kwargs.get("out")])

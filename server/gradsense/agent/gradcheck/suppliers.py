@@ -21,7 +21,7 @@ from ..recording.core import graphs, tensors
 from ..recording.core.custom_functions import CustomFunction
 from ..recording.core.sender import Place
 from ..recording.explanations.finite_differences import copies, is_meant
-from .following import Following, Operation, is_trainable, plain_tensors
+from .following import FollowedCall, Following, is_trainable, plain_tensors
 from .orders import SuppliedKind
 from .tape import Key, dot, kept
 
@@ -60,14 +60,14 @@ class Suppliers:
         self._forward: _Forward | None = None
         self.supplies: list[Supply] | None = None  # a list while the backward that is checked runs
 
-    def inside(self, operation: Operation) -> None:
+    def inside(self, operation: FollowedCall) -> None:
         """Notes an operation of a custom forward."""
         if forward := self._forward:
             forward.quantises |= operation.info.role == "flat"
             parameters = (t for t in operation.operands if isinstance(t, nn.Parameter) and t.requires_grad)
             forward.has_hidden_leaves |= not forward.given.issuperset(map(id, parameters))
 
-    def applied(self, operation: Operation, run: Callable[[Operation], Any]) -> Any:
+    def applied(self, operation: FollowedCall, run: Callable[[FollowedCall], Any]) -> Any:
         self._forward = forward = _Forward(operation.operands)
         try:
             result = run(operation)
@@ -79,7 +79,7 @@ class Suppliers:
             self._watch(node, operation, results, forward)
         return result
 
-    def _watch(self, node: Any, operation: Operation, results: list[Tensor], forward: _Forward) -> None:
+    def _watch(self, node: Any, operation: FollowedCall, results: list[Tensor], forward: _Forward) -> None:
         inputs = tensors.tensors_in([*operation.args, *operation.kwargs.values()], depth=0)
         positions = {id(operand): position for position, operand in enumerate(operation.operands)}
         slots = {r.output_nr: position for position, r in enumerate(results) if graphs.node_of(r) is node}
@@ -122,7 +122,7 @@ class Suppliers:
         node.register_prehook(before)
         node.register_hook(after)
 
-    def hooked(self, operation: Operation) -> Any:
+    def hooked(self, operation: FollowedCall) -> Any:
         """Registers the user's hook with ours around it. A leaf's may be older than any tape."""
         tensor, hook = operation.args
         at = tensor if is_trainable(tensor) else operation.key
@@ -188,7 +188,7 @@ def _is_linear(first: Tensor, second: Tensor) -> bool:
     )
 
 
-def _forward_on(operation: Operation, tensor: Tensor, values: Tensor) -> Tensor:
+def _forward_on(operation: FollowedCall, tensor: Tensor, values: Tensor) -> Tensor:
     """All that the forward returns for other values of one input, and for the same random draws."""
     args = [values if argument is tensor else argument for argument in operation.args]
     args = [argument.clone() if isinstance(argument, Tensor) else argument for argument in args]
@@ -197,7 +197,7 @@ def _forward_on(operation: Operation, tensor: Tensor, values: Tensor) -> Tensor:
         return torch.cat([kept(result).flatten() for result in results])
 
 
-def _is_staircase(operation: Operation, tensor: Tensor) -> bool:
+def _is_staircase(operation: FollowedCall, tensor: Tensor) -> bool:
     """Whether a small change of this input leaves almost all results as they are."""
     with contextlib.suppress(Exception):
         uneven = torch.arange(tensor.numel()).cos().view(tensor.shape).to(tensor)
@@ -207,7 +207,7 @@ def _is_staircase(operation: Operation, tensor: Tensor) -> bool:
     return True  # no warning without the test
 
 
-def _scales(operation: Operation, tensor: Tensor) -> bool:
+def _scales(operation: FollowedCall, tensor: Tensor) -> bool:
     """Whether the forward is linear in this input, so that a straight-through estimator has no use."""
     with contextlib.suppress(Exception):
         once, scaled, base = (

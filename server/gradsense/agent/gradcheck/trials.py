@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..protocol import Scratch
-from .following import Following, Loss, Operation, aside, plain_tensors
+from .following import BackwardRoots, FollowedCall, Following, aside, plain_tensors
 from .orders import Order
 from .tape import Action, HoldChange, HoldOperand, HoldResult, MoveLeaf, Tape, WeighTensor, dot
 
@@ -25,7 +25,7 @@ class Replay:
         self._moved: set[int] = set()  # the stops whose values would have changed
         self._sums: dict[bool, dict[int, float]] = {True: defaultdict(float), False: defaultdict(float)}
 
-    def operation(self, operation: Operation) -> Any:
+    def operation(self, operation: FollowedCall) -> Any:
         actions = self._tape.actions.get(operation.key)
         if not actions:
             return operation.run(*operation.args, **operation.kwargs)
@@ -83,7 +83,7 @@ class Replay:
         self._moved.add(stop)
         return stop not in self._order.released
 
-    def backward(self, loss: Loss, run: Callable[[], None]) -> None:
+    def backward(self, loss: BackwardRoots, run: Callable[[], None]) -> None:
         if self._following.segment < self._tape.last:
             run()
             return

@@ -15,7 +15,7 @@ from gradsense.agent.gradcheck.orders import Order, order_path, tape_path
 from gradsense.findings import Span
 from gradsense.probe.decoding import Decoder
 from gradsense.probe.gradcheck.results import CheckedBackward, Gradcheck, Undecided
-from gradsense.probe.gradcheck.search import RecordedStep, Search, TrialReading
+from gradsense.probe.gradcheck.search import FaultSearch, RecordedStep, TrialReading
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Progress, Report
 from gradsense.probe.run import Launch, Observer, ignore
@@ -33,7 +33,9 @@ _NOT_DETERMINISTIC = (
 class _Run:
     def __init__(self, launch: Launch, observer: Observer, task: Message, tape: str = "") -> None:
         self._launch, self._cancel = launch, observer.cancel
-        self.process = AgentProcess(launch.python, launch.folder, launch.request.store, warm=False)
+        self.process = AgentProcess(
+            launch.python, launch.folder, launch.request.store, warm=False, hashes_alike=True
+        )
         self._task, self._tape = task, tape
         self._unread: list[Message] = []
         self._orders = 0
@@ -44,7 +46,7 @@ class _Run:
             if self._tape:
                 shutil.copyfile(self._tape, tape_path(self.process.scratch))
             self.process.begin(
-                self._launch.request._replace(gradcheck=self._task), self._launch.texts, ignore
+                self._launch.request._replace(seed=0, gradcheck=self._task), self._launch.texts, ignore
             )
         except BaseException:
             self.process.close()
@@ -183,7 +185,7 @@ def _judged(result: CheckedBackward, recorded: RecordedStep, trials: _Trials) ->
         if not any(slopes):
             raise Undecided("no parameter that the step is seen to use gets a gradient")
         trials.begin(recorded.loss, max(1e-5, recorded.precision) * (abs(recorded.loss) + sum(slopes)))
-        result = Search(recorded, trials.read).run(result)
+        result = FaultSearch(recorded, trials.read).run(result)
     except Undecided as error:
         result = result._replace(reason=str(error))
     return result._replace(method="fork" if trials.forks else "rerun", trials=len(trials.readings))

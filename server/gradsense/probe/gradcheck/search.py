@@ -61,7 +61,7 @@ class _Move(NamedTuple):
     step: float
 
 
-class Search:
+class FaultSearch:
     def __init__(self, recorded: RecordedStep, trial: Callable[[Order], TrialReading]) -> None:
         self._recorded, self._trial, self._stops = recorded, trial, recorded.stops
         self._resolution = max(recorded.precision, _FLOAT32) * abs(recorded.loss)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from gradsense.facts import Evidence
 from gradsense.findings import Finding, Span
 from gradsense.probe import report as live
+from gradsense.probe.gradcheck.results import Gradcheck
 from gradsense.probe.launcher import Launcher
 from gradsense.probe.run import Observer, ignore
 from gradsense.rules.judge import judge
@@ -48,6 +49,17 @@ class Prober:
         workspace = Workspace(self._options).variant(job.sources.values())
         observer = _observer(job, workspace, listener)._replace(on_evidence=ignore)
         return self._launcher.run(planning.plan(job, workspace), observer)
+
+    def gradcheck(self, outcome: Outcome, listener: JobListener) -> tuple[Gradcheck, list[Finding]]:
+        """That of a program which has been probed, with those of its faults that are not suppressed."""
+        job, workspace, report = outcome.job, outcome.workspace, outcome.report
+        observer = _observer(job, workspace, listener)
+        gradcheck = report.gradcheck or self._launcher.gradcheck(
+            planning.plan(job, workspace), observer, report
+        )
+        return gradcheck, _wanted(
+            workspace, judge(gradchecking.evidence(gradcheck), workspace.source).findings
+        )
 
     def close(self) -> None:
         self._launcher.close()

@@ -7,7 +7,9 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from gradsense.findings import Finding
+from gradsense.probe.gradcheck.results import Gradcheck
 from gradsense.probe.report import Report
+from gradsense.rules.catalogue import FAMILY_OF
 from gradsense.source.editing import Revision, last_line, moved, share_a_line, within_one_cell
 from gradsense.workspace.gate import Candidate, refusals
 from gradsense.workspace.probing import wording
@@ -30,6 +32,7 @@ class Verification(NamedTuple):
     outcome: Outcome  # of the run with the fixes
     uncovered: Sequence[Finding] = ()  # if it was refused only for these new faults
     doubts: Mapping[Finding, str] = MappingProxyType({})  # why the run does not show that a fix is right
+    compared: str = ""  # what finite differences showed, if they were asked and found no fault
 
     def is_verified(self, finding: Finding) -> bool:
         return self.accepted and finding not in self.doubts
@@ -39,7 +42,7 @@ class Verification(NamedTuple):
         if not self.accepted:
             return self.reason
         doubt = f", but {self.doubts[finding]}" if finding in self.doubts else ""
-        return f"{self.reason}{doubt}. {_extent(self.outcome)}"
+        return f"{self.reason}{doubt}. {self.compared}{_extent(self.outcome)}"
 
 
 def verify(
@@ -54,7 +57,34 @@ def verify(
     revisions = before.workspace.revised(edits)
     sources = {**before.job.sources, **{path: revision.after for path, revision in revisions.items()}}
     after = prober.probe(before.job._replace(sources=sources), listener)
-    return compare(before, after, candidates, revisions)
+    verification = compare(before, after, candidates, revisions)
+    proven = [f for f, _ in candidates if verification.is_verified(f) and _repairs_a_gradient(f)]
+    if not proven:
+        return verification
+    return with_gradcheck(verification, proven, *prober.gradcheck(after, listener or JobListener()))
+
+
+def _repairs_a_gradient(finding: Finding) -> bool:
+    return finding.rule in CUTS or FAMILY_OF[finding.rule] == "function"
+
+
+def with_gradcheck(
+    verification: Verification, proven: Sequence[Finding], gradcheck: Gradcheck, faults: Sequence[Finding]
+) -> Verification:
+    """The last test: a gradient that arrives again may still be wrong."""
+    if faults:
+        places = ", ".join(verification.outcome.place(f.span.path, f.span.line) for f in faults)
+        doubt = f"the gradient still differs from finite differences, because of {places}"
+        return verification._replace(doubts={**verification.doubts, **dict.fromkeys(proven, doubt)})
+    if reasons := [
+        reason for reason in (*(b.reason for b in gradcheck.backwards), gradcheck.reason) if reason
+    ]:
+        return verification._replace(compared=f"Finite differences could not decide: {reasons[0]}. ")
+    return verification._replace(
+        compared="Finite differences agree"
+        + ", apart from what is suppressed" * bool(gradcheck.faults)
+        + ". "
+    )
 
 
 def compare(
