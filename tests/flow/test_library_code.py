@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch import nn
 
-from flow.sampling import facts_of
+from flow.sampling import BLOCK, facts_of
 from gradsense.facts.graph import SavedOverwritten
 from repairing import faults, findings
 
 SHAPES = sorted(Path(__file__).with_name("real_shapes").glob("*.txt"))
 IMPORTS = "import torch\nfrom torch import nn\n"
+UNCALLED = dict(BLOCK.findall(Path(__file__).with_name("uncalled.md").read_text(encoding="utf-8")))
 PARTS = f"""{IMPORTS}
 class Unit(nn.Module):
     def __init__(self, activate=True):
@@ -233,3 +235,82 @@ class Stack(nn.Module):
         return out
 """
     assert overwrites(text) == []
+
+
+@pytest.mark.parametrize("title", UNCALLED)
+def test_code_without_a_caller_gets_a_warning_where_torch_raises(title):
+    *lines, use = f"{IMPORTS}import types, torch.nn.functional as F\n{UNCALLED[title]}".splitlines()
+    text = "\n".join(lines) + "\n"
+    marked = [number for number, line in enumerate(lines, 1) if line.endswith("# <-")]
+    found = [finding for finding in findings(text) if finding.severity != "info"]
+    assert [(f.span.line, f.severity, f.is_assumed) for f in found] == [(n, "warning", True) for n in marked]
+    names = {
+        "X": torch.rand(4, 4, requires_grad=True).clone(),
+        "Y": torch.rand(4, 4),
+        "A": nn.Linear(4, 4),
+        "B": nn.Linear(4, 4),
+        "sgd": lambda model: torch.optim.SGD(model.parameters()),
+    }
+    exec(text, names)
+    with pytest.raises(RuntimeError, match="inplace") if marked else nullcontext():
+        if (result := eval(use, names)) is not None:
+            result.sum().backward()
+
+
+DENSITY = f"""{IMPORTS}
+class Mixture:
+    def density(self, rows):
+        total = torch.logsumexp(rows, 1)
+        total -= rows[:, 0]
+        return total
+"""
+
+
+@pytest.mark.parametrize(
+    ("others", "lines"),
+    [
+        ({}, []),
+        ({"__init__": "from main import Mixture"}, [7]),
+        ({"user": "def fit(m, x):\n    m.density(x).sum().backward()"}, [7]),
+        (
+            {"user": "def cost(m, x):\n    return m.density(x)\ndef forward(m, x):\n    return cost(m, x)"},
+            [7],
+        ),
+        ({"user": "def plot(m, x):\n    print(m.density(x))"}, []),
+        (
+            {
+                "__init__": "from main import Mixture",
+                "user": "def cost(m, x):\n    return m.density(x)\nwith torch.no_grad():\n    cost(m, x)",
+            },
+            [],
+        ),
+    ],
+)
+def test_a_method_is_judged_if_training_leads_to_it_or_a_package_offers_it(others, lines):
+    assert overwrites(DENSITY, **others) == lines
+
+
+@pytest.mark.parametrize(
+    ("body", "is_wrong"),
+    [
+        ("ctx.save_for_backward(x); return x.mul_(x.clone()).clone()", True),
+        ("ctx.save_for_backward(x); x.pow_(2); return x", True),
+        ("ctx.save_for_backward(x.clone()); ctx.mark_dirty(x); return x.pow_(2)", False),
+        ("ctx.save_for_backward(x); return x.clone().pow_(2)", False),
+    ],
+)
+def test_a_function_that_overwrites_the_input_that_it_saved(body, is_wrong):
+    text = f"""{IMPORTS}
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        {body}
+    @staticmethod
+    def backward(ctx, upstream):
+        return 2 * ctx.saved_tensors[0] * upstream
+"""
+    assert [(f.span.line, f.severity) for f in findings(text)] == [(7, "warning")] * is_wrong
+    names, x = {}, torch.tensor(3.0, requires_grad=True)
+    exec(text, names)
+    names["Square"].apply(x.clone()).backward()
+    assert (x.grad != 6) == is_wrong

@@ -1,9 +1,10 @@
 """Walks the graph as a backward would, and logs what it meets."""
 
 from gradsense.flow.graph import OPAQUE, Node, ancestors
-from gradsense.flow.log import LoggedBackward, LoggedOverwrite
+from gradsense.flow.log import LoggedBackward, LoggedOverwrite, LoggedWrite
 from gradsense.flow.places import Site, compatible, nested
 from gradsense.flow.run import Run
+from gradsense.flow.values import Data
 
 
 def differentiate(run: Run, backward: LoggedBackward, inputs: list[Node] | None) -> None:
@@ -41,7 +42,23 @@ def differentiate(run: Run, backward: LoggedBackward, inputs: list[Node] | None)
             if parent.live and parent.parents and parent not in came_from:
                 came_from[parent] = node
                 stack.append(parent)
+    for earlier_backward, step in log.unknown_steps:
+        _check_stepped_models(run, backward, earlier_backward, step)
     log.revisits += [(earlier, backward) for earlier in sorted(revisited, key=lambda b: b.site.time)]
+
+
+def _check_stepped_models(run: Run, backward: LoggedBackward, earlier: LoggedBackward, step: Site) -> None:
+    """We cannot tell which model an unknown optimizer holds, so all that it may have stepped must be met."""
+    guard = backward.site.guard
+    if step.loops != backward.site.loops or not nested(step.guard, guard) or run.is_guessing(guard):
+        return
+    models = {node.called for node in earlier.came_from if node.called}
+    old = [n for n in backward.came_from if n.called in models and n.site and n.site.time < step.time]
+    # The heads of a single model may each have an optimizer of their own.
+    has_others = len({node.called for node in backward.came_from if node.called}) > 1
+    if old and has_others and {node.called for node in old} == models and type(old[0].called) is Data:
+        write = LoggedWrite(step, "step", "", step)
+        run.log.overwrites.append(LoggedOverwrite(backward, old[0], old[0].called, write, True))
 
 
 def _confirm_requires_grad(node: Node) -> None:
@@ -70,17 +87,13 @@ def _leading_to(root: Node, inputs: list[Node]) -> set[Node]:
 
 def _is_meant_to_train(run: Run, backward: LoggedBackward, node: Node, write: Site) -> bool:
     """Whether an overwritten value is sure to matter, in a backward that may be only assumed."""
-    # For a module's input that is only presumed, the write must happen whatever the arguments.
-    has_weights = any(leaf.kind == "parameter" for leaf in run.leaves_in(node.live))
-    if node.live <= OPAQUE or (
-        write.guard and not (backward.assumed and run.log.opens_parts and has_weights)
-    ):
-        return False
-    # One that has its own layers after the write may be a whole model, which is given plain data.
-    is_input = backward.assumed and not any(
-        n.is_layer for n in ancestors(node, lambda _, parent: parent.live)
-    )
-    return not is_input or not any(later.is_layer for later in ancestors(backward.root, lambda *_: True))
+    if write.guard and not run.log.opens_parts:
+        return False  # a later reading, which gives the options their values, will tell
+    if node.from_model or node.live <= OPAQUE or not backward.assumed:
+        return node.from_model or node.live > OPAQUE
+    # A module that writes before the first of its layers may be a whole model, which is given plain data.
+    layers = [n.site for n in backward.came_from if n.site and (n.is_layer or n.called)]
+    return not layers or any(site.time < write.time for site in layers)
 
 
 def _check_saved(run: Run, backward: LoggedBackward, node: Node) -> None:
@@ -88,15 +101,12 @@ def _check_saved(run: Run, backward: LoggedBackward, node: Node) -> None:
     if saved_at is None:
         return
     for data in node.saved:
-        for write in data.memory.writes:
-            site = write.site
-            if site.time <= max(saved_at.time, run.log.began) or not compatible(
-                site.guard, backward.site.guard
-            ):
-                continue
-            if compatible(site.guard, saved_at.guard):
-                certain = nested(site.guard, saved_at.guard) and (
-                    node.sure or _is_meant_to_train(run, backward, node, site)
-                )
-                certain &= not run.is_guessing(site.guard + saved_at.guard)
-                run.log.overwrites.append(LoggedOverwrite(backward, node, data, write, certain))
+        for guard, memory in data.memories(saved_at.guard):
+            for write in memory.writes:
+                site = write.site
+                if site.time <= max(saved_at.time, run.log.began) or not compatible(site.guard, guard):
+                    continue
+                if compatible(site.guard, backward.site.guard) and compatible(guard, backward.site.guard):
+                    certain = nested(site.guard, guard) and not run.is_guessing(site.guard + guard)
+                    certain = certain and (node.sure or _is_meant_to_train(run, backward, node, site))
+                    run.log.overwrites.append(LoggedOverwrite(backward, node, data, write, certain))

@@ -49,7 +49,7 @@ def _met(run: Run) -> list[Observation]:
     """The faults met on the way hold whoever calls the code, unless something before them was in doubt."""
     certain = run.facts[: run.log.certain_facts]
     del run.facts[: len(certain)]
-    return [Observation(fact, "", DERIVED) for fact in certain] + _concluded(run)
+    return [Observation(fact, "", DERIVED) for fact in certain] + run.log.observations + _concluded(run)
 
 
 def _concluded(run: Run) -> list[Observation]:

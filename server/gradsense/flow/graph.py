@@ -40,6 +40,8 @@ class Node:
     second_order: Callable[[Site], Fact | None] | None = None  # the fault, if its backward is differentiated
     bounds: tuple[object, object] = (None, None)  # of a clamp
     is_layer = False  # a layer with weights computed it
+    called: Data | Instance | None = None  # the object of unknown class that computed it, as a layer would
+    from_model = False  # such an object computed it or an ancestor
     reduces = False  # a loss layer computed it
     in_place = False
     hooked = False  # a hook is handed its gradient
@@ -82,17 +84,23 @@ def join(condition: int, yes: Node, no: Node) -> Node:
         return yes
     node = Node("join", (yes, no), yes.live | no.live, yes.cuts | no.cuts, yes.sure and no.sure)
     node.condition = condition
-    node.holds = yes.holds or no.holds
+    node.holds, node.from_model = yes.holds or no.holds, yes.from_model or no.from_model
     return node
 
 
 def blend(parents: Sequence[Node], live: int = 0) -> Node:
     """The result of unreadable code, which may or may not pass gradients on to what it was given."""
-    cuts = 0
+    cuts, from_model = 0, False
     for parent in parents:
         live |= parent.live
         cuts |= parent.cuts
-    return Node("unknown", parents, live, cuts, False) if live or cuts else CONSTANT
+        from_model = from_model or parent.from_model
+    if not live and not cuts:
+        return CONSTANT
+    node = Node("unknown", parents, live, cuts, False)
+    if from_model:
+        node.from_model = True
+    return node
 
 
 def ancestors(root: Node, follow: Callable[[Node, Node], object]) -> Iterator[Node]:

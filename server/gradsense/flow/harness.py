@@ -12,7 +12,7 @@ from gradsense.flow.library import custom, leaves, tensors
 from gradsense.flow.library.tensors import SMALL
 from gradsense.flow.log import GRAD_ON, GRAD_UNKNOWN, LoggedBackward
 from gradsense.flow.places import Frame, Site
-from gradsense.flow.reach import tensors_in
+from gradsense.flow.reach import flatten, tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.values import (
     NONE,
@@ -200,6 +200,7 @@ def run_module(run: Run, cls: Class) -> None:
         run.log.writes_in_place = False  # those of its constructor do no harm
         _train_repeatedly(run, module, forward)
         cls.writes_in_place |= run.log.writes_in_place
+        cls.parts = run.log.unopened
 
 
 def run_bare_forward(run: Run, forward: Function) -> None:
@@ -209,23 +210,32 @@ def run_bare_forward(run: Run, forward: Function) -> None:
     _train_repeatedly(run, module, forward)
 
 
-def train_once(
-    run: Run,
-    function: Function,
-    module: Instance | None,
-    has_trainable_input: bool = True,
-) -> None:
+def train_once(run: Run, function: Function, receiver: Value | None) -> None:
     """Calls it with a first argument that may come from trainable layers, and differentiates its result."""
-    call = call_for(run, function, 1 if module else 0)
-    if has_trainable_input and call.args and type(first := call.args[0]) is Data and first.kind != "plain":
+    call = call_for(run, function, 1 if receiver else 0)
+    first = next((given for given in call.args if type(given) is Data and given.kind != "plain"), None)
+    if first:
         source = leaves.new_parameter(run, call.node, "input", trainable=None)
         source.name, first.node = first.name, source.node
         first.kind = "likely" if first.kind == "unknown" else first.kind
-    outputs = tensors_in(run.call(function, call.after(module) if module else call))
+    outputs = _results(run.call(function, call.after(receiver) if receiver else call), receiver)
+    if first and first.writes and function.owner:
+        function.owner.writes_input = True
     frame, live = run.finished, [data for data in outputs if data.node.live]
     assume_backward(run, live or [data for data in outputs if data.is_tensor], exit_site(run, call.node))
     if run.log.overwrites:
         _spare_opt_in_writes(run, function, frame)
+
+
+def _results(returned: Value, receiver: Value | None) -> list[Data]:
+    """The tensors that are returned, also as the fields of a record or the parameters of a distribution."""
+    records = [
+        part.attributes or {}
+        for part in flatten(returned)
+        if type(part) is Data or (type(part) is Instance and part.role != "module" and part is not receiver)
+    ]
+    fields = [data for record in records for value in record.values() for data in tensors_in(value)]
+    return tensors_in(returned) + [data for data in fields if data.node.parents]
 
 
 def _spare_opt_in_writes(run: Run, function: Function, frame: Frame) -> None:

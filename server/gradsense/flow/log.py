@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Literal, NamedTuple
 
+from gradsense.facts import Observation
 from gradsense.facts.graph import AutogradError
 from gradsense.facts.timeline import EventKind
 from gradsense.flow.gaps import LoggedGap
@@ -137,7 +138,9 @@ class Log:
         self.complete = True  # nothing was skipped for lack of budget
         self.certain_facts: int | None = None  # how many were found before anything was skipped or assumed
         self.opens_parts = kind in ("program", "training")  # the modules that a module builds are read too
+        self.unopened: list[Class] = []  # or else left unread
         self.writes_in_place = False  # to a tensor, other than by a layer
+        self.seeks_writes = False  # it is such a root again, with its parts opened and its input trained
         self.proviso = ""  # what we took its caller to do, as for `Basis`
         self.decided: set[int] = set()  # the conditions by which this reading chose its model
         self.assumed: dict[tuple[Value, tuple[str, ...]], object] = {}  # and the values of settings
@@ -157,6 +160,8 @@ class Log:
         # An earlier backward and a later one through the same nodes.
         self.revisits: list[tuple[LoggedBackward, LoggedBackward]] = []
         self.overwrites: list[LoggedOverwrite] = []
+        self.unknown_steps: list[tuple[LoggedBackward, Site]] = []  # the first step after each backward
+        self.observations: list[Observation] = []  # faults that rest on an assumption of their own
         self.stores: list[LoggedStore] = []
         self.data_reads: list[DataRead] = []
         self.idle_detaches: list[tuple[Node, Site]] = []  # whose result was thrown away

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -91,6 +92,14 @@ class Site:
         building = [site for site in self.callers() if site.frame.is_initialiser]
         construction = (building[-1].frame.caller or self) if building else self
         return bool(construction.loops) or self.frame.in_forward
+
+    def under(self, guard: Guard) -> Site:
+        """The same moment, on the branches that a longer guard picks."""
+        if guard is self.guard:
+            return self
+        site = copy.copy(self)
+        site.guard = guard
+        return site
 
     def text(self, node: Located) -> str:
         return self.frame.source.text_of(node)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gradsense.facts.functions import SavedTensorsMisused
-from gradsense.facts.graph import DataUse, SavedOverwritten
+from gradsense.facts.graph import DataUse, ForbiddenWrite, SavedOverwritten
 from gradsense.facts.modes import LegacyUse
 from gradsense.flow import harness, hidden_loops, library_code, module_backward
 from gradsense.flow.language.definitions import lineage
@@ -124,13 +124,18 @@ def roots(run: Run, covered: set[int]) -> Iterator[Root]:
 def _writers(run: Run) -> Iterator[Root]:
     """The modules that the program did not train and the functions that nothing called, if they write."""
     for value in list(run.defined.values()):
-        if type(value) is Class and value.writes_in_place:
+        if type(value) is Class and library_code.may_write(value):
             for options in library_code.choices_of_options(run, value):
                 start = partial(library_code.run_module, run, value, options)
-                yield Root("forward", value, start, (SavedOverwritten,))
-        elif type(value) is Function and value.node not in run.entered and library_code.is_candidate(value):
+                yield Root("forward", value, start, (SavedOverwritten, ForbiddenWrite))
+    for value in list(run.defined.values()):
+        if (
+            type(value) is Function
+            and value.node not in run.entered
+            and library_code.is_candidate(run, value)
+        ):
             start = partial(library_code.run_tensor_function, run, value)
-            yield Root("forward", value, start, (SavedOverwritten,))
+            yield Root("forward", value, start, (SavedOverwritten, ForbiddenWrite))
 
 
 def _is_method_out_of_class(function: Function) -> bool:

@@ -20,6 +20,8 @@ Seal = Literal["multi-view", "function-view"]
 Binding = Literal["instance", "static", "class", "property"]
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
+MOST_MERGED = 5  # branches
+
 
 class Value:
     name = ""  # what the user first called it
@@ -78,6 +80,7 @@ class Data(Value):
     grad_of = 0  # it is the .grad of these leaves
     inference: Mode | None = None
     parts: tuple[Data, ...] = ()  # it is one of these, depending on a branch
+    merges: tuple[int, Data, Data] | None = None  # the outermost such branch: its condition, and each arm
     replaces: tuple[Leaf, Site] | None = None  # it took a leaf's name in an update
     small = False  # a number that is near zero, by its default, by a factor, or as a float type's precision
     tested: Data | None = None  # it is a comparison of this tensor with a number
@@ -116,6 +119,16 @@ class Data(Value):
     @property
     def memory(self) -> Data:
         return self.owner or self
+
+    def memories(self, guard: Guard) -> Iterator[tuple[Guard, Data]]:
+        """Its memory; and if branches decide which tensor it is, that of each arm under its conditions."""
+        memory = self.owner or self
+        yield guard, memory
+        if memory.merges and len(guard) < MOST_MERGED:
+            condition, yes, no = memory.merges
+            for literal, arm in ((condition, yes), (-condition, no)):
+                if -literal not in guard and arm.is_tensor:
+                    yield from arm.memories(guard if literal in guard else (*guard, literal))
 
     @property
     def is_tensor(self) -> bool:
@@ -192,6 +205,8 @@ class Class(Value):
     specimen: Value | None = None  # an instance to try its methods on
     makes_weights: bool | None = None
     writes_in_place = False  # its `forward` was seen to change a tensor
+    writes_input = False  # and that tensor was its argument
+    parts: list[Class] | None = None  # the modules that it built, once it has been read on its own
     is_module: bool | None = None
     lineage: list[Class] | None = None  # itself, then its bases in the project
     foreign: tuple[str, ...] = ()  # the dotted names of its other bases; "" for one that is unknown

@@ -1,10 +1,11 @@
 """The writes of a root that come between a forward and its backward."""
 
+import ast
 from collections.abc import Iterator
 
 from gradsense.facts.basis import DERIVED, INVENTED_CALLER, UNDECIDED_BRANCH, UNKNOWN_OBJECT, Basis
 from gradsense.flow.export.numbering import backward_call
-from gradsense.flow.graph import OPAQUE, Node, certainly_reaches
+from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reaches
 from gradsense.flow.library.writes import name_at
 from gradsense.flow.log import LoggedBackward, LoggedWrite
 from gradsense.flow.places import Site, repeating_loop
@@ -38,10 +39,22 @@ def saved_tensors(run: Run) -> Iterator[SavedTensor]:
 def _basis_of_saving(run: Run, saver: Node, data: Data) -> Basis:
     if data.leaf and data.leaf.kind == "presumed":
         return UNKNOWN_OBJECT._replace(proviso=f"when `{data.leaf.name}` has layers such as `nn.Linear`")
+    if saver.called:
+        return UNKNOWN_OBJECT._replace(proviso=f"when `{_callee(saver)}` has layers such as `nn.Linear`")
     sources = list(run.leaves_in(saver.live & ~OPAQUE))
     if all(leaf.kind == "input" for leaf in sources) and sources and not saver.sure:
         return INVENTED_CALLER._replace(proviso=f"when `{sources[0].name}` requires grad")
+    # An operand is saved for the sake of another, which an unknown model may have computed.
+    doubtful = ancestors(saver, lambda _, parent: parent.from_model and not parent.sure)
+    if model := next((node for node in doubtful if node.called), None):
+        return UNKNOWN_OBJECT._replace(proviso=f"when the result of `{_callee(model)}` requires grad")
     return DERIVED
+
+
+def _callee(node: Node) -> str:
+    assert node.site is not None
+    call = node.site.node
+    return node.site.text(call.func if type(call) is ast.Call else call)
 
 
 def _is_marked_gradient(run: Run, data: Data) -> bool:

@@ -16,7 +16,7 @@ from gradsense.flow.choices import (
     settle,
     unsettle,
 )
-from gradsense.flow.graph import CONSTANT
+from gradsense.flow.graph import CONSTANT, OPAQUE
 from gradsense.flow.language import containers
 from gradsense.flow.language.attributes import set_attribute
 from gradsense.flow.language.expressions import OPERATORS, arithmetic, lookup, subscript
@@ -191,6 +191,8 @@ def _update(run: Run, op: str, old: Value, value: Value, node: ast.AugAssign) ->
     if type(node.op) is ast.BitOr and constant(run, old) is True:
         return old
     result = arithmetic(run, op, old, value, node.value)
+    # With its parts opened, a module may show that this is a tensor.
+    run.log.writes_in_place |= type(result) is Data and result.node.live > OPAQUE and type(old) is not Const
     # A counter has values that two passes never show.
     return run.plain(CONSTANT) if type(result) is Const else result
 

@@ -73,7 +73,7 @@ def _decorated(run: Run, function: Function) -> Value:
 
 def _is_worth_following(run: Run, function: Function) -> bool:
     """False for a long function of another file, away from training: that file's analysis covers it."""
-    if run.log.kind in ("program", "training") or function.scope.source is run.source:
+    if run.log.opens_parts or function.scope.source is run.source:
         return True
     body = function.node.body
     if not isinstance(body, list):

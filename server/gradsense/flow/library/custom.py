@@ -7,7 +7,7 @@ from gradsense.facts.modes import LegacyUse
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Node, blend
 from gradsense.flow.language.definitions import decorator_names, find_member, lineage
-from gradsense.flow.library import contracts, reruns, saving, tensors
+from gradsense.flow.library import contracts, fields, reruns, saving, tensors
 from gradsense.flow.library.application import Application
 from gradsense.flow.log import Mode
 from gradsense.flow.places import Site
@@ -40,6 +40,8 @@ def check_direct_forward(run: Run, cls: Class, call: Call) -> None:
 def context_method(run: Run, context: Instance, name: str, call: Call) -> Value:
     if name == "save_for_backward":
         saving.check_saving(run, context, call)
+        for data in tensors.inputs_of(run, call.args):
+            fields.note_tensor(data)
         saved = run.sequence(list(call.args), "tuple", exact=not call.open and not run.since(context.born))
         context.attributes["saved_tensors"] = context.attributes["saved_variables"] = saved
         context.saved_at = run.here(call.node)
@@ -131,6 +133,7 @@ def _run_backward(run: Run, use: Application, backward: Function, count: int, ca
         run.log.escaped |= reach(run, use.context.attributes.values()).parameters
     if frame.function and frame.function.node is backward.node:
         contracts.check_backward(run, use, frame, upstream)
+        saving.check_inputs_kept(run, use, backward)
         if inner := run.log.backwards[backwards:]:
             reruns.check(run, use, inner)
     for node in backward.nodes_near("saved_variables"):

@@ -38,6 +38,8 @@ def read(run: Run, data: Data, name: str, where: ast.expr) -> Value:
         return boolean(run, _requires_grad(run, data))
     if data.is_tensor and name in ("T", "mT", "H", "mH", "real", "imag"):
         return tensors.view(run, "transpose", data, where, strided=True)
+    if data.kind == "likely" and name in ("mean", "mode"):  # an unknown model may return a distribution
+        return child(run, data, name)
     if data.is_tensor and (name in METHOD_OPERATIONS or name in TENSOR_ONLY_METHODS or name == "backward"):
         return Method(data, name)
     return child(run, data, name)
@@ -45,8 +47,9 @@ def read(run: Run, data: Data, name: str, where: ast.expr) -> Value:
 
 def _requires_grad(run: Run, data: Data) -> Truth:
     node = tensors.node_of(run, data)
-    known = node.sure or (data.kind == "tensor" and not node.live)
-    return node.sure if known else run.condition("requires_grad", node, data)
+    if tensors.is_trained(run, data):
+        return True
+    return False if data.kind == "tensor" and not node.live else run.condition("requires_grad", node, data)
 
 
 def child(run: Run, data: Data, name: str) -> Data:

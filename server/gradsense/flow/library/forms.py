@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gradsense.flow.choices import constant, settle
-from gradsense.flow.graph import OPAQUE
+from gradsense.flow.graph import OPAQUE, union
 from gradsense.flow.library.operations import OPERATIONS, Operation
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Data, Value
@@ -106,10 +106,14 @@ def _tensors(run: Run, form: Form, names: Sequence[str]) -> list[Data]:
 
 def _is_needed(run: Run, causes: list[Data], inputs: Sequence[Data]) -> bool:
     """Whether one of the causes requires grad, or else the result does not either."""
+    nodes = [data.node.under(run.guard) for data in causes]
+    if any(node.sure or node.from_model for node in nodes):
+        return True
     # Beside known weights, or an input that is taken to be trained, what we cannot read counts as data.
-    floor = OPAQUE if any(data.node.live > OPAQUE for data in causes) else 0
-    return any(data.node.under(run.guard).sure for data in causes) or all(
-        data in causes for data in inputs if data.node.live > floor or data.node.sure
+    live = union(node.live for node in nodes)
+    others = [data.node for data in inputs if data not in causes]
+    return not any(
+        node.sure or (node.live & ~live > OPAQUE if live > OPAQUE else node.live) for node in others
     )
 
 

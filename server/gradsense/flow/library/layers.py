@@ -163,6 +163,8 @@ def _unknown_layer(run: Run, layer: Instance, call: Call) -> Value:
     )
     if node is not CONSTANT:
         node.is_layer, node.holds = True, is_torch and bool(node.live)
+        if node.live and layer.incomplete:
+            unreadable.as_layer(run, node, layer, call)
     return Data("likely", node, run.guard)
 
 

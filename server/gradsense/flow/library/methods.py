@@ -160,6 +160,11 @@ def operate(run: Run, name: str, call: Call, kind: Kind | None, namespace: str) 
 
 
 def _compute(run: Run, op: str, form: forms.Form | None, call: Call, kind: Kind | None) -> Data:
+    first = call.get(0)
+    if form and type(first) is Data and first.node.live:
+        is_tensor = kind == "tensor" or first.node.live > OPAQUE or first.node.from_model
+        if is_tensor:  # else it may be an array, which has methods of the same names
+            fields.note_tensor(first)
     result = tensors.compute_as(run, op, form, call.everything, call.node, kind)
     if op == "clone" and result.node is CONSTANT and result.kind == "tensor":
         result.made, result.placed = run.here(call.node), True
@@ -211,7 +216,7 @@ def _pieces(run: Run, op: str, source: Data, call: Call) -> Value:
     pieces: list[Value] = []
     for _ in range(2):
         piece = tensors.view(run, op, source, call.node, strided=True)
-        piece.sealed = "multi-view" if source.kind == "tensor" else None
+        piece.sealed = "multi-view" if source.is_tensor else None
         pieces.append(piece)
     sequence = run.sequence(pieces, "tuple", exact=False)
     sequence.alike = True

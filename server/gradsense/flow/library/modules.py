@@ -65,6 +65,7 @@ def _makes_weights(cls: Class) -> bool:
 def unopened(run: Run, module: Instance, call: Call) -> Instance:
     """Turns the module into one whose class we leave unread."""
     assert module.cls is not None
+    run.log.unopened.append(module.cls)
     kind: LeafKind = "parameter" if _makes_weights(module.cls) else "presumed"
     module.builtin, module.incomplete, module.cls = f"<{module.cls.name}>", True, None
     layers.add_weight(run, module, leaves.new_parameter(run, call.node, kind))

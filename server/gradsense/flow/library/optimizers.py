@@ -233,6 +233,8 @@ def step_unknown(run: Run, stepper: Data, call: Call) -> None:
     wraps = stepper.node.live & ~OPAQUE & ~_unclaimed(run) & run.log.pending
     run.log.managed_elsewhere |= unclaimed
     run.log.pending &= ~pending
+    if pending and run.log.backwards and not any(leaf.kind != "presumed" for leaf in run.leaves_in(pending)):
+        run.log.unknown_steps.append((run.log.backwards[-1], run.here(call.node)))
     run.lose_track(stepper.gap, -1 if pending & OPAQUE and not run.log.optimizers else pending | wraps)
     text = run.frame.source.bare_text
     if stepper.differentiates or wraps:

@@ -4,12 +4,14 @@ import ast
 from collections.abc import Callable
 from typing import Literal
 
-from gradsense.facts import Fact
+from gradsense.facts import Fact, Observation
+from gradsense.facts.basis import Basis
 from gradsense.facts.functions import NoDoubleBackward, SavedTensorsMisused
-from gradsense.facts.graph import GraphRetained
+from gradsense.facts.graph import GraphRetained, SavedOverwritten
 from gradsense.flow.graph import OPAQUE, CutPoint, Node, ancestors
 from gradsense.flow.language.definitions import decorator_names
 from gradsense.flow.library.application import Application, is_no_tensor
+from gradsense.flow.library.writes import name_at
 from gradsense.flow.places import Site, nested
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.run import Run
@@ -17,6 +19,11 @@ from gradsense.flow.values import NONE, Call, Data, Function, Instance, Seq, Val
 
 # Stands for an argument of `apply` that does not require grad.
 CONSTANT_INPUT = Node("unknown", (), OPAQUE, 0, False)
+_EXPECTS_OLD_VALUES = Basis(
+    "assumed",
+    "a derivative cannot be judged from its text",
+    "unless `backward` is written for the new values",
+)
 
 
 def check_saving(run: Run, context: Instance, call: Call) -> None:
@@ -31,6 +38,24 @@ def check_saving(run: Run, context: Instance, call: Call) -> None:
     for node, argument in zip(nodes, call.args, strict=False) if len(nodes) == len(call.args) else ():
         if argument is not NONE and is_no_tensor(argument):
             run.facts.append(SavedTensorsMisused(run.here(node).span, "non-tensor"))
+
+
+def check_inputs_kept(run: Run, use: Application, backward: Function) -> None:
+    """Reports an input that `forward` saves and then overwrites, unless it says so with `mark_dirty`."""
+    saved, saved_at = use.context.attributes.get("saved_tensors"), use.context.saved_at
+    if type(saved) is not Seq or saved_at is None or "*dirty" in use.context.attributes:
+        return
+    for position, given in enumerate(use.stand_ins):
+        # One that gets no gradient may be a running statistic, or a buffer for results.
+        if type(given) is not Data or given not in saved.items or position in use.always_none:
+            continue
+        later = (w for w in given.memory.writes if saved_at.time < w.site.time < use.began)
+        if write := next((w for w in later if nested(w.site.guard, saved_at.guard)), None):
+            needed_at, name = backward.scope.source.span(backward.node), name_at(write.site, given)
+            fact = SavedOverwritten(
+                write.site.span, write.how, name, saved_at.span, "function", needed_at, True
+            )
+            run.log.observations.append(Observation(fact, "", _EXPECTS_OLD_VALUES))
 
 
 def watch_saved_tensors(run: Run, use: Application, backward: Function) -> None:

@@ -23,6 +23,12 @@ def node_of(run: Run, data: Data) -> Node:
     return node.under(run.guard) if node.condition else node
 
 
+def is_trained(run: Run, data: Data) -> bool:
+    """Whether it certainly requires grad, or is taken to in a reading of code that has no caller in sight."""
+    node = node_of(run, data)
+    return node.sure or (run.log.seeks_writes and node.live > OPAQUE)
+
+
 def set_node(run: Run, data: Data, node: Node) -> None:
     old = data.node
     run.changes += (old.live | node.live) > OPAQUE
@@ -49,7 +55,7 @@ def inputs_of(run: Run, values: Sequence[Value], depth: int = 0) -> list[Data]:
 def derive(run: Run, op: str, parents: Sequence[Node], where: Located) -> Node:
     """The node of an operation, under the current grad mode."""
     live = cuts = 0
-    sure = holds = False
+    sure = holds = from_model = False
     relevant = []
     for parent in parents:
         if parent.condition:
@@ -60,6 +66,7 @@ def derive(run: Run, op: str, parents: Sequence[Node], where: Located) -> Node:
             cuts |= parent.cuts
             sure = sure or parent.sure
             holds = holds or parent.holds
+            from_model = from_model or parent.from_model
     if not relevant:
         return CONSTANT
     mode, site = run.mode, run.here(where)
@@ -75,6 +82,8 @@ def derive(run: Run, op: str, parents: Sequence[Node], where: Located) -> Node:
         node = Node(op, relevant, live, cuts, sure and mode.enabled is True)
         if holds and live:
             node.holds = True
+        if from_model:
+            node.from_model = True
     node.site = site
     return node
 
@@ -203,7 +212,8 @@ def view(
     run: Run, op: str, source: Data, where: Located, strided: bool = False, has_axes: bool = False
 ) -> Data:
     node = derive(run, op, (source.node,), where)
-    if source.kind != "tensor" and not source.through_data and not (has_axes and source.is_tensor):
+    is_one_tensor = source.is_tensor and (has_axes or op != "index" or source.node.op in OPERATIONS)
+    if source.kind != "tensor" and not source.through_data and not is_one_tensor:
         return Data(source.kind, node, run.guard)  # it may be a tuple or a dict, whose items share nothing
     data = alias(run, source, node)
     data.base = source.base or source

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from gradsense.flow.choices import settle
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, blend, union
 from gradsense.flow.library import tensors
@@ -137,6 +138,9 @@ def call(
     own = callee.presumed if type(callee) is Data and result.node.op == "unknown" else None
     if own and any(node.live & ~own.bit > OPAQUE for node in found.nodes):
         result.node.saved = (own.data,)  # to pass a gradient on to its input, a layer needs its weights
+    is_method = type(callee) is Data and bool(callee.node.parents)  # of something that was computed
+    if callee and follow and not is_method and result.node.op == "unknown" and result.node.site:
+        as_layer(run, result.node, callee, call)
     result.origin, result.gap = origin, gap
     if nodes and result.node is not CONSTANT:
         result.node.gap = gap
@@ -147,6 +151,24 @@ def call(
     if run.callees is not None and type(callee) is Data and found.tensors:
         run.callees.append((callee, run.here(call.node)))
     return result
+
+
+def as_layer(run: Run, node: Node, callee: Data | Instance, call: Call) -> None:
+    """Takes an object that we cannot read for a layer. Most layers save their input."""
+    node.called, node.from_model = callee, True
+    given = settle(run, call.args[0]) if call.args and run.log.seeks_writes else None
+    # An argument, or the result of unreadable code, may also be a number, a list or a dict.
+    if type(given) is Data and given.is_tensor:
+        is_computed = given.kind == "tensor" or given.node.op not in ("leaf", "unknown")
+        if is_computed or _is_residual(run.frame.statement, call.node):
+            node.saved += (given,)
+
+
+def _is_residual(statement: ast.stmt, call: ast.expr) -> bool:
+    match statement, call:
+        case ast.AugAssign(ast.Name(target)), ast.Call(args=[ast.Name(given), *_]):
+            return target == given
+    return False
 
 
 def _gap(run: Run, call: Call, callee: Data | Instance | None, origin: str) -> LoggedGap:

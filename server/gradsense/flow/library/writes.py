@@ -49,8 +49,9 @@ def write(
     read = target.through_data
     unseen: Literal["", "data", "numpy"] = "numpy" if target.kind == "array" else "data" if read else ""
     record = LoggedWrite(site, how, unseen, read.site if read else blamed or site, _is_idempotent(op, inputs))
-    target.memory.writes += (record,)
-    run.log.writes_in_place |= how != "layer" and target.is_tensor
+    for guard, memory in target.memories(site.guard):
+        memory.writes += (record._replace(site=site.under(guard)),)
+    run.log.writes_in_place |= (how != "layer" or op == "dropout") and target.is_tensor
     if target.grad_of:
         kind: Literal["clear", "clip", "assign"] = "clip" if op.startswith(("clamp", "clip")) else "assign"
         run.event("clear" if op in ("zero", "fill") else kind, where, target.grad_of)
@@ -68,6 +69,7 @@ def write(
 def count_as_written(run: Run, target: Data, where: Located, how: WriteKind) -> None:
     """Bumps the tensor's version, now."""
     site = run.here(where)
+    run.log.writes_in_place = True
     target.memory.writes += (LoggedWrite(site, how, "", site),)
 
 
@@ -83,7 +85,7 @@ def _check_allowed(run: Run, target: Data, inputs: list[Data], site: Site, blame
         if base is not target and not tensors.node_of(run, target).live:
             return True  # the view was taken with grad mode off
         into, made = "leaf" if base is target else "leaf-view", span_of(base.leaf.site)
-    elif target.sealed and any(tensors.node_of(run, data).sure for data in (target, *inputs)):
+    elif target.sealed and any(tensors.is_trained(run, data) for data in (target, *inputs)):
         into, made = target.sealed, span_of(target.node.site)
     else:
         return True
