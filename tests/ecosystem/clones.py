@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-TEXTS = (".py", ".ipynb", ".yaml", ".yml", ".toml", ".cfg", ".json")
+TEXTS = (".py", ".ipynb", ".yaml", ".yml", ".toml", ".cfg", ".json", "requirements.txt", "README.md")
 LARGEST_JSON = 50_000  # configuration, not data
 # A partial clone would otherwise download what it lacks.
 OFFLINE = {**os.environ, "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}

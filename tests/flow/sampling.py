@@ -54,6 +54,9 @@ class Files:
     def documents(self, key, near):
         return []
 
+    def texts(self, suffixes, pattern, near):
+        return []
+
     def is_module_class(self, dotted_name):
         return dotted_name == "installed.Block"
 

@@ -13,14 +13,16 @@ class Basis(NamedTuple):
     # What must also hold for a fault to be real, as its message puts it: "when `x` requires grad".
     # An undecided branch needs none, since a fault on one arm is a fault.
     proviso: str = ""
+    # Why a real fault does no harm as the project stands: "but nothing in the project uses `Block`".
+    excuse: str = ""
 
     @property
     def is_assumed(self) -> bool:
         return self.kind == "assumed"
 
     @property
-    def weakness(self) -> tuple[int, bool]:
-        return _STRONGEST_FIRST.index(self.kind), bool(self.proviso)
+    def weakness(self) -> tuple[bool, int, bool]:
+        return bool(self.excuse), _STRONGEST_FIRST.index(self.kind), bool(self.proviso)
 
 
 OBSERVED, DERIVED = Basis("observed"), Basis("derived")

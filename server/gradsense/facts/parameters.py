@@ -146,3 +146,4 @@ class AliasedCopy(NamedTuple):
     """A trainable parameter is updated from another model's, which is the same parameter."""
 
     site: Span  # the statement that writes in a loop over both models, or that calls load_state_dict
+    call: Span | None = None  # of the function that it is in

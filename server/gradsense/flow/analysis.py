@@ -8,11 +8,13 @@ from typing import NamedTuple, Protocol
 
 from gradsense.facts import Evidence, Fact, Observation
 from gradsense.facts.basis import DERIVED, Basis
+from gradsense.facts.graph import DataUse
 from gradsense.facts.modes import LegacyUse
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.flow import old_forms
 from gradsense.flow.conclusion import conclude
+from gradsense.flow.dormant import ProjectUse
 from gradsense.flow.gaps import TrainingStep
 from gradsense.flow.hover import Sightings
 from gradsense.flow.hover import TensorInfo as TensorInfo
@@ -30,6 +32,7 @@ from gradsense.source.text import Source
 
 # A file with none of these has nothing to do with autograd.
 SIGNS = ("torch", "nn.", "F.", "grad", "backward", ".data", "optim")
+NO_FAULTS = (DataUse, LegacyUse)  # and too common to search the project for
 
 
 class Project(Protocol):
@@ -46,6 +49,9 @@ class Project(Protocol):
 
     def documents(self, key: str, near: Source) -> Sequence[tuple[str, object]]:
         """The project's YAML documents that have this key, the nearest first, each with its folder's name."""
+
+    def texts(self, suffixes: tuple[str, ...], pattern: str, near: Source) -> Sequence[tuple[str, str]]:
+        """The path and saved text of each of the project's files that ends so, and matches the expression."""
 
 
 class Analysis(NamedTuple):
@@ -67,6 +73,7 @@ def analyse(
     if for_hover:
         run.observe = sightings.observe
     bases: dict[tuple[type, Fact], Basis] = {}  # the strongest, where several roots find a fact
+    finders: dict[tuple[type, Fact], list[Root]] = {}
     timelines: list[Timeline] = []
     entries: list[Span] = []
     stops: dict[StopOnRoute, None] = {}
@@ -89,6 +96,7 @@ def analyse(
             for fact, _, basis in seen:
                 run.facts.append(fact)
                 key = type(fact), fact
+                finders.setdefault(key, []).append(root)
                 bases[key] = min(bases.get(key, basis), basis, key=lambda basis: basis.weakness)
             covered.update(r.site.node.lineno for r in run.log.data_reads if r.site.frame.source is source)
             leading.update(old_forms.lines_leading_to_data(run))
@@ -99,6 +107,10 @@ def analyse(
         _note_unused_import(run, entries)
     if not with_stops:  # the gate looks only at faults
         run.facts += old_forms.proofs(run, leading, is_program=is_program)
+    use = ProjectUse(run)
+    for key, found_by in finders.items():
+        if key[0] not in NO_FAULTS and (excuse := run.excuses.get(key) or use.excuse(key[1], found_by)):
+            bases[key] = bases[key]._replace(excuse=excuse)
     facts = dict.fromkeys((type(fact), fact) for fact in run.facts)
     observations = [Observation(key[1], "", bases.get(key, DERIVED)) for key in facts]
     evidence = Evidence("static", observations, timelines)

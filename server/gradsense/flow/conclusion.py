@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gradsense.facts import Observation
 from gradsense.facts.basis import DERIVED
+from gradsense.facts.parameters import Unoptimized
 from gradsense.facts.timeline import Timeline
 from gradsense.flow import attached_samples, harmless_uses
 from gradsense.flow.export import timeline
@@ -31,8 +32,17 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     attached_samples.report(run, usage)
     found.append(OwnExplanation(_concluded(run), yields_to_stops=True))
     observations = _judged(run, usage, found)
+    if log.guessed_model:  # whether a script and a class go together, only the author can know
+        observations = [_about_a_guess(one) for one in observations]
     harmless_uses.report(run)
     return observations + _concluded(run), timeline.export(run, usage)
+
+
+def _about_a_guess(observation: Observation) -> Observation:
+    if type(observation.fact) is not Unoptimized:
+        return observation
+    excuse = "but only with a class that is fetched by its name, and that no setting in sight names"
+    return observation._replace(basis=observation.basis._replace(excuse=excuse))
 
 
 def _judged(run: Run, usage: Usage, found: Sequence[OwnExplanation]) -> list[Observation]:

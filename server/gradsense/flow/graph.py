@@ -12,6 +12,7 @@ from gradsense.trace.stops import Detail
 
 if TYPE_CHECKING:
     from gradsense.facts import Fact
+    from gradsense.facts.parameters import IneffectiveFlag
     from gradsense.flow.gaps import LoggedGap
     from gradsense.flow.log import LoggedBackward, Mode
     from gradsense.flow.values import Data, Instance, Value
@@ -151,6 +152,7 @@ class Leaf:
     loaded = False  # from a state dict or a vector
     rewritten = False  # written after a backward
     rewraps = 0  # the cuts that its own value had come through
+    failed_thaw: IneffectiveFlag | None = None  # a misspelt flag that was to make it train
     frozen_cuts = 0
     frozen_at: Site | None = None
     gradient: LoggedBackward | None = None  # the last backward that reached it

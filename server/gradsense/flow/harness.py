@@ -1,6 +1,7 @@
 """Stand-ins for the callers that a file does not show."""
 
 import ast
+import re
 from collections.abc import Mapping
 
 from gradsense.flow.backward import differentiate
@@ -75,7 +76,7 @@ def call_for(
 
 
 def build(run: Run, cls: Class, initialiser: Function, known: Mapping[str, Value]) -> Value:
-    call = call_for(run, initialiser, 1, CONSTANT, known)
+    call = call_for(run, initialiser, 1, CONSTANT, {**known, **run.log.as_built.get(cls, {})})
     if initialiser.scope.source is not run.frame.source:
         call.node = place_of(cls.node)
     return instantiate(run, cls, call)
@@ -115,6 +116,11 @@ def forget_state(run: Run, instance: Value, only_flags: bool) -> None:
     if type(instance) is not Instance:
         return
     for name, value in instance.attributes.items():
+        if (
+            instance.cls in run.log.as_built
+            and len(re.findall(rf"\.{re.escape(name)} *=[^=]", run.source.bare_text)) == 1
+        ):
+            continue
         if type(value) is Const and (type(value.value) is bool or not only_flags):
             instance.attributes[name] = run.unknown() if value is NONE else run.plain()
         elif not only_flags and (type(value) is Seq or type(value) is Map):

@@ -141,7 +141,10 @@ class Log:
         self.unopened: list[Class] = []  # or else left unread
         self.writes_in_place = False  # to a tensor, other than by a layer
         self.seeks_writes = False  # it is such a root again, with its parts opened and its input trained
+        self.has_backward_hooks = False  # on some module
         self.proviso = ""  # what we took its caller to do, as for `Basis`
+        self.as_built: dict[Class, dict[str, Value]] = {}  # the arguments that the project always gives
+        self.guessed_model = False  # it fetched by name one of several classes, which no setting names
         self.decided: set[int] = set()  # the conditions by which this reading chose its model
         self.assumed: dict[tuple[Value, tuple[str, ...]], object] = {}  # and the values of settings
         self.idle_calls: IdleCalls = {}

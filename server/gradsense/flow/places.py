@@ -46,6 +46,7 @@ class Frame:
     depth = 0
     in_forward = False  # inside the call of a module or of a custom Function
     outer_names: frozenset[str] = frozenset()  # declared global or nonlocal
+    unbound_reads: frozenset[tuple[ast.Name, Guard]] = frozenset()
     on_yield: Callable[[Value, ast.expr], None] | None = None
     loop: ast.For | ast.AsyncFor | ast.While | None = None  # the innermost that is running
     star_imports: tuple[Value, ...] = ()
@@ -60,6 +61,7 @@ class Frame:
         self.born = born
         self.variables: dict[str, Value] = {}
         self.only_in_branches: dict[str, dict[Guard, Value]] = {}  # the variables that may be unbound
+        self.first_bound: dict[str, tuple[ast.AST, Guard]] = {}  # where each of those first got a value
         self.returns: list[tuple[Site, Value]] = []
 
     @property

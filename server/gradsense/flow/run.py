@@ -82,6 +82,7 @@ class Run(ABC):
         self.leaves[0].data.name = "the model"
         self.log = Log("program")
         self.facts: list[Fact] = []
+        self.excuses: dict[tuple[type, Fact], str] = {}
         self.observe: Callable[[ast.expr, Value], None] | None = None  # for hover
 
     def begin(self, kind: RootKind, fuel: int) -> None:
@@ -91,6 +92,7 @@ class Run(ABC):
         if kind == "program":
             self.frame.variables.clear()
             self.frame.only_in_branches.clear()
+            self.frame.first_bound.clear()
             self.frame.star_imports = ()
         self.guard, self.loops, self.mode, self.autocast, self.callees = (), (), GRAD_ON, None, None
         self.muted, self.skimming, self.repeating = 0, False, False
@@ -206,6 +208,10 @@ class Run(ABC):
             return ()
         born += self.inevitable
         return tuple([literal for literal in guard if literal not in born]) if born else guard
+
+    def excuse(self, fact: Fact, why: str) -> None:
+        """Notes why a fault does no harm, as for `Basis`. An empty reason excuses nothing."""
+        self.excuses[type(fact), fact] = why
 
     def gap(self, reason: Reason, where: Located | None = None) -> LoggedGap:
         return reason, self.frame.source, where or self.frame.statement

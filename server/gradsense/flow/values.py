@@ -90,6 +90,7 @@ class Data(Value):
     base: Data | None = None  # and is a differentiable view of it
     sealed: Seal | None = None  # it is a view that autograd lets nobody write to
     strided = False  # reshaping it copies
+    has_uneven_rows = False  # and so does folding its leading axes into one, as a linear layer does
     through_data: DataRead | None = None  # an alias whose writes autograd does not see
     writes: tuple[LoggedWrite, ...] = ()  # to its memory; kept on the owner
 

@@ -123,6 +123,9 @@ class Reader:
             (os.path.basename(os.path.dirname(path)), self._world.searcher.document(path)) for path in paths
         ]
 
+    def texts(self, suffixes: tuple[str, ...], pattern: str, near: Source) -> Sequence[tuple[str, str]]:
+        return [(path, self._world.searcher.text(path)) for path in self._find(suffixes, pattern, near)]
+
     def _find(self, suffixes: tuple[str, ...], pattern: str, near: Source) -> list[str]:
         folder = os.path.dirname(near.path)
         if not os.path.isabs(folder):

@@ -1,4 +1,4 @@
-"""Searches a project for what no import leads to: the members of a registry, and YAML settings."""
+"""Searches a project for what no import leads to: the members of a registry, settings and requirements."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import time
 from functools import cache
 from hashlib import sha1
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from gradsense.source import files
 from gradsense.source.configuration import Configuration
@@ -14,9 +14,11 @@ from gradsense.source.discovery import files_under
 from gradsense.source.settings import ConfigError
 
 PYTHON, YAML = (".py",), (".yaml", ".yml")
+_OTHERS = (".ipynb", "requirements.txt", "pyproject.toml", "readme.md")
 MOST_FILES = 5000
 MOST_FOUND = 64
 LARGEST = 200_000  # bytes; a larger file is data
+LARGEST_NOTEBOOK, _LONGEST_CODE = 20_000_000, 1000
 _QUICK_WALK = 0.02  # seconds
 REST_PER_WALK = 100  # times as long as it took
 # The parser in C overflows the stack on deep nesting, which takes one of these for each level.
@@ -52,12 +54,16 @@ class Searcher:
         root, near, suffixes, pattern = search
         if (root, suffixes, pattern) not in self._matching:
             matches = re.compile(pattern.encode(errors="replace")).search
-            contents = ((path, self._content(path)) for path in self._files(root) if path.endswith(suffixes))
+            paths = (path for path in self._files(root) if path.lower().endswith(suffixes))
+            contents = ((path, self._content(path)) for path in paths)
             self._matching[root, suffixes, pattern] = tuple(
                 (path, sha1(data, usedforsecurity=False).digest()) for path, data in contents if matches(data)
             )
         hits = self._matching[root, suffixes, pattern]
         return tuple(sorted(hits, key=lambda hit: -len(os.path.commonpath((near, hit[0]))))[:MOST_FOUND])
+
+    def text(self, path: str) -> str:
+        return self._content(path).decode(errors="replace")
 
     def document(self, path: str) -> object:
         """None if it is no YAML: the program may never load that file, so it is no fault of the program."""
@@ -70,7 +76,9 @@ class Searcher:
         if root not in self._walks:
             started = time.thread_time()
             try:
-                found = sorted(islice(files_under(root, self._configuration, PYTHON + YAML), MOST_FILES))
+                found = sorted(
+                    islice(files_under(root, self._configuration, PYTHON + YAML + _OTHERS), MOST_FILES)
+                )
             except ConfigError:  # which a check of that folder reports
                 found = []
             taken = time.thread_time() - started
@@ -82,11 +90,19 @@ class Searcher:
         if path not in self._contents or self._contents[path][0] != stamp:
             try:
                 with open(path, "rb") as file:
-                    data = file.read(LARGEST + 1)
+                    data = _without_outputs(file) if path.endswith(".ipynb") else file.read(LARGEST + 1)
             except OSError:
                 data = b""
             self._contents[path] = stamp, data if len(data) <= LARGEST else b""
         return self._contents[path][1]
+
+
+def _without_outputs(notebook: BinaryIO) -> bytes:
+    """Its text; for a large one, without the long lines that hold its images."""
+    data = notebook.read(LARGEST_NOTEBOOK + 1)
+    if not LARGEST < len(data) <= LARGEST_NOTEBOOK:
+        return data
+    return b"\n".join(line for line in data.split(b"\n") if len(line) < _LONGEST_CODE)
 
 
 def _parse(data: bytes) -> object:

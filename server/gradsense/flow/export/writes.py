@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from gradsense.facts.basis import DERIVED, INVENTED_CALLER, UNDECIDED_BRANCH, UNKNOWN_OBJECT, Basis
+from gradsense.flow import manifests
 from gradsense.flow.export.numbering import backward_call
 from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reaches
 from gradsense.flow.library.writes import name_at
@@ -12,6 +13,9 @@ from gradsense.flow.places import Site, repeating_loop
 from gradsense.flow.run import Run
 from gradsense.flow.values import Data
 from gradsense.trace.writes import SavedTensor, Write
+
+# The versions of torch. Before them, `relu` saved its input, and optimizers wrote through `.data`.
+RELU_SAVES_RESULT, STEPS_ARE_CHECKED = (1, 10), (1, 5)
 
 
 def saved_tensors(run: Run) -> Iterator[SavedTensor]:
@@ -25,7 +29,9 @@ def saved_tensors(run: Run) -> Iterator[SavedTensor]:
         if saver.site and any(writes.values()):
             yield SavedTensor(
                 tuple(
-                    _write(write, data, saver.site, certain and _is_on_the_way(backward, saver, write.site))
+                    _write(
+                        run, write, data, saver.site, certain and _is_on_the_way(backward, saver, write.site)
+                    )
                     for write, certain in writes.items()
                 ),
                 backward_call(backward),
@@ -37,6 +43,12 @@ def saved_tensors(run: Run) -> Iterator[SavedTensor]:
 
 
 def _basis_of_saving(run: Run, saver: Node, data: Data) -> Basis:
+    if (
+        saver.op == "relu"
+        and not saver.in_place
+        and (excuse := manifests.excuse_before(run, RELU_SAVES_RESULT))
+    ):
+        return DERIVED._replace(excuse=excuse)
     if data.leaf and data.leaf.kind == "presumed":
         return UNKNOWN_OBJECT._replace(proviso=f"when `{data.leaf.name}` has layers such as `nn.Linear`")
     if saver.called:
@@ -63,17 +75,19 @@ def _is_marked_gradient(run: Run, data: Data) -> bool:
     return any(cut.how == "constant-gradient" and cut.read for cut in cuts)
 
 
-def _write(write: LoggedWrite, data: Data, saved_at: Site, is_met: bool) -> Write:
+def _write(run: Run, write: LoggedWrite, data: Data, saved_at: Site, is_met: bool) -> Write:
     masks_again = write.idempotent and any(
         other.site.node is write.site.node and other.site.time < saved_at.time for other in data.memory.writes
     )
+    is_checked_step = write.how == "step" and is_met and not write.unseen
+    excuse = manifests.excuse_before(run, STEPS_ARE_CHECKED) if is_checked_step else ""
     return Write(
         write.blamed.span,
         write.unseen or write.how,
         data.leaf.name if write.how == "step" and data.leaf else name_at(write.site, data),
         bumps_version=not write.unseen,
         changes_values=False if masks_again else None,
-        basis=DERIVED if is_met else UNDECIDED_BRANCH,
+        basis=DERIVED._replace(excuse=excuse) if is_met else UNDECIDED_BRANCH,
     )
 
 

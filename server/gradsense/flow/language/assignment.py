@@ -58,6 +58,10 @@ def _bind(run: Run, target: ast.Name, value: Value, named: bool) -> None:
     if run.observe:
         run.observe(target, value)
     guard = run.since(frame.born)
+    if guard and run.loops and old is None:
+        frame.first_bound[name] = target, guard
+    elif guard and name not in frame.only_in_branches and frame.first_bound.get(name) == (target, guard):
+        old = None  # each pass takes the branch that the first took, where no other could do without the name
     if guard and run.loops and (old is None or name in frame.only_in_branches):
         bindings = frame.only_in_branches.setdefault(name, {})
         frame.variables[name] = _from_branches(run, bindings, old, guard, value)

@@ -198,8 +198,9 @@ def instantiate(run: Run, cls: Class, call: Call) -> Value:
     role = "distribution" if run.notes and distributions.base_of(cls) else role
     instance = Instance(cls, "optimizer" if optimizers.is_optimizer_class(cls) else role, run.here(call.node))
     instance.incomplete = any(not base.startswith("torch.") for base in cls.foreign)
-    if role == "module" and run.frame.function and not run.log.opens_parts:
+    if role == "module" and run.frame.function and not (run.log.opens_parts or run.frame.in_forward):
         # Its class is read on its own, so reading it again inside each user would only cost time.
+        # One that a forward pass makes is opened, as it is a fault only if it draws new weights.
         return modules.unopened(run, instance, call)
     initialiser = find_member(run, cls, "__init__")
     if initialiser is not None:

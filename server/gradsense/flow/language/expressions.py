@@ -90,6 +90,12 @@ def _unbound(run: Run, frame: Frame, name: str) -> Data:
 
 def _name(run: Run, node: ast.Name) -> Value:
     value = lookup(run, node.id)
+    if run.loops and (run.log.decided or run.log.assumed):
+        # Where this reading's options leave a name unbound, the first pass raises: no later one finds it set.
+        if type(value) is Data and value.undefined:
+            run.frame.unbound_reads |= {(node, run.guard)}
+        elif (node, run.guard) in run.frame.unbound_reads:
+            value = _unbound(run, run.frame, node.id)
     if run.observe:
         run.observe(node, value)
     return value

@@ -117,7 +117,10 @@ def fetch(run: Run, frame: Frame, name: Value, node: ast.expr) -> Value | None:
                 and options.makes_model(run, value)
             ):
                 found[text] = value, {}
-    return _take(run, list(found.values()), node)
+    chosen = _take(run, list(found.values()), node)
+    is_named = is_settled or any(value is chosen and taken for value, taken in found.values())
+    run.log.guessed_model |= chosen is not None and len(found) > 1 and not is_named
+    return chosen
 
 
 def members(run: Run, frame: Frame) -> Map:

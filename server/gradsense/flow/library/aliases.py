@@ -4,7 +4,7 @@ import ast
 
 from gradsense.facts.parameters import AliasedCopy
 from gradsense.flow.graph import Leaf
-from gradsense.flow.places import Site, callee_name
+from gradsense.flow.places import Site, callee_name, span_of
 from gradsense.flow.run import Run
 from gradsense.flow.values import Call
 
@@ -16,7 +16,7 @@ def check_write(run: Run, leaf: Leaf, site: Site) -> None:
         return
     names = {node.id for node in ast.walk(target) if type(node) is ast.Name}
     if not leaf.may_be_setting and sum(run.frame.variables.get(name) is leaf.data for name in names) > 1:
-        run.facts.append(AliasedCopy(site.statement_span))
+        run.facts.append(AliasedCopy(site.statement_span, span_of(site.frame.caller)))
 
 
 def check_load(run: Run, targets: int, history: int, call: Call) -> None:
@@ -25,4 +25,4 @@ def check_load(run: Run, targets: int, history: int, call: Call) -> None:
     if not given or callee_name(given[0]) != "state_dict" or run.is_guessing(run.guard):
         return
     if any(cut.site.node is given[0] and cut.lost == targets for cut in run.cuts_in(history)):
-        run.facts.append(AliasedCopy(run.here(call.node).statement_span))
+        run.facts.append(AliasedCopy(run.here(call.node).statement_span, span_of(run.frame.caller)))

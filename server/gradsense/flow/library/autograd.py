@@ -86,7 +86,8 @@ def backward(run: Run, call: Call) -> Value:
     scaled = any(data.scaled for data in tensors.inputs_of(run, call.args[:1]))
     log.events.append(LoggedEvent("backward", record.site, record.reached, None, scaled, record))
     run.activity += 1
-    if any(node.hooked for node in record.came_from) and not any(n.op in LOSSES for n in record.came_from):
+    is_hooked = any(node.hooked for node in record.came_from) or (log.has_backward_hooks and record.retains)
+    if is_hooked and not any(node.op in LOSSES for node in record.came_from):
         run.event("unknown", call.node, record.reached)  # it may be run just for the hook
     return NONE
 

@@ -4,6 +4,7 @@ import ast
 
 from gradsense.facts.functions import ForwardCalled
 from gradsense.facts.modes import LegacyUse
+from gradsense.flow import manifests
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Node, blend
 from gradsense.flow.language.definitions import decorator_names, find_member, lineage
@@ -16,6 +17,7 @@ from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Class, Data, Function, Instance, Seq, Value
 
 PLAIN_DECORATORS = {"staticmethod", "once_differentiable", "custom_fwd", "custom_bwd"}
+NO_LEGACY_FUNCTIONS = (1, 5)  # the torch that stopped calling a Function as an object
 
 
 def is_function(run: Run, cls: Class) -> bool:
@@ -24,7 +26,10 @@ def is_function(run: Run, cls: Class) -> bool:
 
 
 def called_directly(run: Run, cls: Class, call: Call) -> Value:
-    run.facts.append(ForwardCalled(run.here(call.node).span, cls.name))
+    fact, forward = ForwardCalled(run.here(call.node).span, cls.name), find_member(run, cls, "forward")
+    run.facts.append(fact)
+    if type(forward) is Function and "staticmethod" not in decorator_names(forward):
+        run.excuse(fact, manifests.excuse_before(run, NO_LEGACY_FUNCTIONS))
     return run.unknown(blend([data.node for data in tensors.inputs_of(run, call.everything)], OPAQUE))
 
 

@@ -65,6 +65,10 @@ def copied(run: Run, call: Call) -> Data:
     if data.node.cuts and (cut := run.cuts[-1]).site.node is call.node:
         cut.listed = type(settle(run, call.get(0, "data") or NONE)) is Seq
     data.scalar = len(inputs) == 1 and inputs[0].scalar
+    # The copy of a tensor stays on that tensor's device.
+    source = settle(run, call.get(0, "data") or NONE)
+    if data.leaf and type(source) is Data and (source.is_tensor or source.kind == "unknown"):
+        data.placed |= source.placed or not source.made
     return data
 
 

@@ -233,8 +233,11 @@ def assign(run: Run, owner: Instance | Data, name: str, value: Value, where: ast
             leaves.set_requires_grad(run, owner, flag(run, value), where)
     elif name in MISSPELLED_FLAGS and owner.is_tensor and type(where) is ast.Attribute:
         if flag(run, value) is not _requires_grad(run, owner):  # else it is as it was meant to be
-            run.facts.append(IneffectiveFlag(run.here(where).span, on_module=False))
+            fact = IneffectiveFlag(run.here(where).span, on_module=False)
+            run.facts.append(fact)
             leaves.set_requires_grad(run, owner, None, where)
+            if owner.leaf and flag(run, value):
+                owner.leaf.failed_thaw = fact
     elif name == "volatile" and owner.is_tensor:
         run.facts.append(LegacyUse(run.here(where).span, "volatile"))
     else:

@@ -124,6 +124,9 @@ def saved_by(run: Run, form: Form, inputs: Sequence[Data]) -> list[Data]:
     for name, causes in _claims(form.row.saves):
         if not causes or _is_needed(run, _tensors(run, form, causes), inputs):
             found = _tensors(run, form, (name,))
+            found = [
+                data for data in found if not (data.has_uneven_rows and form.row is OPERATIONS["linear"])
+            ]
             saved += [data for data in found if data.integral] if is_cast and name != "result" else found
     return saved
 

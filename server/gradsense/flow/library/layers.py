@@ -12,7 +12,7 @@ from gradsense.flow.library.operations import (
     RECURRENT_LAYERS,
     Layer,
 )
-from gradsense.flow.places import span_of
+from gradsense.flow.places import Guard, compatible, span_of
 from gradsense.flow.reach import children, parameter_mask, parameters, tensors_in
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Seq, Value
@@ -127,10 +127,16 @@ def forward(run: Run, layer: Instance, call: Call) -> Value:
             run.run_out()
             return unreadable.call(run, call, layer, follow=False)
         value = call.get(0, "input") or run.unknown()
+        previous: Guard = ()
         for member in layer.content.items[:]:
             # In a sequence of unknown length, any layer may be missing between two others.
-            value = _unshared(run, value) if layer.content.partial else value
-            value = run.call(member, call.having(value))
+            # Two that were made on different arms of a branch never follow each other.
+            born = member.born if type(member) is Instance else ()
+            is_apart = layer.content.partial or not compatible(previous, born)
+            value, previous = (
+                run.call(member, call.having(_unshared(run, value) if is_apart else value)),
+                born,
+            )
         return value
     known = describe(layer.builtin)
     if known is None or layer.builtin in LAYER_CONTAINERS:

@@ -8,7 +8,7 @@ from gradsense.flow.graph import CONSTANT, OPAQUE, Leaf, LeafKind, Node, union
 from gradsense.flow.library import cuts, tensors
 from gradsense.flow.log import LoggedSwitch
 from gradsense.flow.run import Run
-from gradsense.flow.values import Call, Data, Handler, Value
+from gradsense.flow.values import NONE, Call, Data, Handler, Value
 
 
 def make_leaf(run: Run, data: Data, kind: LeafKind, where: ast.expr, trainable: bool | None = True) -> Leaf:
@@ -106,7 +106,12 @@ def _rewrap(run: Run, call: Call, keyword: str) -> Data:
 
 def _parameter(run: Run, call: Call) -> Value:
     data = _rewrap(run, call, "data")
-    make_leaf(run, data, "parameter", call.node, flag(run, call.get(1, "requires_grad"), default=True))
+    trainable = flag(run, call.get(1, "requires_grad"), default=True)
+    make_leaf(run, data, "parameter", call.node, trainable)
+    for source in tensors.inputs_of(run, [call.get(0, "data") or NONE]) if trainable else ():
+        for leaf in run.leaves_in(source.node.live):
+            if leaf.failed_thaw:
+                run.excuse(leaf.failed_thaw, "but the tensor then becomes a Parameter, which does train")
     return data
 
 

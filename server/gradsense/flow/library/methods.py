@@ -273,7 +273,7 @@ def _copies(run: Run, op: str, source: Data, wanted: list[Value]) -> bool | None
         or source.placed
         or run.mode.enabled is False  # then a copy is a leaf too
         or op in ("cpu", "float")
-        or any(constant(run, v) == "cpu" for v in wanted)
+        or [constant(run, v) for v in wanted] == ["cpu"]
     ):
         return False
     return True if op == "cuda" else None

@@ -136,6 +136,7 @@ def _structural_method(run: Run, module: Instance, name: str, call: Call) -> Val
         module.hooks += (call.args[0],)
         return run.plain()
     elif name.startswith("register_") and "backward" in name:
+        run.log.has_backward_hooks = True
         run.log.explained |= parameter_mask(module.root)  # a backward may now be run just for the hook
         if name.startswith("register_full") and not run.since(module.born):
             module.hooks += (Native(_wrap_output),)

@@ -1,6 +1,7 @@
 """Operations with a pole, where the source shows that values reach it."""
 
 from gradsense.facts.graph import SingularGradient, ZeroGradient
+from gradsense.findings import Span
 from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import OPAQUE, Node, ancestors
 from gradsense.flow.library.cuts import is_zeros
@@ -25,9 +26,14 @@ def _singular_operand(run: Run, node: Node) -> Value | None:
     return operands[0] if isinstance(exponent, int | float) and exponent < 1 and exponent != 0 else None
 
 
-def _warn_on_backward(run: Run, node: Node, fact: SingularGradient) -> None:
-    if node.sure:
+def _warn_on_backward(
+    run: Run, node: Node, pole: Node, where: Span | None = None, bound: Span | None = None
+) -> None:
+    if node.sure and pole.site:
+        fact = SingularGradient(pole.site.span, pole.op, where, bound)
         node.hazard = lambda backward: run.facts.append(fact)
+        if _is_sine_from_cosine(pole):
+            run.excuse(fact, "but only where the two unit vectors are exactly parallel")
 
 
 def check_distinct(run: Run, result: Data, call: Call) -> Data:
@@ -57,9 +63,7 @@ def check_where(run: Run, result: Data, mask: Value, branches: list[Value]) -> N
                 and type(operand) is Data
                 and (may_be_zero if operand is tested else _crosses_zero(operand, tested))
             ):
-                _warn_on_backward(
-                    run, result.node, SingularGradient(node.site.span, node.op, where=site.span)
-                )
+                _warn_on_backward(run, result.node, node, where=site.span)
 
 
 def _crosses_zero(operand: Data, tested: Data) -> bool:
@@ -86,9 +90,16 @@ def check_pole(run: Run, result: Data) -> None:
     inner = operand.node
     low, high = inner.bounds
     if (low == -1 or high == 1) if at_one else low == 0 and node.op in ("sqrt", "rsqrt", "pow"):
-        _warn_on_backward(run, node, SingularGradient(node.site.span, node.op, bound=span_of(inner.site)))
+        _warn_on_backward(run, node, node, bound=span_of(inner.site))
     elif node.op in ("sqrt", "pow") and _is_distance_to_itself(inner):
-        _warn_on_backward(run, node, SingularGradient(node.site.span, node.op))
+        _warn_on_backward(run, node, node)
+
+
+def _is_sine_from_cosine(node: Node) -> bool:
+    """Whether it is `sqrt(1 - c**2)` for a product of unit vectors, as in the margin losses of embeddings."""
+    between = {"sqrt", "sub", "pow", "square", "float", "to", "linear", "matmul", "mm", *CLAMPS}
+    ops = {one.op for one in ancestors(node, lambda child, _: child.op in between)}
+    return node.op == "sqrt" and {"sub", "normalize"} <= ops and bool(ops & {"linear", "matmul", "mm"})
 
 
 def _is_distance_to_itself(node: Node) -> bool:

@@ -112,7 +112,7 @@ def save(run: Run, node: Node, saved: Sequence[Data]) -> None:
     node.saved = tuple(data for data in saved if data.is_tensor)
     node.holds = True
     for data in node.saved:
-        if data.inference and data.inference.site and node.sure and node.site:
+        if data.inference and data.inference.site and node.sure and node.site and not run.muted:
             run.facts.append(
                 InferenceTensorSaved(data.inference.site.span, span_of(data.made), node.site.span)
             )
@@ -253,12 +253,21 @@ def index(run: Run, source: Data, selector: Value, where: ast.expr) -> Data:
         return (isinstance(key, str) and entry(run, source, key)) or element(run, source, where)
     picks = [aside(data.node) for data in inputs_of(run, [selector]) if data.node.cuts]
     if is_basic_index(selector) and not picks:
-        return view(run, "index", source, where, strided=True, has_axes=type(selector) is Seq)
+        data = view(run, "index", source, where, strided=True, has_axes=type(selector) is Seq)
+        data.has_uneven_rows = _cuts_a_middle_axis(selector)
+        return data
     data = make(run, source.kind, derive(run, "index", [source.node, *picks], where))
     data.integral = source.integral
     if data.node.live and data.kind == "tensor" and (saved := selectors(run, selector)):
         save(run, data.node, saved)
     return data
+
+
+def _cuts_a_middle_axis(selector: Value) -> bool:
+    """Whether it is like `[:, :n, :]`."""
+    parts = [item.value for item in children(selector) if type(item) is Const]
+    is_all_slices = len(parts) == len(list(children(selector))) and all(type(p) is slice for p in parts)
+    return is_all_slices and any(part != slice(None) for part in parts[1:-1])
 
 
 def selectors(run: Run, index: Value) -> list[Data]:

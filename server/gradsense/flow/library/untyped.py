@@ -55,6 +55,7 @@ def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
         result := _framework(run, data, name, call) or _module(run, data, name, call)
     ):
         return result
+    run.log.has_backward_hooks |= name.startswith("register_") and "backward" in name
     if name in TENSOR_ONLY_METHODS or name in TENSOR_METHODS or name in FILLS:
         fields.note_tensor(data)
         return None
@@ -105,6 +106,8 @@ def _framework(run: Run, data: Data, name: str, call: Call) -> Value | None:
     elif name == "step" and not call.everything:
         optimizers.step_unknown(run, data, call)
     elif name == "backward" and type(first) is Data and _may_be_loss(run, first) and _is_helper(data):
+        if run.muted:
+            return unreadable.call(run, call)  # in a Function, it is a kernel of a compiled extension
         data.differentiates = True
         autograd.backward(run, Call([first], call.keywords, call.node, call.open))
     elif name == "scale" and len(call.args) == 1 and type(first) is Data and first.node.live:

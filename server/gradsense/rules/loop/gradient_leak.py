@@ -36,7 +36,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
                 if key in reported or other.leaves & step.leaves:
                     continue
                 if _is_meant_for(timeline, other, at, stray, own[0]) and not _shares_a_trunk(
-                    context, own[0], stray, step
+                    context, own[0], stray
                 ):
                     reported.add(key)
                     yield _finding(timeline, context, stray, own[0], step, other)
@@ -87,15 +87,11 @@ def _is_meant_for(timeline: Timeline, other: Event, stepped_at: int, stray: _Pas
 
 
 @optional
-def _shares_a_trunk(context: Context, own: _Pass, stray: _Pass, step: Event) -> bool:
-    """Whether the first backward keeps its graph for a second head, which reaches only part of the model."""
+def _shares_a_trunk(context: Context, own: _Pass, stray: _Pass) -> bool:
+    """Whether the first backward keeps its graph for the other, which thus trains the same trunk."""
     call = context.code(own.backward.site).call_at(own.backward.site, "backward")
     is_kept = is_constant(need(keyword(call, "retain_graph")).value, True)
-    return (
-        is_kept
-        and own.index < stray.index
-        and bool(own.backward.leaves & step.leaves & ~stray.backward.leaves)
-    )
+    return is_kept and own.index < stray.index
 
 
 def _finding(

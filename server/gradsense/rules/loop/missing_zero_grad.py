@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from gradsense.facts.timeline import Event, Timeline
 from gradsense.findings import Finding, Fix, Span
 from gradsense.rules.context import Context, listing
-from gradsense.rules.editing.code import Code
+from gradsense.rules.editing.code import Code, local_names
 from gradsense.rules.editing.patch import Patch, optional
 from gradsense.rules.editing.syntax import (
     calls,
     feeding,
     need,
+    parameters,
     path,
+    position,
     reads,
     receiver,
     walk,
@@ -28,6 +30,8 @@ from gradsense.rules.loop.statements import (
 )
 from gradsense.rules.loop.waste import is_periodic, modulus
 from gradsense.rules.rule import Rule
+
+_CLOCKS = ("time.time", "time.perf_counter", "time.monotonic", "timeit.default_timer", "torch.cuda.Event")
 
 
 def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
@@ -54,6 +58,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
             yield _left_over(context, chains[0], names_of(timeline, leaves))
             continue
         code = context.code(user.site)
+        is_certain = user.kind != "read" and not timeline.repeated
         use = "read of `.grad`" if user.kind == "read" else user.kind
         users = [chain.events[-1] for chain in chains]
         yield RULE.finding(
@@ -69,7 +74,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
                 else _drop_grads(code, users) or _clear_model(code, backward, user)
             ],
             advice="call `optimizer.zero_grad()`, or set `.grad = None`, once per step",
-            severity="warning" if user.kind == "read" or timeline.repeated else "error",
+            severity="info" if _is_benchmark(code, site) else "error" if is_certain else "warning",
         )
 
 
@@ -123,6 +128,22 @@ def _is_rarer_than_step(context: Context, clear: Event, step: Event) -> bool:
     )
 
 
+@optional
+def _is_benchmark(code: Code, backward: Span) -> bool:
+    """Whether the loop is timed, and nothing looks at its loss or at the model that its function makes."""
+    call = code.call_at(backward, "backward")
+    loop, scope = need(code.loops(call))[-1], code.scope(call)
+    need(any(code.qualified(other.func) in _CLOCKS for other in walk(scope, ast.Call)))
+    simple = sorted((item for item in walk(loop, ast.stmt) if not hasattr(item, "body")), key=position)
+    computing = feeding(simple, reads(call))
+    used = {name.id for name in walk([*computing, call], ast.Name)}
+    # What is passed in, or is global, outlives the function.
+    made = {name for name in used if all(name != alias.name for alias in code.imports.aliases)}
+    need(isinstance(scope, ast.Module) or made <= local_names(scope) - set(parameters(scope)))
+    others = [item for item in simple if item not in computing and not calls(item, "backward")]
+    return made.isdisjoint(reads([*others, *code.following(loop)]))
+
+
 def _has_idle_optimizer(timeline: Timeline) -> bool:
     cleared, stepped = (
         {e.optimizer for e in timeline.events if e.kind == kind} for kind in ("clear", "step")
@@ -138,6 +159,8 @@ def _is_left_over(chain: Chain) -> bool:
 
 def _left_over(context: Context, chain: Chain, names: str) -> Finding:
     earlier, backward, later = chain.events
+    # A loop that clears after its steps meets the gradients of another phase only in its first.
+    is_once = bool(backward.loops) and backward.loops[-1][0] not in dict(earlier.loops)
     return RULE.finding(
         backward.site,
         f"{names} may still hold the gradients that an earlier step used, "
@@ -148,7 +171,7 @@ def _left_over(context: Context, chain: Chain, names: str) -> Finding:
         ],
         fixes=[_clear_after(context.code(earlier.site), earlier)],
         advice="call `optimizer.zero_grad()` between the earlier step and this backward",
-        severity="warning",
+        severity="info" if is_once else "warning",
     )
 
 
@@ -185,7 +208,8 @@ def _stale_uses(timeline: Timeline) -> Iterator[Chain]:
             continue  # a perturbation of what an optimizer trains, which does not use the gradient up
         elif event.kind in ("step", "update") or (event.kind == "read" and event.site not in logging):
             chains = [chain for chain in stale.extended(event) if chain.certain and _repeats(chain)]
-            yield from sorted(chains, key=lambda chain: _nearness(recent, chain.events[-2]))[:1]
+            chains.sort(key=lambda chain: (_nearness(recent, chain.events[-2]), _is_left_over(chain)))
+            yield from chains[:1]
             used.add(chain._replace(events=chain.events[1:]) for chain in fresh.extended(event))
             if event.kind == "step":
                 recent = []
@@ -294,6 +318,9 @@ are not reported.
 `optimizer.zero_grad()` and `model.zero_grad()` clear only their own parameters. An input that you update by
 hand, as in an adversarial attack, needs `x.grad = None`. A closure must clear inside itself, because the
 optimizer may run it many times.
+
+It is only information where another phase's gradients reach just the first step of a loop, and in a timed
+loop whose loss and weights nothing looks at.
 """,
     bad="""
 import torch

@@ -7,13 +7,23 @@ from gradsense.rules.context import Context
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import passed_for, sources
 from gradsense.rules.editing.patch import optional
-from gradsense.rules.editing.syntax import callee, calls, need, only, position, receiver, walk
+from gradsense.rules.editing.syntax import (
+    callee,
+    calls,
+    need,
+    only,
+    path,
+    position,
+    receiver,
+    unindexed,
+    walk,
+)
 from gradsense.rules.rule import Rule
 
 
 def check(fact: AliasedCopy, context: Context) -> Iterator[Finding]:
     code = context.code(fact.site)
-    models = _models(code, code.find(fact.site, ast.stmt))
+    models = _models(code, fact)
     if not models:
         return
     bindings = [code.binding(model) for model in models]
@@ -24,15 +34,18 @@ def check(fact: AliasedCopy, context: Context) -> Iterator[Finding]:
         code.span(sharing) if sharing else fact.site,
         f"`{code.text(models[0])}` and `{code.text(models[1])}` hold the very same parameters, "
         "so the copy moves with every step of the original",
-        related=[(fact.site, "this updates the copy from the original, which is itself")],
+        related=[
+            (fact.site, "this updates the copy from the original, which is itself"),
+            (fact.call if _is_called_from_afar(fact) else None, "this call passes them"),
+        ],
         advice="give the copy parameters of its own, with `copy.deepcopy`",
     )
 
 
 @optional
-def _models(code: Code, update: ast.stmt | None) -> list[ast.expr]:
+def _models(code: Code, fact: AliasedCopy) -> list[ast.expr]:
     """The two modules that an update pairs, as their owner calls them."""
-    update = need(update)
+    update = code.statement_at(fact.site)
     if loads := calls(update, "load_state_dict"):
         uses = [loads[0], loads[0].args[0]]
     else:
@@ -41,9 +54,17 @@ def _models(code: Code, update: ast.stmt | None) -> list[ast.expr]:
         uses = [sources(code, given)[0] for given in zipped.args]
         need(all(callee(use) in ("parameters", "named_parameters") for use in uses))
     need(len(uses) == 2)
-    first, second = (_passed(code, receiver(use)) or receiver(use) for use in uses)
+    first, second = (receiver(use) for use in uses)
+    if not _is_called_from_afar(fact):
+        first, second = _passed(code, first) or first, _passed(code, second) or second
     need(code.text(first) != code.text(second))
+    # In a list of unknown length, one item stands for all.
+    need(not (isinstance(first, ast.Subscript) and path(unindexed(first)) == path(unindexed(second))))
     return [first, second]
+
+
+def _is_called_from_afar(fact: AliasedCopy) -> bool:
+    return fact.call is not None and fact.call.path != fact.site.path
 
 
 @optional

@@ -34,8 +34,14 @@ def unregistered(trace: Trace, explained: Explained) -> Iterator[Claim]:
 
 
 def _is_to_train(trace: Trace, parameter: Parameter) -> bool:
-    """False for a teacher or a loss network: what is loaded, in eval mode, or set from another model."""
-    is_meant_to_be_frozen = parameter.creation.origin == "loaded" or holding.is_in_eval_mode(trace, parameter)
+    """False for a teacher, a snapshot or a loss network: what is loaded, in eval mode, or copied over."""
+    made = parameter.creation
+    is_snapshot = made.callee == "deepcopy" and any(
+        one.moment < made.moment for one in holding.working(trace)
+    )
+    is_meant_to_be_frozen = (
+        made.origin == "loaded" or is_snapshot or holding.is_in_eval_mode(trace, parameter)
+    )
     return holding.is_lasting(trace, parameter) and not (is_meant_to_be_frozen or parameter.is_rewritten)
 
 
