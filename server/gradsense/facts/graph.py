@@ -42,6 +42,7 @@ class Cut(NamedTuple):
     sure: bool = True
     listed: bool | None = None  # the value that is cut is a Python list or tuple of tensors
     term: Span | None = None  # the constant term, if it is at fault while the cut rightly serves another
+    may_be_meant: bool = False  # as a way to freeze what has been trained before
 
 
 class UnrecordedAllReduce(NamedTuple):
@@ -134,7 +135,7 @@ class GraphRetained(NamedTuple):
     value: Span | None = None  # the expression that brings the graph
     evaluation: bool = False  # no backward ever runs through these graphs
     scalar: bool = False
-    bounded: bool = False  # only the nodes of a few freed graphs are kept
+    bounded: bool = False  # it is not known to grow for long, or it keeps only the nodes of freed graphs
 
 
 class EvaluationWithGraph(NamedTuple):

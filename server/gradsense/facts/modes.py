@@ -14,6 +14,7 @@ class TrainingWithoutGrad(NamedTuple):
     computed_at: Span | None = None
     backward: Span | None = None
     sure: bool = True
+    may_be_meant: bool = False  # as a way to freeze what has been trained before
 
 
 class IneffectiveMode(NamedTuple):

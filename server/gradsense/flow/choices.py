@@ -226,6 +226,8 @@ def _truth(run: Run, value: Value) -> Truth:
         if type(value) is not Choice:
             return _truth(run, value)
         yes, no = _truth(run, value.yes), _truth(run, value.no)
+        if type(yes) is not bool and abs(yes) == abs(value.condition):  # the `a` of `a and b` or `a or b`
+            yes = yes == value.condition
         if type(yes) is bool and type(no) is bool:
             return yes if yes == no else value.condition if yes else -value.condition
         return run.condition("choice", value.condition, repr(yes), repr(no))

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 from gradsense.flow.graph import OPAQUE, CutPoint, Node, union
 
 _Role = Literal["operand", "target", "selector"]
+_Way = _Role | Literal["subtracted"]  # from a prediction, in a loss that is written by hand
+_SIZES = frozenset({"pow", "square", "abs", "norm", "vector_norm"})
 
 
 class CutRoute(NamedTuple):
@@ -24,7 +26,8 @@ def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
     """The cuts that keep `root` from some of these leaves, each in its most direct role."""
     found: dict[tuple[CutPoint, str, int], CutRoute] = {}
     seen = {root: leaves}
-    postponed: deque[tuple[Node, _Role, int]] = deque([(root, "operand", leaves)])
+    distances: set[Node] = set()  # the differences whose size is taken
+    postponed: deque[tuple[Node, _Way, int]] = deque([(root, "operand", leaves)])
     while postponed:
         start, role, sought = postponed.popleft()
         if start is not root:
@@ -39,16 +42,32 @@ def nearest_cuts(root: Node, leaves: int) -> list[CutRoute]:
                 key = cut, role, lost if node.op == "no-grad" else 0
                 known = found.get(key)
                 first = known.node if known and _time(known.node) <= _time(node) else node
-                found[key] = CutRoute(cut, first, role, lost | (known.lost if known else 0))
+                found[key] = CutRoute(cut, first, _role(role, cut), lost | (known.lost if known else 0))
                 sought &= -1 if cut.how == "no-grad" else ~lost
             for parent in node.parents:
                 new = parent.cuts and _visible(node, parent) & sought & ~seen.get(parent, 0)
                 if new and role == "operand" and parent.op in ("target", "selector"):
                     postponed.append((parent, "target" if parent.op == "target" else "selector", new))
+                elif new and role == "operand" and node in distances and _is_target(parent, node):
+                    postponed.append((parent, "subtracted", new))
                 elif new:
+                    if parent.op == "sub" and node.op in _SIZES:
+                        distances.add(parent)
                     seen[parent] = seen.get(parent, 0) | new
                     stack.append((parent, new))
     return sorted(found.values(), key=lambda route: _time(route.node))
+
+
+def _role(way: _Way, cut: CutPoint) -> _Role:
+    """Both sides of a difference may be meant to train, so only an explicit stop marks a target."""
+    if way != "subtracted":
+        return way
+    return "target" if cut.how in ("detach", "no-grad") else "operand"
+
+
+def _is_target(side: Node, difference: Node) -> bool:
+    """Whether this side trains nothing, while the other does."""
+    return side.live <= OPAQUE < difference.live
 
 
 def _visible(child: Node, node: Node) -> int:

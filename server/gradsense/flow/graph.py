@@ -71,6 +71,12 @@ class Node:
     def is_model(self) -> bool:
         return self.is_layer or self.op in LAYER_OPERATIONS
 
+    @property
+    def is_activation(self) -> bool:
+        """Whether it is computed from leaves, and is not just one of them or a copy."""
+        behind = ancestors(self, lambda _, parent: parent.live)
+        return any(node.site and node.op not in ("leaf", "clone", "overwritten") for node in behind)
+
     def may_be(self, other: Node) -> bool:
         """Whether it is that node, in some branch."""
         return other in ancestors(self, lambda child, _: child.condition) if self.condition else self is other
@@ -150,6 +156,7 @@ class Leaf:
     presumed_for: Data | None = None  # the attribute that they were presumed for, if that is all we know
     written = False  # given values by hand or from another model, as a target network is
     loaded = False  # from a state dict or a vector
+    pretrained = False  # loaded on every branch that makes it, before any backward
     rewritten = False  # written after a backward
     rewraps = 0  # the cuts that its own value had come through
     failed_thaw: IneffectiveFlag | None = None  # a misspelt flag that was to make it train
@@ -188,6 +195,7 @@ class CutPoint:
     mode: Mode | None = None  # for no-grad
     reparameterisable = False  # for a sample: there is a way to draw it that passes a gradient
     of_tensor = True  # False where what was cut may have been plain data all along
+    of_activation = False  # for no-grad: it was handed a value that had been computed with a graph
     listed = False  # for a constructor: it was given a list of tensors
     scored = False  # for a sample: its log_prob is taken
     never_marked = False  # for frozen: it never required grad in the first place

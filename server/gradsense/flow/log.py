@@ -49,6 +49,7 @@ class LoggedBackward:
     assumed = False  # not in the text: we take it that a root's result is differentiated
     accumulates = True  # False for autograd.grad
     scalar = False  # for an assumed one: the result looks like a loss
+    mode = GRAD_ON  # in which it was called
     inner = False  # within a custom Function
     wanted = 0  # for autograd.grad: the leaves behind its inputs
     wanted_in_vain = 0  # those of them that a cut keeps out of the graph
@@ -145,6 +146,7 @@ class Log:
         self.proviso = ""  # what we took its caller to do, as for `Basis`
         self.as_built: dict[Class, dict[str, Value]] = {}  # the arguments that the project always gives
         self.guessed_model = False  # it fetched by name one of several classes, which no setting names
+        self.has_chosen = False  # this reading took one arm of an option
         self.decided: set[int] = set()  # the conditions by which this reading chose its model
         self.assumed: dict[tuple[Value, tuple[str, ...]], object] = {}  # and the values of settings
         self.idle_calls: IdleCalls = {}

@@ -93,7 +93,7 @@ class Site:
         """Whether it is part of each training step, and not of setting up."""
         building = [site for site in self.callers() if site.frame.is_initialiser]
         construction = (building[-1].frame.caller or self) if building else self
-        return bool(construction.loops) or self.frame.in_forward
+        return bool(construction.loops) or construction.frame.in_forward
 
     def under(self, guard: Guard) -> Site:
         """The same moment, on the branches that a longer guard picks."""

@@ -179,6 +179,7 @@ class Run(ABC):
         if arms == 1 or self.readings is None or not self.follows_names:
             return 0
         self.changes += 1
+        self.log.has_chosen = True
         return self.readings.pick((node, detail), arms, self.gap("many-options", node))
 
     def take(self, found: Sequence[tuple[T, Assumptions]], node: ast.expr) -> T | None:

@@ -64,5 +64,6 @@ class Parameter(NamedTuple):
     may_be_thawed: bool = False  # by unread code
     is_number: bool = False
     is_rewritten: bool = False  # it is given values by hand or from a state dict once training has begun
+    may_be_fresh: bool = False  # it is loaded only on some branch, or only after training
     creation: Creation = Creation()
     gradient: Gradient = Gradient()

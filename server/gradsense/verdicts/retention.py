@@ -6,6 +6,7 @@ from gradsense.facts.graph import GraphRetained
 from gradsense.findings import Span
 from gradsense.trace import SETTLED, Trace
 from gradsense.trace.kept import KeptGraphs
+from gradsense.trace.stores import Store
 from gradsense.verdicts.claims import Claim, Explained, claim
 
 DATA_LOOP = 7  # iterations; a shorter loop in training mode may be gathering the parts of one loss
@@ -33,7 +34,7 @@ def retained(trace: Trace, explained: Explained) -> Iterator[Claim]:
                 store.value,
                 evaluation=bool(kept.model_mode) and not kept.is_differentiated,
                 scalar=store.is_number,
-                bounded=_is_small(trace, kept),
+                bounded=_is_bounded(trace, kept),
             )
             measured = f"it held the graphs of {kept.iterations} iterations"
             yield claim(trace, fact, measured, [kept], is_final=kept.is_differentiated)
@@ -47,16 +48,25 @@ def _is_never_used(trace: Trace, kept: KeptGraphs) -> bool:
         return True
     if not kept.model_mode or not (trace.is_whole or kept.steps_since > SETTLED):
         return False
-    gathers = kept.store.is_sum or kept.store.how == "container"  # unlike the state of a recurrent model
     is_trained = any(trace.parameters[index].gradient.calls for index in kept.parameters)
-    return (gathers and is_trained) or kept.iterations >= DATA_LOOP
+    return (_gathers(kept.store) and is_trained) or kept.iterations >= DATA_LOOP
 
 
-def _is_small(trace: Trace, kept: KeptGraphs) -> bool:
-    """Whether it keeps only the nodes of freed graphs, and not for long.
-
-    A sum whose end is out of sight is not known to grow without bound: most are those of one epoch.
-    """
-    if not kept.is_differentiated or kept.keeps_activations or kept.outlasts_loop or kept.iterations >= LONG:
+def _is_bounded(trace: Trace, kept: KeptGraphs) -> bool:
+    """Whether nothing shows that it grows through all of training, or keeps the activations of a data set."""
+    if kept.outlasts_loop or kept.iterations >= LONG:
         return False
-    return kept.is_restarted or (kept.store.is_sum and not trace.is_whole)
+    gathers = _gathers(kept.store)
+    if not kept.is_differentiated:
+        # With no step in between, it may be a loop over a few candidates, or over the places of one sequence.
+        is_evaluation = kept.store.is_sum or (kept.model_mode == "eval" and kept.store.how != "variable")
+        return kept.steps < SETTLED and not is_evaluation
+    if kept.keeps_activations:
+        return kept.is_restarted and not gathers
+    # Only the nodes of freed graphs are left. Of the stores whose end is out of sight, most last one epoch.
+    return kept.is_restarted or (gathers and not trace.is_whole)
+
+
+def _gathers(store: Store) -> bool:
+    """False for a state, such as a moving average or that of a recurrent model."""
+    return store.is_sum or store.how == "container"

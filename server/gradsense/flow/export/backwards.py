@@ -36,6 +36,8 @@ def _backward(run: Run, usage: Usage, numbering: RootNumbering, logged: LoggedBa
         is_disconnected, asked = True, logged.wanted_in_vain
         found = list(routes.to(asked)) or list(routes.suspected())
     elif not logged.assumed and not root.live & (~usage.dead_ends | logged.wanted):
+        if _is_switched_off_for_evaluation(run, logged):
+            return None
         is_disconnected, found = True, list(routes.to(-1))
     elif logged.accumulates and not logged.inner:
         found = [*routes.to(~logged.reached), *routes.followed()]
@@ -49,7 +51,7 @@ def _backward(run: Run, usage: Usage, numbering: RootNumbering, logged: LoggedBa
         logged.site.span,
         tuple(idle),
         (run.log.optimizers.index(optimizer),) if optimizer in run.log.optimizers else (),
-        DERIVED,
+        UNDECIDED_BRANCH if run.log.has_chosen else DERIVED,
         calls=count([logged.site]),
         routes=tuple(dict.fromkeys(found)),
         reaches=numbering.including_unread(root.live),
@@ -58,6 +60,22 @@ def _backward(run: Run, usage: Usage, numbering: RootNumbering, logged: LoggedBa
         accumulates=logged.accumulates,
         is_disconnected=is_disconnected,
         is_implied=logged.assumed,
+    )
+
+
+def _is_switched_off_for_evaluation(run: Run, logged: LoggedBackward) -> bool:
+    """Whether a backward that trains elsewhere is met in a block without grad, behind an undecided test.
+
+    That is how training and validation share one loop.
+    """
+    site = logged.site
+    blocks = (
+        cut.site
+        for cut in run.cuts_in(logged.root.cuts)
+        if cut.mode is logged.mode and cut.mode.how != "switch"
+    )
+    return any(not set(site.guard).issubset(block.guard) for block in blocks) and any(
+        other.site.node is site.node and other.root.live for other in run.log.backwards
     )
 
 

@@ -20,7 +20,7 @@ from gradsense.trace.stores import Store
 
 
 def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[KeptGraphs]:
-    in_loops = [store for store in run.log.stores if store.site.loops]
+    in_loops = [store for store in run.log.stores if store.site.loops and not _may_fill_in_once(store)]
     series: dict[object, list[LoggedStore]] = {}
     for store in in_loops:
         series.setdefault((store.holder, store.site.statement), []).append(store)
@@ -39,6 +39,13 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[KeptGra
         if kept and not (is_loss and kept.model_mode):
             yield kept._replace(parameters=numbering.of(later.node.live & usage.involved))
     yield from _gradients_with_graphs(run)
+
+
+def _may_fill_in_once(store: LoggedStore) -> bool:
+    """Whether a forward pass sets an element under a test, as for a constant that is still unset."""
+    site = store.site
+    is_setting = store.how == "write" and type(site.statement) is ast.Assign
+    return is_setting and site.frame.in_forward and site.guard != site.frame.born
 
 
 def _gradients_with_graphs(run: Run) -> Iterator[KeptGraphs]:

@@ -73,6 +73,7 @@ class _Parameters:
             may_be_thawed=bool(leaf.bit & self._run.log.managed_elsewhere),
             owner=self._numbering.owner(leaf),
             is_rewritten=leaf.rewritten or any(s.recurs and not s.frame.is_initialiser for s in writes),
+            may_be_fresh=leaf.loaded and not leaf.pretrained,
             creation=self._creation(leaf),
             gradient=self._gradient(leaf),
         )

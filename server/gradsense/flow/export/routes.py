@@ -38,14 +38,13 @@ class BackwardRoutes:
 
     def in_term(self, term: Node, leaves: int, other_cuts: int) -> Iterator[Route]:
         """The routes into one term, from the nearest stops before these leaves."""
-        passed, loops = self._backward.came_from, self._backward.site.loops
+        passed = self._backward.came_from
         for found in nearest_cuts(term, leaves):
             cut, source = found.cut, found.cut.source
             if cut.how == "detach" and any(backward.root is source for backward in source.passes):
                 continue  # a running total that has had its own backward, and is only carried along
             is_shared = bool(cut.bit & other_cuts)
             yield self._route(found)._replace(
-                is_from_earlier_step=cut.site.loops[: len(loops)] != loops,
                 is_shared=is_shared,
                 is_duplicate=(source in passed or (is_shared and cut.how == "detach"))
                 and not terms.is_reduced(term, before_the_cut=False),
@@ -58,7 +57,8 @@ class BackwardRoutes:
             if cut.how == "constant-gradient":
                 yield from self._of_derivative(cut)
             elif cut.how == "sample" and cut.reparameterisable:
-                layers = (node for node in self._leading_to(cut) if node.is_model)
+                # A model that is fed its own samples trains through their likelihood.
+                layers = (n for n in self._leading_to(cut) if n.is_model and not _is_behind(n, cut))
                 feeds_layer = any(_comes_from(layer, cut, _INDIRECT) for layer in layers)
                 is_direct = feeds_layer or _comes_from(self._root, cut, _INDIRECT)
                 yield self._whole(cut)._replace(
@@ -75,8 +75,9 @@ class BackwardRoutes:
         computed_at = first.span if found.node.op == "no-grad" else None
         if cut.detail == "in-function":
             computed_at = first.seen_from(self._backward.site).statement_span
-        behind = self._numbering.behind(found.lost)
-        return Route(self._numbering.stop(cut), behind, found.role, found.recurs, computed_at)
+        behind, loops = self._numbering.behind(found.lost), self._backward.site.loops
+        is_earlier = cut.site.loops[: len(loops)] != loops
+        return Route(self._numbering.stop(cut), behind, found.role, found.recurs, computed_at, is_earlier)
 
     def _whole(self, cut: CutPoint) -> Route:
         return Route(self._numbering.stop(cut), (), "operand", cut.site.recurs)
@@ -121,6 +122,12 @@ class BackwardRoutes:
             yield self._whole(cut)._replace(is_penalised=is_penalised, is_direct=is_direct)
 
 
+def _is_behind(layer: Node, cut: CutPoint) -> bool:
+    """Whether the layer's own weights are among those that the cut's value comes from."""
+    weights = union(parent.live for parent in layer.parents if not parent.is_activation)
+    return weights > OPAQUE and not weights & ~cut.lost
+
+
 def _scales(node: Node) -> bool:
     """False for a product of two tensors."""
     return node.op != "mul" or not all(type(one) is Data and one.is_tensor for one in node.operands)
@@ -128,11 +135,14 @@ def _scales(node: Node) -> bool:
 
 def _comes_from(root: Node, cut: CutPoint, blocked: frozenset[str], through_models: bool = True) -> bool:
     """Whether the cut's value reaches `root` through none of the `blocked` operations."""
+    # What weighs something that trains also weighs the constant which that is compared with.
+    products = ancestors(root, lambda _, parent: parent.cuts & cut.bit) if cut.of_input else ()
+    weights = {one for n in products if n.op == "mul" and _is_weight_or_target(n, cut) for one in n.parents}
 
     def follow(child: Node, parent: Node) -> bool:
         if not parent.cuts & cut.bit or (not through_models and child.is_model):
             return False
-        if cut.of_input and _is_weight_or_target(child, cut):
+        if cut.of_input and (_is_weight_or_target(child, cut) or (child.op == "mul" and parent in weights)):
             return False
         if parent.cut is cut:  # unless an option chooses between the cut and the same with a gradient
             return not (child.condition and child.live)

@@ -38,9 +38,9 @@ def export(run: Run, usage: Usage, numbering: RootNumbering) -> Iterator[Stop]:
             _detail(cut),
             cuts[-1].site.time,
             numbering.known_stops(union(c.source.cuts for c in cuts)),
-            direct=numbering.of(union(c.lost for c in cuts if is_of_weights or c.source.op == "leaf")),
+            direct=numbering.of(union(c.lost for c in cuts if is_of_weights or _is_of_a_leaf(c))),
             into=numbering.of(into),
-            of_activation=bool(into or cut.how == "copy") and _is_computed(cut),
+            of_activation=_is_of_activation(cuts, bool(into)),
             may_be_data=not any(c.of_tensor for c in cuts),
             is_made_differentiable=is_made_differentiable,
             into_new_tensor=cut.target is not None and cut.target.recurs,
@@ -61,6 +61,17 @@ def _detail(cut: CutPoint) -> Detail:
     if cut.mode and cut.mode.site:
         return cut.mode.how
     return "never-marked" if cut.never_marked else cut.detail
+
+
+def _is_of_a_leaf(cut: CutPoint) -> bool:
+    return not cut.source.is_activation if cut.how == "data-read" else cut.source.op == "leaf"
+
+
+def _is_of_activation(cuts: list[CutPoint], makes_leaves: bool) -> bool:
+    first = cuts[0]
+    if makes_leaves or first.how == "copy":
+        return _is_computed(first)
+    return any(cut.source.is_activation if cut.how == "detach" else cut.of_activation for cut in cuts)
 
 
 def _is_computed(cut: CutPoint) -> bool:

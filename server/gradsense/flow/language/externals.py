@@ -30,7 +30,7 @@ from gradsense.flow.library import (
 )
 from gradsense.flow.reach import reach
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Call, Data, Handler, Instance, Kind, Value
+from gradsense.flow.values import NONE, Call, Data, Handler, Instance, Kind, Seq, Value
 
 HANDLERS: dict[str, Handler] = {
     **builtins.HANDLERS,
@@ -124,6 +124,8 @@ def _foreign_handler(dotted: str) -> Handler:
         return lambda run, call: unreadable.neutral_call(run, call, dotted)
     if package == "math":
         return lambda run, call: cuts.leave_torch(run, call, "math", "plain")
+    if package == "numpy" and rest in ("squeeze", "swapaxes"):
+        return lambda run, call: _own_method(run, call, rest)
     if package == "numpy":
         return lambda run, call: cuts.leave_torch(run, call, "numpy", "array")
     if package == "einops" and rest.islower():
@@ -134,6 +136,13 @@ def _foreign_handler(dotted: str) -> Handler:
     if package in HARMLESS_PACKAGES and not dotted.startswith(RUN_THEIR_ARGUMENTS):
         return lambda run, call: unreadable.harmless(run, call, "unknown", dotted)
     return lambda run, call: unreadable.call(run, call, origin=dotted)
+
+
+def _own_method(run: Run, call: Call, name: str) -> Value:
+    """These functions of NumPy call the method of what they are given, so a tensor keeps its graph."""
+    if not call.args or not tensors.inputs_of(run, call.args[:1]) or type(call.args[0]) is Seq:
+        return cuts.leave_torch(run, call, "numpy", "array")
+    return run.call_method(call.args[0], name, call.without_first())
 
 
 def _hand_out(run: Run, call: Call, dotted: str) -> Value:

@@ -33,7 +33,7 @@ def _begin(run: Run, call: Call, first_option: int) -> LoggedBackward:
     )
     outputs = call.get(0) or call.keywords.get("outputs") or call.keywords.get("tensors") or run.unknown()
     backward = LoggedBackward(run.here(call.node), root_of(run, outputs, call), retains, creates)
-    backward.inner = run.muted > 0
+    backward.inner, backward.mode = run.muted > 0, run.mode
     seed = call.get(first_option - 1, "gradient") or call.keywords.get("grad_outputs") or NONE
     if backward.root.sure and not backward.inner and _is_all_zeros(run, settle(run, seed)):
         run.facts.append(ZeroGradient(backward.site.span, callee_name(call.node), why="seed"))

@@ -76,6 +76,7 @@ def derive(run: Run, op: str, parents: Sequence[Node], where: Located) -> Node:
             mode.cut = run.new_cut("no-grad", mode.site or site, node)
             mode.cut.mode = mode
         mode.cut.lost |= live
+        mode.cut.of_activation |= any(parent.live > OPAQUE and parent.is_activation for parent in relevant)
         node.cut = mode.cut
         node.cuts |= mode.cut.bit
     else:

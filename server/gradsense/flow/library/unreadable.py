@@ -64,7 +64,7 @@ def lose_sight_of(run: Run, values: Sequence[Value], why: Reason = "unknown-valu
 def spread_argument(run: Run, call: Call) -> Data:
     """An argument that may have come through an unreadable * or **."""
     given = call.everything
-    if run.notes and given and type(given[0]) is Instance:
+    if given and type(given[0]) is Instance:
         given = given[1:]  # `model(**batch)` does not hand the model its own weights
     return run.unknown(blend(reach(run, given).nodes, OPAQUE))
 

@@ -167,6 +167,7 @@ def load_into(run: Run, targets: list[Data], values: list[Data], site: Site) -> 
         if target.leaf:
             target.leaf.written = target.leaf.loaded = True
             target.leaf.rewritten |= bool(run.log.backwards)
+            target.leaf.pretrained |= not (run.log.backwards or run.since(target.leaf.site.guard))
         _mix_in(run, target, arrived)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from gradsense.facts.graph import Cut
 from gradsense.findings import Finding
 from gradsense.rules.context import Context, listing
+from gradsense.rules.cut.freezing import FREEZE, is_optional
 from gradsense.rules.cut.reconnect import repairs
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.functional import ADVICE
@@ -87,6 +88,9 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
             severity="warning",
         )
         return
+    may_be_meant = fact.may_be_meant or (
+        not sure and fact.cost == "parameters" and is_optional(context.code(fact.site), fact.site)
+    )
     siblings = [cut for cut in context.facts(Cut) if cut.sink == fact.sink and cut.site != fact.site]
     yield RULE.finding(
         fact.site,
@@ -100,9 +104,9 @@ def check(fact: Cut, context: Context) -> Iterator[Finding]:
             (fact.hidden_by, "requiring grad here hides the error, and does not restore the history"),
             (fact.sink, "the result is differentiated from here"),
         ],
-        fixes=repairs(context.code(fact.site), fact, siblings),
-        advice=advice,
-        severity="error" if sure else "warning",
+        fixes=() if may_be_meant else repairs(context.code(fact.site), fact, siblings),
+        advice=FREEZE if may_be_meant else advice,
+        severity="info" if may_be_meant else "error" if sure else "warning",
     )
 
 
@@ -138,7 +142,9 @@ learns nothing.
 
 A cut is reported only where it costs a gradient that the code evidently wants. Logging, targets and the
 detached input of a discriminator are left alone. It is a warning where the cut may be meant: a `detach()`
-or an operation without a slope that starves only part of an optimizer's parameters, or a detached term.
+or an operation without a slope that starves only part of an optimizer's parameters, or a detached term. It is
+information, with no fix, where that part has been loaded, or a test chooses between the cut and the same
+code without it.
 """,
     bad="""
 import torch

@@ -5,6 +5,7 @@ from itertools import takewhile
 from gradsense.facts.modes import TrainingWithoutGrad
 from gradsense.findings import Finding, Fix
 from gradsense.rules.context import Context, listing
+from gradsense.rules.cut.freezing import FREEZE, is_optional
 from gradsense.rules.editing.code import Code
 from gradsense.rules.editing.dataflow import callers, serves_several_routes
 from gradsense.rules.editing.logged_values import detach_where_logged
@@ -47,6 +48,7 @@ def check(fact: TrainingWithoutGrad, context: Context) -> Iterator[Finding]:
     if not fix and (fix := repair(code, fact)) and fact.how in ("block", "decorator"):
         inside = code.find(fact.site, ast.With) or code.find(fact.site, ast.expr)
         fix = as_choice(fix) if inside and serves_several_routes(code, inside) else fix
+    may_be_meant = fact.may_be_meant or (not fact.sure and is_optional(code, fact.site))
     yield RULE.finding(
         fact.site,
         f"the loss cannot train {listing(fact.starved, 'the model')}: {_CAUSES[fact.how]}",
@@ -54,9 +56,11 @@ def check(fact: TrainingWithoutGrad, context: Context) -> Iterator[Finding]:
             (fact.computed_at, "this is computed without a history"),
             (fact.backward, "and differentiated here"),
         ],
-        fixes=[fix],
-        advice="keep `torch.no_grad()` to a `with` block around what needs no gradient",
-        severity="error" if fact.sure else "warning",
+        fixes=() if may_be_meant else [fix],
+        advice=FREEZE
+        if may_be_meant
+        else "keep `torch.no_grad()` to a `with` block around what needs no gradient",
+        severity="info" if may_be_meant else "error" if fact.sure else "warning",
     )
 
 
@@ -219,6 +223,9 @@ RULE = Rule(
     explanation="""
 With grad mode off, results have no history. If that covers the whole loss, `backward()` raises "element 0 of
 tensors does not require grad". If it covers a part, that part silently stops learning.
+
+A block around just one part of a model is also a way to freeze it. That is a warning while the part still has
+its random weights, and information if they may have been loaded, or a test chooses whether to use the block.
 
 The mode belongs to the thread and not to the block of text. A bare `torch.set_grad_enabled(False)` lasts
 until it is undone, and a generator that yields inside `with torch.no_grad():` leaves it off for its caller.

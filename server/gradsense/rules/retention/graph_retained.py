@@ -36,7 +36,8 @@ def check(fact: GraphRetained, context: Context) -> Iterator[Finding]:
         yield _on_gradients(code, fact, call)
         return
     kept = ", with all its activations" if fact.evaluation else ""
-    cost = "which costs a little memory for each" if fact.bounded else "so memory grows as the loop runs"
+    is_cheap = fact.bounded and fact.how != "state" and not fact.evaluation
+    cost = "which costs a little memory for each" if is_cheap else "so memory grows as the loop runs"
     yield RULE.finding(
         fact.site,
         f"{named(fact.name, 'this')} holds on to the graph of every iteration{kept}, {cost}",
@@ -203,9 +204,13 @@ A computed tensor holds on to the graph that made it. Adding it to a total, appe
 folding it into a moving average keeps that graph for as long as the holder lives. In evaluation, where no
 backward frees the activations, a few batches can fill the device.
 
-It is a warning where the holder grows without bound, or keeps activations that no backward frees. A sum of
-losses that starts anew each epoch keeps only the nodes of freed graphs, and is shown as information; so is
-one whose end is out of sight, until a probe sees it hold 100 graphs.
+It is a warning where the holder grows without bound, or keeps the activations of batch after batch.
+These are shown as information, until a probe sees one hold 100 graphs:
+
+- a sum or list of losses that starts anew each epoch, or whose end is out of sight, since it keeps only the
+  nodes of freed graphs;
+- the state of one sequence, as in a decoder or a solver;
+- a list of results from a loop that neither trains nor runs a model in eval mode, as over a few candidates.
 
 Store `value.item()` or `value.detach()`, and evaluate under `torch.no_grad()`. Values that are collected for
 one later `backward()` are not reported.

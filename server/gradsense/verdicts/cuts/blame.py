@@ -22,19 +22,23 @@ def blame(
     measured: str,
     *,
     sure: bool,
+    may_be_meant: bool = False,
     explains: Iterable[int] = (),
     term: Span | None = None,
     is_final: bool = False,
 ) -> Claim:
     """A claim that explains the stop, the parameters in `explains`, and the dead ends made of its value.
 
-    `sure`: it rests on no guess at intent. `term`: the place to report, if the stop itself is not at fault.
+    `sure`: it rests on no guess at intent. `may_be_meant`: people freeze a model in just this way.
+    `term`: the place to report, if the stop itself is not at fault.
     """
     stop = suspect.stop
     parameters, stops = (*explains, *dead_ends(trace, stop.into)), [suspect.route.stop]
     fact = _fact(suspect, labels(trace, _lost_here(trace, suspect)), backward, cost, sure, term)
     if fact is None:
         return Claim((), Explained(frozenset(parameters), frozenset(stops)))
+    if isinstance(fact, Cut | TrainingWithoutGrad):
+        fact = fact._replace(may_be_meant=may_be_meant)
     return claim(
         trace, fact, measured, [stop, backward], parameters=parameters, stops=stops, is_final=is_final
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gradsense.facts.graph import Cost
-from gradsense.trace import Backward, Trace
+from gradsense.trace import Backward, Stop, Trace
 from gradsense.verdicts.claims import Claim, Explained
 from gradsense.verdicts.cuts.blame import blame
 from gradsense.verdicts.cuts.suspicion import FROZEN, Suspect, likeliest, suspects
@@ -20,6 +20,8 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
             found = _of_loss(trace, backward)
         cost, measured, lost = _cost(backward, found)
         blamed = [suspect for suspect in likeliest(found) if suspect.route.stop not in explained.stops]
+        if backward.basis.is_assumed and blamed and all(_only_predicts(trace, s.stop) for s in blamed):
+            blamed = []  # of the models that a setting chooses from, not all are there to be trained
         # Once a block without grad is told, whatever else was computed in it has no graph either.
         if not any(
             trace.stops[r.stop].how == "no-grad" and r.stop in explained.stops for r in backward.routes
@@ -30,6 +32,12 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
                 yield new
         if not explained.parameters.issuperset(lost):
             yield Claim((), Explained(frozenset(lost)))
+
+
+def _only_predicts(trace: Trace, stop: Stop) -> bool:
+    """Whether it wraps an object of another package, which is run without grad or may return no tensor."""
+    is_foreign = all(trace.parameters[index].kind == "presumed" for index in stop.behind)
+    return is_foreign and (stop.detail in ("decorator", "block") or stop.may_be_data)
 
 
 def _cost(backward: Backward, found: list[Suspect]) -> tuple[Cost, str, set[int]]:

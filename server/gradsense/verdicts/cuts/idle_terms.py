@@ -55,7 +55,8 @@ def _causes(
     lost = {index for index in useful if index in reached or not trace.parameters[index].stands_for_any}
     found = [s for s in suspects(trace, term.routes, lost) if s.rank != FROZEN]
     # What is compared with a stopped value may be a model that is out of sight.
-    found = [s for s in found if s.route.role != "target" or not trace.basis.is_assumed]
+    is_assumed = trace.basis.is_assumed or backward.basis.is_assumed
+    found = [s for s in found if s.route.role != "target" or not is_assumed]
     upstream = {index for s in found if s.lost for index in s.stop.follows}
     found = [s for s in found if s.lost or s.route.stop not in upstream]
     starved = explained.parameters - reached

@@ -7,7 +7,7 @@ from gradsense.facts.graph import Cost
 from gradsense.trace import SETTLED, Backward, Step, Trace
 from gradsense.verdicts.claims import Claim, Explained, labels
 from gradsense.verdicts.cuts.blame import blame
-from gradsense.verdicts.cuts.suspicion import ACCIDENT, FROZEN, Suspect, likeliest, suspects
+from gradsense.verdicts.cuts.suspicion import ACCIDENT, DELIBERATE, FROZEN, Suspect, likeliest, suspects
 from gradsense.verdicts.ownership import holding
 
 
@@ -60,7 +60,9 @@ class _Starvation:
                     break
                 for suspect in likeliest(found):
                     suspect = suspect._replace(lost=frozenset(wanted.intersection(suspect.stop.behind)))
-                    yield from self._blame(suspect, backward, step, is_total or suspect.rank == ACCIDENT)
+                    may_be_meant = not is_total and self._may_be_a_freeze(suspect, step)
+                    sure = is_total or (suspect.rank == ACCIDENT and not may_be_meant)
+                    yield from self._blame(suspect, backward, step, sure, may_be_meant)
                 is_total, wanted = False, wanted & self._never_trained(step)
 
     def without_steps(self) -> Iterator[Claim]:
@@ -93,6 +95,9 @@ class _Starvation:
         trace, stop = self._trace, suspect.stop
         if stop.how == "copy" and not (suspect.route.recurs or stop.of_activation):
             return False  # a copy is run in the place of the model, which is a matter of ownership
+        read = {index for other in trace.steps if other.only_reads for index in other.parameters}
+        if stop.how == "copy" and not stop.of_activation and not read.isdisjoint(backward.reaches):
+            return False  # the copy's gradients may be handed to the original, as an A3C worker's are
         is_harmless = suspect.rank != ACCIDENT or suspect.route.role == "target"
         trains_others = not holding.neglected(trace, self._explained).keys().isdisjoint(backward.reaches)
         if is_harmless and trains_others and wanted <= self._learning:
@@ -117,7 +122,14 @@ class _Starvation:
         known = {index for index in lost if trace.parameters[index].kind != "presumed"}
         # A pass over a whole model's weights, as for an average or a backup, sweeps up its unused parts.
         is_of_weights = stop.how == "copy" or (lost <= set(stop.direct) and not stop.of_activation)
-        if (is_of_weights and not known) or not self._learning.isdisjoint(stop.direct):
+        if (
+            is_of_weights
+            and route.is_from_earlier_step
+            and stop.how in ("copy", "data-read")
+            and not stop.of_activation
+        ):
+            return False  # one model starts from the weights of another
+        if ((is_of_weights or stop.may_be_data) and not known) or not self._learning.isdisjoint(stop.direct):
             return False
         if suspect.rank != ACCIDENT or stop.how == "number":
             # A temperature or a multiplier has a loss of its own, and so has what is stopped by name.
@@ -131,6 +143,23 @@ class _Starvation:
             return False
         return not all(self._is_meant_to_be_frozen(index, step) for index in known.difference(step.uncertain))
 
+    def _may_be_a_freeze(self, suspect: Suspect, step: Step) -> bool:
+        """Whether what the stop starves may have been trained before, and be meant to stay as it is."""
+        trace, stop = self._trace, suspect.stop
+        if suspect.rank == ACCIDENT:
+            is_exit = stop.how in ("numpy", "number")  # as for features that another library works on
+            return is_exit and all(
+                holding.is_in_eval_mode(trace, trace.parameters[i]) or self._is_meant_to_be_frozen(i, step)
+                for i in suspect.lost
+            )
+        known = [index for index in suspect.lost if trace.parameters[index].kind != "presumed"]
+        if suspect.rank != DELIBERATE or stop.is_made_differentiable:
+            return False
+        if stop.of_activation:  # a script that can resume loads every layer, so that alone says nothing
+            return all(self._is_given_values(i) and not trace.parameters[i].may_be_fresh for i in known)
+        # It covers just these weights. A caller that is out of sight may load them.
+        return trace.basis.is_assumed or all(map(self._is_given_values, known))
+
     def _is_given_values(self, index: int) -> bool:
         parameter = self._trace.parameters[index]
         return parameter.creation.origin in ("loaded", "copied") or parameter.is_rewritten
@@ -142,7 +171,9 @@ class _Starvation:
             return trace.modules[holding.lineage(trace, parameter.owner)[-1]].training
         return self._is_given_values(index) and not all(map(self._is_given_values, step.parameters))
 
-    def _blame(self, suspect: Suspect, backward: Backward, step: Step, sure: bool) -> Iterator[Claim]:
+    def _blame(
+        self, suspect: Suspect, backward: Backward, step: Step, sure: bool, may_be_meant: bool = False
+    ) -> Iterator[Claim]:
         trace, lost = self._trace, suspect.lost
         self._told |= lost
         if suspect.route.stop in self._explained.stops:
@@ -159,7 +190,17 @@ class _Starvation:
         # Any other may be a warm-up.
         is_final = sure and step.times > SETTLED and (suspect.rank == ACCIDENT or len(trace.optimizers) == 1)
         cost: Cost = "path" if is_penalised else "parameters"
-        yield blame(trace, suspect, backward, cost, measured, sure=sure, explains=lost, is_final=is_final)
+        yield blame(
+            trace,
+            suspect,
+            backward,
+            cost,
+            measured,
+            sure=sure,
+            may_be_meant=may_be_meant,
+            explains=lost,
+            is_final=is_final,
+        )
 
 
 def _only_penalised(trace: Trace) -> set[int]:
