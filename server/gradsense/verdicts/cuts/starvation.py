@@ -95,8 +95,8 @@ class _Starvation:
         trace, stop = self._trace, suspect.stop
         if stop.how == "copy" and not (suspect.route.recurs or stop.of_activation):
             return False  # a copy is run in the place of the model, which is a matter of ownership
-        read = {index for other in trace.steps if other.only_reads for index in other.parameters}
-        if stop.how == "copy" and not stop.of_activation and not read.isdisjoint(backward.reaches):
+        is_read = any(other.only_reads and other.backwards == step.backwards for other in trace.steps)
+        if stop.how == "copy" and not stop.of_activation and is_read:
             return False  # the copy's gradients may be handed to the original, as an A3C worker's are
         is_harmless = suspect.rank != ACCIDENT or suspect.route.role == "target"
         trains_others = not holding.neglected(trace, self._explained).keys().isdisjoint(backward.reaches)
