@@ -58,11 +58,7 @@ class ProjectUse:
             return ""  # a decorator may register it
         if not self._is_used(subject.name, self._run.source.path, set()):
             return f"but nothing in the project uses `{subject.name}`"
-        if (
-            root.kind == "forward"
-            and type(subject) is Class
-            and not self._may_be_fetched(self._run.source.path)
-        ):
+        if root.kind == "forward" and type(subject) is Class:
             if root not in self._met:
                 self._met[root] = self._read_as_built(root, subject)
             if (met := self._met[root]) is not None and (type(fact), fact.site) not in met:
