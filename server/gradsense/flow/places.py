@@ -61,7 +61,6 @@ class Frame:
         self.born = born
         self.variables: dict[str, Value] = {}
         self.only_in_branches: dict[str, dict[Guard, Value]] = {}  # the variables that may be unbound
-        self.first_bound: dict[str, tuple[ast.AST, Guard]] = {}  # where each of those first got a value
         self.returns: list[tuple[Site, Value]] = []
 
     @property

@@ -92,7 +92,6 @@ class Run(ABC):
         if kind == "program":
             self.frame.variables.clear()
             self.frame.only_in_branches.clear()
-            self.frame.first_bound.clear()
             self.frame.star_imports = ()
         self.guard, self.loops, self.mode, self.autocast, self.callees = (), (), GRAD_ON, None, None
         self.muted, self.skimming, self.repeating = 0, False, False

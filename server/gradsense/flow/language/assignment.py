@@ -58,10 +58,6 @@ def _bind(run: Run, target: ast.Name, value: Value, named: bool) -> None:
     if run.observe:
         run.observe(target, value)
     guard = run.since(frame.born)
-    if guard and run.loops and old is None:
-        frame.first_bound[name] = target, guard
-    elif guard and name not in frame.only_in_branches and frame.first_bound.get(name) == (target, guard):
-        old = None  # each pass takes the branch that the first took, where no other could do without the name
     if guard and run.loops and (old is None or name in frame.only_in_branches):
         bindings = frame.only_in_branches.setdefault(name, {})
         frame.variables[name] = _from_branches(run, bindings, old, guard, value)
@@ -112,6 +108,7 @@ def _unpack(run: Run, target: ast.Tuple | ast.List, value: Value) -> list[Value]
 
 def _set_item(run: Run, owner: Value, index: Value, value: Value, target: ast.Subscript) -> None:
     if type(owner) is Choice:
+        unsettle(owner)
         for_each_arm(run, owner, lambda arm: _set_item(run, arm, index, value, target))
     elif type(owner) is Data and type(value) is Instance and value.role == "module":
         set_attribute(run, owner, f"[{ast.unparse(target.slice)}]", value, target)  # a layer of its own

@@ -6,7 +6,7 @@ from typing import Literal
 
 from gradsense.facts.graph import ForbiddenWrite
 from gradsense.flow.choices import settle
-from gradsense.flow.graph import OPAQUE, Loss, Node, join, union
+from gradsense.flow.graph import OPAQUE, UNREADABLE, Loss, Node, join, union
 from gradsense.flow.library import aliases, cuts, forms, leaves, tensors
 from gradsense.flow.log import DataRead, LoggedWrite, Mode, WriteKind
 from gradsense.flow.places import Site, callee_name, span_of
@@ -228,6 +228,9 @@ def set_item(
     if target.kind == "array":
         arrived = cuts.sever(run, "numpy", inputs, where)
         target.node = tensors.derive(run, "copy", [target.node, arrived], where)
+    elif any(cut.lost & target.node.live > OPAQUE for data in inputs for cut in run.cuts_in(data.node.cuts)):
+        run.log.escaped |= union(data.node.live for data in (target, *inputs))
+        target.node = UNREADABLE  # a detached copy may have replaced the item that had the graph
     elif any(data.node.parents for data in inputs):
         nodes = [target.node, *(data.node for data in inputs)]
         target.node = tensors.unreadable_result(run, nodes, 0, where)
