@@ -11,7 +11,7 @@ from gradsense.flow.graph import OPAQUE, blend, join, union
 from gradsense.flow.places import Guard
 from gradsense.flow.reach import children, reach
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Call, Choice, Const, Data, Instance, Map, Seq, Value
+from gradsense.flow.values import NONE, Call, Choice, Const, Data, External, Instance, Map, Seq, Value
 
 MOST_ARMS = 12
 
@@ -237,7 +237,7 @@ def _truth(run: Run, value: Value) -> Truth:
         return bool(value.entries)
     if type(value) is Seq or type(value) is Map:
         return run.fresh_condition()
-    return run.condition("truth", value)
+    return run.condition("truth", value.dotted if type(value) is External else value)
 
 
 def flag(run: Run, value: Value | None, default: bool | None = False) -> bool | None:

@@ -11,6 +11,7 @@ from gradsense.facts import Fact
 from gradsense.facts.timeline import EventKind
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Leaf, LeafKind, Loss, Node, members
+from gradsense.flow.implications import Comparison
 from gradsense.flow.log import GRAD_ON, IdleCalls, Log, LoggedEvent, RootKind
 from gradsense.flow.places import Frame, Guard, Loops, Site
 from gradsense.flow.readings import Readings
@@ -64,6 +65,9 @@ class Run(ABC):
         self.unrolled: set[int] = set()  # loops whose every pass is run
         self.conditions: dict[object, int] = {}
         self.equalities: dict[int, tuple[Data, Const]] = {}  # the conditions that compare with a text
+        # By the value that is compared, and again by each of the conditions.
+        self.comparisons_of: dict[object, dict[int, Comparison]] = {}
+        self.comparisons: dict[int, dict[int, Comparison]] = {}
         self.readings: Readings | None = None  # without, the arms of an option are all run in one reading
         self.left_options_unread = False
         self.forks: dict[ast.AST, int] = {}  # how many arms of each branch need a reading of their own

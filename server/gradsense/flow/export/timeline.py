@@ -7,6 +7,7 @@ from gradsense.findings import Span
 from gradsense.flow.export.numbering import basis_of_root
 from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, union
+from gradsense.flow.implications import with_implied
 from gradsense.flow.log import LoggedEvent
 from gradsense.flow.places import Site, callee_name, compatible
 from gradsense.flow.run import Run
@@ -25,6 +26,7 @@ def export(run: Run, usage: Usage) -> Timeline | None:
     def renumbered(mask: int) -> int:
         return union(1 << position for position, leaf in enumerate(leaves) if leaf.bit & mask)
 
+    implying = cache(lambda guard: with_implied(guard, run.comparisons))
     events = [
         Event(
             kind,
@@ -32,7 +34,7 @@ def export(run: Run, usage: Usage) -> Timeline | None:
             renumbered(mask),
             optimizers.get(optimizer) if optimizer else None,
             scaled,
-            site.guard,
+            implying(site.guard),
             site.loops,
             run.periods.get(abs(site.guard[-1]), "") if site.guard else "",
         )

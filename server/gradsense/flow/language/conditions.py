@@ -5,12 +5,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from gradsense.flow.choices import Truth, boolean, choose, negate, resolve, settle, truth
+from gradsense.flow.choices import Truth, boolean, choose, constant, negate, resolve, settle, truth
+from gradsense.flow.implications import Comparison
 from gradsense.flow.language.options import decide_branch
 from gradsense.flow.language.settings import as_chosen
 from gradsense.flow.library import cuts
 from gradsense.flow.run import Run
-from gradsense.flow.values import NONE, Choice, Const, Data, Map, Seq, Value
+from gradsense.flow.values import NONE, Choice, Const, Data, External, Map, Seq, Value
 
 ORDERINGS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Lt: operator.lt,
@@ -19,9 +20,14 @@ ORDERINGS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.GtE: operator.ge,
 }
 NEGATED: dict[type[ast.cmpop], type[ast.cmpop]] = {ast.IsNot: ast.Is, ast.NotEq: ast.Eq, ast.NotIn: ast.In}
+MOST_COMPARISONS = 16  # of one value
 
 
 def test(run: Run, node: ast.expr) -> Truth:
+    if type(node) is ast.Call:
+        return _predicate(run, node)
+    if type(node) is ast.UnaryOp and type(node.op) is ast.Not and type(node.operand) is ast.Call:
+        return negate(_predicate(run, node.operand))
     if type(node) is not ast.BoolOp:
         return truth(run, run.evaluate(node))
     # `a or b` is `not (not a and not b)`.
@@ -43,6 +49,16 @@ def test(run: Run, node: ast.expr) -> Truth:
         answer = open_parts[0] if len(open_parts) == 1 else run.condition("all", *open_parts)
         answer = truth(run, boolean(run, answer))
     return negate(answer) if is_or else answer
+
+
+def _predicate(run: Run, node: ast.Call) -> Truth:
+    """A call that is written again with the same variables, in one pass of a function, answers alike."""
+    answer = truth(run, run.evaluate(node))
+    if type(answer) is bool:
+        return answer
+    variables = (run.frame.variables.get(name.id) for name in ast.walk(node) if type(name) is ast.Name)
+    key = run.frame, run.loops, run.log, run.frame.source.text_of(node), *variables
+    return truth(run, boolean(run, run.conditions.setdefault(key, answer)))
 
 
 def _either(run: Run, holds: Truth, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
@@ -101,10 +117,17 @@ def _answer(run: Run, op: type[ast.cmpop], left: Value, right: Value) -> Truth:
     if known is not None:
         return known
     if op is ast.In and type(right) is Seq and right.exact:
-        return run.condition(op, _identity(left), *map(_identity, right.items))
+        literal = run.condition(op, _identity(left), *map(_identity, right.items))
+        _note_comparison(run, literal, left, operator.eq, right.items)
+        return literal
     if op is ast.In and type(right) in (Seq, Map):
         return run.fresh_condition()
+    is_setting = type(left) is External or (type(left) is Data and not left.is_tensor)
+    if op is ast.Eq and is_setting and type(constant(run, right)) is bool:
+        return truth(run, left) if constant(run, right) else negate(truth(run, left))
     literal = run.condition(op, _identity(left), _identity(right))
+    if op is ast.Eq or op in ORDERINGS:
+        _note_comparison(run, literal, left, ORDERINGS.get(op, operator.eq), [right])
     if op is ast.Eq and type(left) is Data and left.period:
         run.periods[literal] = left.period
     if op is ast.Eq and type(left) is Data and type(right) is Const and isinstance(right.value, str):
@@ -112,7 +135,19 @@ def _answer(run: Run, op: type[ast.cmpop], left: Value, right: Value) -> Truth:
     return literal
 
 
+def _note_comparison(
+    run: Run, literal: int, value: Value, relation: Callable[[Any, Any], bool], others: list[Value]
+) -> None:
+    constants = [other.value for other in others if type(other) is Const]
+    is_plain = len(constants) == len(others) and all(isinstance(one, str | int | float) for one in constants)
+    if is_plain and len(related := run.comparisons_of.setdefault(_identity(value), {})) < MOST_COMPARISONS:
+        run.comparisons[literal] = related
+        related[literal] = Comparison(relation, tuple(constants))
+
+
 def _identity(value: Value) -> object:
+    if type(value) is External:  # such as `FLAGS.mode`, of which each mention is a new value
+        return (value.dotted,)
     return repr(value.value) if type(value) is Const else value
 
 
