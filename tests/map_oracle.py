@@ -27,7 +27,7 @@ class Enough(BaseException):
 
 def static_traces(path):
     reader = Reader(Workspace(), str(path))
-    return traces_of(reader.source(str(path)), reader)
+    return traces_of(reader.source(str(path)), reader, set())
 
 
 def compared(path, most_backwards=6):

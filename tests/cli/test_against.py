@@ -150,6 +150,12 @@ def test_unread_code_is_no_change_in_either_direction(repository, old, new):
         assert "could not be read" in done.out
 
 
+def test_a_syntax_error_is_no_difference(repository):
+    done = against(repository.write({"train.py": TRAIN.replace("backward()", "backward(]")}))
+    assert (done.status, messages(done)) == (2, [])
+    assert "train.py: not compared: line 16 has a syntax error" in done.err
+
+
 def test_json_and_github(repository):
     repository.write({"train.py": TRAIN.replace("logits.pow", "logits.detach().pow")})
     document = json.loads(against(repository, "map", ".", "--output-format", "json").out)
@@ -276,9 +282,64 @@ def test_a_program_that_is_not_deterministic_is_told_so(project):
     assert "`value_loss` now gives `critic` 4 times the gradient" in done.out
 
 
+def test_options_that_do_not_go_together(repository):
+    for args in (("map", "--output-format", "github"), ("probe", "train.py", "--against", "main", "--fix")):
+        done = repository.run(*args)
+        assert (done.status, done.out) == (2, "")
+        assert "--against" in done.err
+
+
 def test_an_old_revision_that_fails_is_no_difference(repository):
     commit(repository, {"train.py": "import absent_package\n" + TRAIN}).write({"train.py": TRAIN})
     done = against(repository, "probe")
     assert (done.status, done.out) == (2, "")
     assert "the run of main cannot be compared" in done.err
     assert "absent_package" in done.err
+
+
+LIBRARY = """\
+import torch
+from torch import nn
+
+
+class Whitening(nn.Module):
+    def forward(self, z, size: int):
+        return (self.covariance(z) @ z.T).mean() / size
+
+    def covariance(self, z):
+        return z.T @ z
+
+    def remember(self, z):
+        self.last = z * 2
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("z.T @ z\n", "z.T @ z.detach()\n", ["`Whitening.forward()` has a new stop on a route to `z`"]),
+        ("z * 2", "z.detach()", ["`self.last` no longer passes a gradient to `z`: every route is stopped"]),
+        ("/ size", "/ float(size)", []),
+        ("size: int):\n        return", "size: int, shift=None):\n        return shift +", []),
+    ],
+)
+def test_library_code_is_compared_by_its_results(project, old, new, expected):
+    commit(project, {"losses.py": LIBRARY}).write({"losses.py": LIBRARY.replace(old, new)})
+    done = against(project, "map", "losses.py")
+    assert messages(done) == expected
+    if "forward()" in done.out:
+        assert done.out.partition("1 difference")[0] in (ROOT / "docs/against.md").read_text()
+
+
+def test_a_stop_that_moves_to_the_caller_is_no_change(repository):
+    moved = TRAIN.replace("critic(features)", "critic(features.detach())")
+    assert against(repository.write({"model.py": ATTACHED, "train.py": moved}), "map", ".").status == 0
+
+
+def test_a_second_stop_with_the_same_code_is_one_unless_it_is_only_spelled_out(project):
+    once = TRAIN.replace(
+        "policy_loss = logits.pow(2)", "base = logits.detach()\n        policy_loss = (logits * ...)"
+    )
+    commit(project, {"model.py": MODEL, "train.py": once.replace("...", "base * base * logits")})
+    for factors, status in (("base * logits.detach() * logits", 0), ("base * base * logits.detach()", 1)):
+        assert against(project.write({"train.py": once.replace("...", factors)})).status == status

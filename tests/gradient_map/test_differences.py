@@ -11,7 +11,7 @@ from flow import rewrites
 from gradsense.gradient_map import sizes
 from gradsense.gradient_map.differences import Comparison, Difference
 from gradsense.workspace.comparing.reading import edition
-from gradsense.workspace.mapping import maps_of
+from gradsense.workspace.mapping import Mapper
 from gradsense.workspace.workspace import Workspace
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.py"))
@@ -36,9 +36,13 @@ def mapped(folder, files):
     for name, text in files.items():
         (folder / name).write_text(text)
     workspace = Workspace()
-    maps, problems = maps_of(workspace, [str(folder / name) for name in files], lambda done: None)
-    assert not problems
-    return edition([one._replace(program=Path(one.program).name) for one in maps], workspace.source)
+    mapper, paths = Mapper(workspace, lambda done: None), [str(folder / name) for name in files]
+    maps, results = (
+        [one._replace(program=Path(one.program).name) for one in read(paths)]
+        for read in (mapper.maps, mapper.results)
+    )
+    assert not mapper.problems
+    return edition(maps, workspace.source, results)
 
 
 def rewritten(text, others=""):

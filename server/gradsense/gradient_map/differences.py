@@ -8,19 +8,23 @@ from gradsense.findings import Span
 from gradsense.gradient_map import matching
 from gradsense.gradient_map.matching import PlacedTerm
 from gradsense.gradient_map.view import Cell, GradientMap
+from gradsense.source.text import Source
 from gradsense.trace import Stop
-from gradsense.trace.backwards import UNREAD_CLASS
+from gradsense.trace.backwards import ROUTES_KNOWN
 
 Kind = Literal[
     "state", "term-added", "term-removed", "stop-added", "stop-removed", "stepped", "not-stepped", "size"
 ]  # fmt: skip
+# An argument that is compared or counted with is most likely no tensor.
+_WITHOUT_SLOPE = ("discrete", "integer-cast", "math")
 
 
 class Edition(NamedTuple):
     """The maps of one revision. Their programs are named as they are in the other."""
 
     maps: Sequence[GradientMap]
-    text_at: Callable[[Span], str]
+    source_of: Callable[[str], Source]
+    results: Sequence[GradientMap] = ()  # of functions that no loss is seen to depend on
 
 
 class Difference(NamedTuple):
@@ -37,6 +41,7 @@ class Difference(NamedTuple):
     program: str = ""
     model: str = ""  # if `module` leaves its name out
     assumption: str = ""
+    is_result: bool = False  # the term is what a function returns or stores; the module may be its argument
 
 
 class CellPair(NamedTuple):
@@ -55,7 +60,9 @@ class Comparison:
         self.reaching: list[CellPair] = []
         self.names: dict[str, str] = {}  # the present name of each old module, in the last pair of maps
         self.compared = 0  # cells
-        self.unknown = 0  # cells that cannot be read in one of the revisions, or in both
+        self.unknown = (
+            0  # cells whose state is unknown in either revision, though their stops may be compared
+        )
         maps = matching.paired_maps(old.maps, new.maps)
         # A function is read by itself only while no caller is in sight, so its absence shows nothing.
         unsure = {one.program for one in (*maps.old, *maps.new) if matching.assumption_of(one)}
@@ -65,6 +72,21 @@ class Comparison:
             self._compare(before, now, is_sure=True)
         for before, now in lone:
             self._compare(before, now, is_sure=now.program not in unsure)
+        self._compare_results()
+
+    def _compare_results(self) -> None:
+        """Only stops count here: that a function has a new input or output says nothing about gradients."""
+        results = matching.Pairing(self._old.results, self._new.results)
+        results.by(lambda whole: (whole.program, matching.assumption_of(whole)))
+        known = len(self.differences)
+        for before, now in results.pairs:
+            self._compare(before, now, is_sure=True)
+        self.differences[known:] = [
+            found._replace(is_result=True)
+            for found in self.differences[known:]
+            if "absent" not in (found.before, found.after)
+            and any(stop.how not in _WITHOUT_SLOPE for stop in found.stops + found.old_stops)
+        ]
 
     def _compare(self, old: GradientMap, new: GradientMap, is_sure: bool) -> None:
         self.names = matching.present_names(old, new)
@@ -110,12 +132,14 @@ class Comparison:
                 module=name, before=was.state if was else absent[0], after=now.state if now else absent[1]
             )
             is_unknown = "unknown" in (found.before, found.after)
-            self.compared += not is_unknown
+            are_routes_known = bool(was and now and _are_routes_known(was) and _are_routes_known(now))
+            self.compared += are_routes_known or not is_unknown
             self.unknown += is_unknown
-            added, removed = self._changed_stops(was, now)
+            before, after = _spelled(was, self._old), _spelled(now, self._new)
+            added, removed = _only_in(after, before, self._old), _only_in(before, after, self._new)
             if found.before != found.after and not is_unknown:
-                yield found._replace(stops=added + _freeze(now), old_stops=removed + _freeze(was))
-            elif was and now and _are_routes_known(was) and _are_routes_known(now):
+                yield found._replace(stops=added, old_stops=removed)
+            elif was and now and are_routes_known:
                 # A stop makes no difference where no gradient arrives either way.
                 if bool(added) != bool(removed) and {was.state, now.state} & {"reaches", "unknown"}:
                     kind: Kind = "stop-added" if added else "stop-removed"
@@ -125,26 +149,50 @@ class Comparison:
                     if {old.rows[name].stepped, new.rows[name].stepped} == {True, False}:
                         yield found._replace(kind="stepped" if new.rows[name].stepped else "not-stepped")
 
-    def _changed_stops(self, old: Cell | None, new: Cell | None) -> tuple[tuple[Stop, ...], tuple[Stop, ...]]:
-        """Those whose code only the new cell has, and only the old. A stop that was rewritten is in both."""
 
-        def texts(cell: Cell | None, edition: Edition) -> dict[Stop, str]:
-            by_site = {stop.site: stop for stop in cell.stops} if cell else {}
-            return {stop: "".join(edition.text_at(site).split()) for site, stop in by_site.items()}
+class _Spelling(NamedTuple):
+    """Without spaces."""
 
-        def only_in(own: dict[Stop, str], other: dict[Stop, str]) -> tuple[Stop, ...]:
-            return tuple(stop for stop, text in own.items() if text not in other.values())
-
-        before, now = texts(old, self._old), texts(new, self._new)
-        return only_in(now, before), only_in(before, now)
+    code: str
+    line: str
 
 
-def _freeze(cell: Cell | None) -> tuple[Stop, ...]:
-    return (Stop(cell.frozen_at, "frozen"),) if cell and cell.frozen_at else ()
+def _spelled(cell: Cell | None, edition: Edition) -> dict[Stop, _Spelling]:
+    stops = {stop.site: stop for stop in cell.stops} if cell else {}
+    if cell and cell.frozen_at:
+        stops[cell.frozen_at] = Stop(cell.frozen_at, "frozen" if cell.state == "frozen" else "perhaps-frozen")
+    found = {}
+    for site, stop in stops.items():
+        source = edition.source_of(site.path)
+        texts = (
+            (source.text_at(site), source.bare_lines[site.line - 1])
+            if site.line <= len(source.lines)
+            else ("", "")
+        )
+        found[stop] = _Spelling(*map(_squeezed, texts))
+    return found
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _only_in(own: dict[Stop, _Spelling], other: dict[Stop, _Spelling], edition: Edition) -> tuple[Stop, ...]:
+    """The stops whose code the other cell, of this edition, lacks. Both lack one that was rewritten."""
+
+    def is_lacking(spelling: _Spelling) -> bool:
+        twins = {stop.site.path for stop, (code, _) in other.items() if code == spelling.code}
+        if not twins or spelling in other.values():
+            return not twins
+        # The same code stops another route there. This one is new if its line is there without it.
+        bare = spelling.line.replace(spelling.code, spelling.code.rpartition(".")[0], 1)
+        return any(bare in map(_squeezed, edition.source_of(path).bare_lines) for path in twins)
+
+    return tuple(stop for stop, spelling in own.items() if is_lacking(spelling))
 
 
 def _are_routes_known(cell: Cell) -> bool:
-    return cell.state != "unknown" or cell.basis.reason == UNREAD_CLASS
+    return cell.state != "unknown" or cell.basis.reason in ROUTES_KNOWN
 
 
 def _is_vague(placed: PlacedTerm, other: PlacedTerm | None = None) -> bool:

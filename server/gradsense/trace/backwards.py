@@ -8,8 +8,10 @@ from gradsense.trace.stops import Route
 
 # negligible: it arrives as zero or round-off, which only a run can tell.
 State = Literal["reaches", "negligible", "unknown", "stopped", "frozen"]
-# The reason for an unknown arrival whose routes are all known.
+# The reasons for which an arrival is unknown although its routes are all known.
 UNREAD_CLASS = "its class is not read, so neither are its parameters"
+UNDECIDED_FREEZE = "it is frozen on a condition that the text does not decide"
+ROUTES_KNOWN = (UNREAD_CLASS, UNDECIDED_FREEZE)
 
 
 class Sample(NamedTuple):

@@ -74,6 +74,6 @@ def _map(args: argparse.Namespace, paths: list[str], workspace: Workspace) -> in
         else:
             reporting.emit("\n".join(text.render(one, workspace.source) for one in maps), args, sys.stdout)
         reporting.tell_problems(CheckReport(found, [], problems, {}))
-    if not maps and not problems:
+    if not maps and not problems and not (differences and differences.has_cells):
         complain(f"no backward and no loss found in {', '.join(paths)}", level="note")
     return 2 if problems else differences.status if differences else 0

@@ -4,6 +4,7 @@ import argparse
 import math
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ _AFTER = {
     "frozen": "{it_is} frozen",
     "negligible": "its gradient there is negligible",
 }
+_FREEZES = {"frozen": "frozen", "perhaps-frozen": "frozen on a condition"}
 _SENTENCES = {
     "term-added": "{term} is new, and trains {modules}",
     "term-removed": "{term} trained {modules}, and is no longer seen in a backward",
@@ -52,7 +54,7 @@ class Remark(NamedTuple):
     message: str
     place: Place | None  # in the present code
     label: str
-    details: Sequence[str]
+    details: tuple[str, ...]
 
 
 class DifferenceReport:
@@ -64,15 +66,19 @@ class DifferenceReport:
     def status(self) -> int:
         return int(bool(self._compared.differences))
 
+    @property
+    def has_cells(self) -> bool:
+        return bool(self._compared.cells)
+
     def show(self, args: argparse.Namespace) -> None:
         """In any format but JSON."""
         notes = [f"note: {printable(note)}" for note in self._compared.notes]
         if args.output_format == "github":
-            reporting.emit("".join(map(_annotation, self._remarks())), args, sys.stdout)
+            reporting.emit("".join(map(_annotation, self._remarks)), args, sys.stdout)
             print(*notes, self._summary(), sep="\n", file=sys.stderr)
             return
         lines = []
-        for message, _, label, details in self._remarks():
+        for message, _, label, details in self._remarks:
             lines.append(line_start(f"{label}: {message}" if label else message))
             lines += [f"  {printable(detail)}" for detail in details if args.output_format == "full"]
         reporting.emit("".join(f"{line}\n" for line in (*lines, *notes, self._summary())), args, sys.stdout)
@@ -105,11 +111,11 @@ class DifferenceReport:
 
     def _summary(self) -> str:
         _, differences, cells, unknown, _ = self._compared
-        found = counted(len(self._groups()), "difference") if differences else "No difference"
-        unread = f" {counted(unknown, 'more cell')} could not be read in one revision or both." * bool(
-            unknown
+        found = counted(len(self._remarks), "difference") if differences else "No difference"
+        unread = f" The state of {counted(unknown, 'cell')} could not be read in one revision or both."
+        return printable(
+            f"{found} from {self._revision} in {counted(cells, 'cell')}.{unread * bool(unknown)}"
         )
-        return printable(f"{found} from {self._revision} in {counted(cells, 'cell')}.{unread}")
 
     def _groups(self) -> list[list[Difference]]:
         """Several programs may show the same, if they share a file."""
@@ -122,7 +128,12 @@ class DifferenceReport:
             groups.setdefault(key, []).append(found)
         return list(groups.values())
 
-    def _remarks(self) -> Iterator[Remark]:
+    @cached_property
+    def _remarks(self) -> list[Remark]:
+        """A helper that computes several terms may give them all the same one."""
+        return list(dict.fromkeys(self._worded()))
+
+    def _worded(self) -> Iterator[Remark]:
         for group in self._groups():
             first = group[0]
             details = [f"now: {_stop_text(stop, self._label)}" for stop in first.stops]
@@ -133,7 +144,9 @@ class DifferenceReport:
             )
             # A pull request shows an annotation beside the lines that it changes.
             site = first.stops[0].site if first.stops else first.site
-            yield Remark(_sentence(group), site and place_of(site, self._source_of), label or "", details)
+            yield Remark(
+                _sentence(group), site and place_of(site, self._source_of), label or "", tuple(details)
+            )
 
     def _label(self, site: Span) -> str:
         return place_of(site, self._source_of).label(with_column=False)
@@ -143,7 +156,7 @@ class DifferenceReport:
 
 
 def _stop_text(stop: Stop, label: Callable[[Span], str]) -> str:
-    how = "frozen" if stop.how == "frozen" else f"stopped by {STOPS.get(stop.how, stop.how)}"
+    how = _FREEZES.get(stop.how) or f"stopped by {STOPS.get(stop.how, stop.how)}"
     return f"{how} at {label(stop.site)}"
 
 
@@ -154,7 +167,8 @@ def _sentence(group: Sequence[Difference]) -> str:
     is_one = len({found.module for found in group}) == 1
     words = {"it": "it", "it_is": "it is", "it_was": "it was"}
     words = words if is_one else {"it": "them", "it_is": "they are", "it_was": "they were"}
-    words |= {"term": f"`{first.term}`", "modules": modules}
+    trains = "passes a gradient to" if first.is_result else "trains"
+    words |= {"term": f"`{first.term}`", "modules": modules, "trains": trains}
     if first.kind == "size":
         factor = median(found.factor or 1.0 for found in group)
         size = f"{factor:.2g}" if factor < 10 else f"{factor:,.0f}"
@@ -163,11 +177,11 @@ def _sentence(group: Sequence[Difference]) -> str:
     if first.kind != "state":
         template = _SENTENCES[first.kind]
     elif first.after == "reaches":
-        template = "{term} now also trains {modules}; before, " + _BEFORE[first.before]
+        template = "{term} now also {trains} {modules}; before, " + _BEFORE[first.before]
     elif first.before == "reaches":
-        template = "{term} no longer trains {modules}: " + _AFTER[first.after]
+        template = "{term} no longer {trains} {modules}: " + _AFTER[first.after]
     else:
-        template = "{term} still does not train {modules}: "
+        template = "{term} still gives no gradient to {modules}: "
         template += f"{_AFTER[first.after]}; before, {_BEFORE[first.before]}"
     return template.format(**words)
 

@@ -49,8 +49,10 @@ def job_from(args: argparse.Namespace) -> Job:
         raise ProbeError(f"--report writes a web page, so its name must end in .html, unlike {args.report}")
     if args.report and not os.path.isdir(os.path.dirname(args.report) or "."):
         raise ProbeError(f"--report: there is no folder {os.path.dirname(args.report)}")
-    if args.against is not None and (args.fix or args.diff or args.output_format == "sarif"):
-        raise ProbeError("--against shows differences and no findings, so it takes no --fix, --diff or sarif")
+    if args.against is not None and (
+        args.fix or args.diff or args.gradcheck or args.output_format == "sarif"
+    ):
+        raise ProbeError("--against shows no findings, so it takes no --fix, --diff, --gradcheck or sarif")
     return Job(
         path,
         model,

@@ -15,6 +15,7 @@ from gradsense.flow.mapping.terms import VARYING, Summand, terms_of
 from gradsense.flow.places import Site, compatible, span_of
 from gradsense.flow.values import Instance
 from gradsense.trace import DERIVED, Arrival, Backward, Basis, Disuse, Optimizer, Parameter, Stop, Term, Trace
+from gradsense.trace.backwards import ROUTES_KNOWN, UNDECIDED_FREEZE
 
 PREFERRED = ("reaches", "unknown", "stopped", "frozen")  # where the passes of a loop differ
 IN_DERIVATIVE = "through a derivative, which is taken to depend on it"
@@ -40,6 +41,12 @@ def _summed_up(passes: Sequence[Arrival]) -> Arrival:
     return best._replace(stops=tuple(sorted({stop for arrival in passes for stop in arrival.stops})))
 
 
+def is_telling(trace: Trace) -> bool:
+    """Whether it knows the routes of any term to any parameter."""
+    arrivals = (one for backward in trace.backwards for term in backward.terms for one in term.arrivals)
+    return any(one.state != "unknown" or one.basis.reason in ROUTES_KNOWN for one in arrivals)
+
+
 def _follows_another(leaf: Leaf) -> bool:
     """Whether the leaf is given the values of other weights again and again."""
     history = ancestors(leaf.data.node, lambda child, _: child.op in ("join", "overwritten"))
@@ -49,8 +56,9 @@ def _follows_another(leaf: Leaf) -> bool:
 class MapExport:
     """Sets of parameters are bit masks over their addresses, where the run's are over its leaves."""
 
-    def __init__(self, run: MapInterpreter, assumption: str) -> None:
-        self._run, self._assumption = run, assumption
+    def __init__(self, run: MapInterpreter, assumption: str, terms: Sequence[Summand] = ()) -> None:
+        """`terms` stand in for those of the loss."""
+        self._run, self._assumption, self._terms = run, assumption, terms
         self._owners = owners(run)
         groups: dict[object, list[Leaf]] = {}
         for leaf, owner in self._owners.items():
@@ -85,7 +93,7 @@ class MapExport:
 
     def _sight(self, backward: Pass) -> Iterator[Sighting]:
         routes = Routes(self._run, self._bits, backward.site.guard, backward.root)
-        for term in terms_of(self._run.notes, backward):
+        for term in self._terms or terms_of(self._run.notes, backward):
             yield Sighting(term, routes.survey(term.nodes | term.factors), backward)
 
     def _mask(self, leaves: int) -> int:
@@ -200,7 +208,7 @@ class MapExport:
                 yield arrival._replace(state="reaches", basis=_assumed(reason))
             elif bit & reach.possible & ~left_out:
                 doubts = (doubt for mask, doubt in survey.doubts if mask & bit and not bit & reach.firm)
-                reason = next(doubts, "it is frozen on a condition that the text does not decide")
+                reason = next(doubts, UNDECIDED_FREEZE)
                 yield arrival._replace(state="unknown", frozen_at=frozen_at, basis=_assumed(reason))
             elif arrival.stops:
                 yield arrival._replace(basis=DERIVED)

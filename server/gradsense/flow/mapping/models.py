@@ -38,7 +38,11 @@ def owners(run: MapInterpreter) -> dict[Leaf, Owner]:
     trained = union(optimizer.held for optimizer in log.optimizers)
     trained |= union(event.leaves for event in log.events if event.kind == "update")
     for leaf in run.leaves[1:]:
-        if leaf not in found and not leaf.layer and (leaf.kind == "parameter" or leaf.bit & trained):
+        if (
+            leaf not in found
+            and not leaf.layer
+            and (leaf.kind in ("parameter", "input") or leaf.bit & trained)
+        ):
             name = run.notes.name_of(leaf.data) or leaf.name
             found[leaf] = Owner(Address("", "", name), None)
     return found

@@ -10,11 +10,14 @@ from gradsense.flow.interpreter import Interpreter
 from gradsense.flow.library import leaves
 from gradsense.flow.mapping.notes import Notes
 from gradsense.flow.places import callee_name
+from gradsense.flow.run import Signal
 from gradsense.flow.values import NONE, Const, Data, Instance, Map, Seq, Value
 from gradsense.source.text import Source
 
 FUEL = 60_000  # statements for each root
 RESERVE = FUEL // 2  # with less left, no more ranges are unrolled
+
+Definition = tuple[str, int]  # the file and the line of a function
 
 
 class MapInterpreter(Interpreter):
@@ -24,8 +27,14 @@ class MapInterpreter(Interpreter):
     def __init__(self, source: Source, project: Project) -> None:
         super().__init__(source, project)
         self.notes = Notes(self)
+        self.visited: set[Definition] = set()
         self._values: dict[ast.expr, Value] = {}  # the latest of each expression
         self._trained_by: dict[Value, Value] = {}  # each Hugging Face Trainer, and its model
+
+    def execute(self, body: list[ast.stmt]) -> Signal:
+        if function := self.frame.function:
+            self.visited.add((self.frame.source.path, function.node.lineno))
+        return super().execute(body)
 
     def counts_layers(self) -> bool:
         frames = [site.frame for site in self.here(self.frame.statement).callers()]

@@ -6,8 +6,8 @@ from functools import partial
 from gradsense.flow import harness
 from gradsense.flow.analysis import Project, is_about_autograd
 from gradsense.flow.graph import CONSTANT
-from gradsense.flow.mapping.export import MapExport
-from gradsense.flow.mapping.reading import FUEL, MapInterpreter
+from gradsense.flow.mapping.export import MapExport, is_telling
+from gradsense.flow.mapping.reading import FUEL, Definition, MapInterpreter
 from gradsense.flow.reach import tensors_in
 from gradsense.flow.roots import Root, roots
 from gradsense.flow.stack import with_deep_stack
@@ -17,16 +17,18 @@ from gradsense.trace import Trace
 
 
 @with_deep_stack
-def traces_of(source: Source, project: Project) -> list[Trace]:
+def traces_of(source: Source, project: Project, covered: set[Definition]) -> list[Trace]:
+    """Adds to `covered` the functions whose effect on gradients these traces show."""
     run = MapInterpreter(source, project)
     traces = []
     for root in roots(run, set()) if is_about_autograd(source) else ():
         if start := _start_of(run, root):
             run.begin("program" if root.kind == "program" else "training", FUEL)
-            run.callees = []
+            run.callees, run.visited = [], set()
             start()
             if run.log.backwards:
                 traces.append(MapExport(run, _assumption(root)).trace())
+                covered |= run.visited if is_telling(traces[-1]) else set()
     return [trace for trace in traces if trace.backwards]
 
 

@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 from gradsense.agent.protocol import is_within
@@ -13,7 +13,7 @@ from gradsense.source.text import Source
 from gradsense.workspace.comparing.git import Commit, RevisionError
 
 _CODE = (".py", ".pyw", ".ipynb")
-_READ = (*_CODE, ".yaml", ".yml", ".toml", ".cfg", ".gitignore")  # all that reading the code may open
+_READ = (".py", ".yaml", ".yml", ".toml", ".cfg", ".gitignore")  # what reading any code may open
 _LEAST_SIMILAR = 0.5  # as git has it for a renamed file
 
 
@@ -69,8 +69,8 @@ def _moved_from(commit: Commit, folder: str) -> str | None:
 
 
 @contextlib.contextmanager
-def copy_of(commit: Commit) -> Iterator[str]:
-    """A temporary folder with the commit's code and settings, and links to what git ignores."""
+def copy_of(commit: Commit, paths: Collection[str]) -> Iterator[str]:
+    """A temporary folder with all that reading these paths takes, and links to what git ignores."""
     with tempfile.TemporaryDirectory(prefix="gradsense-") as temporary:
         root = os.path.join(os.path.realpath(temporary), os.path.basename(commit.root))
         os.makedirs(os.path.join(root, ".git"))  # marks the top of the project
@@ -80,9 +80,12 @@ def copy_of(commit: Commit) -> Iterator[str]:
             os.makedirs(os.path.dirname(copied), exist_ok=True)
             return copied
 
+        def is_wanted(path: str) -> bool:
+            is_named = path.lower().endswith(_CODE) and any(is_within(path, named) for named in paths)
+            return is_named or path in paths or path.endswith(_READ) or commit.blobs[path].is_link
+
         links = {}
-        wanted = (path for path, blob in commit.blobs.items() if blob.is_link or path.lower().endswith(_READ))
-        for path, data in commit.contents(wanted):
+        for path, data in commit.contents(filter(is_wanted, commit.blobs)):
             if commit.blobs[path].is_link:
                 target = os.path.normpath(os.path.join(os.path.dirname(path), os.fsdecode(data)))
                 links[place(path)] = os.fsdecode(data) if is_within(target, commit.root) else target

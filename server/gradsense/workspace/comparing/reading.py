@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from gradsense.agent.protocol import is_within
@@ -15,7 +16,8 @@ from gradsense.source.settings import ConfigError
 from gradsense.source.text import Source
 from gradsense.workspace.comparing import past
 from gradsense.workspace.comparing.git import Commit, RevisionError
-from gradsense.workspace.mapping import maps_of
+from gradsense.workspace.inspection import syntax_errors
+from gradsense.workspace.mapping import Mapper
 from gradsense.workspace.report import Problem
 from gradsense.workspace.workspace import Workspace
 
@@ -32,14 +34,17 @@ class Compared(NamedTuple):
     notes: Sequence[str] = ()
 
 
-def edition(maps: Sequence[GradientMap], source_of: Callable[[str], Source]) -> Edition:
-    def text_at(span: Span) -> str:
+def edition(
+    maps: Sequence[GradientMap], source_of: Callable[[str], Source], results: Sequence[GradientMap] = ()
+) -> Edition:
+    @cache
+    def source_or_blank(path: str) -> Source:
         try:
-            return source_of(span.path).text_at(span)
-        except (FileError, IndexError):  # a run may name code that is in no file
-            return ""
+            return source_of(path)
+        except FileError:  # a run may name code that is in no file
+            return Source(path, "")
 
-    return Edition(maps, text_at)
+    return Edition(maps, source_or_blank, results)
 
 
 def compare_maps(
@@ -48,13 +53,13 @@ def compare_maps(
     """`present` are the files that the paths now stand for. Raises RevisionError."""
     commit = Commit(revision, os.path.abspath(paths[0]))
     origins = {past.earlier_path(commit, path): path for path in map(os.path.abspath, paths)}
-    with past.copy_of(commit) as root, _workspace_in(root, commit, workspace) as old_workspace:
+    with past.copy_of(commit, origins) as root, _workspace_in(root, commit, workspace) as old_workspace:
 
         def original(path: str) -> str:
             return _moved(path, root, commit.root)
 
-        def program(whole: GradientMap) -> str:
-            old = original(whole.program)
+        def present_path(path: str) -> str:
+            old = original(path)
             return next(_moved(old, origin, now) for origin, now in origins.items() if is_within(old, origin))
 
         try:
@@ -62,15 +67,31 @@ def compare_maps(
         except ConfigError as error:
             raise RevisionError(f"at {commit.revision}, {str(error).replace(root, commit.root)}") from error
         with progress(len(present) + len(found)) as advance:
-            maps, problems = maps_of(workspace, present, advance)
-            old_maps, unmapped = maps_of(old_workspace, found, advance)
-        problems += [Problem(original(path), f"at {revision}, {why}") for path, why in unmapped]
-        old_maps = [whole._replace(program=program(whole)) for whole in old_maps]
+            new, old = Mapper(workspace, advance), Mapper(old_workspace, advance)
+            maps, old_maps = new.maps(present), old.maps(found)
+        changed = {
+            path: now
+            for path in found
+            if workspace.store.digest(now := present_path(path))
+            not in (b"", old_workspace.store.digest(path))
+        }
+        for mapper, side, own in ((new, workspace, changed.values()), (old, old_workspace, changed)):
+            mapper.problems += _broken(side, own)
+        results, old_results = new.results(list(changed.values())), old.results(list(changed))
+        problems = [
+            *new.problems,
+            *(Problem(original(p), f"at {revision}, {why}") for p, why in old.problems),
+        ]
         # What could not be read in one revision is not thereby absent from it.
         unread = {problem.path for problem in problems}
+
+        def named(wholes: Sequence[GradientMap]) -> list[GradientMap]:
+            renamed = (whole._replace(program=present_path(whole.program)) for whole in wholes)
+            return [whole for whole in renamed if whole.program not in unread]
+
         comparison = Comparison(
-            edition([one for one in old_maps if one.program not in unread], old_workspace.source),
-            edition([one for one in maps if one.program not in unread], workspace.source),
+            edition(named(old_maps), old_workspace.source, named(old_results)),
+            edition([whole for whole in maps if whole.program not in unread], workspace.source, results),
         )
 
     def restored(site: Span) -> Span:
@@ -83,7 +104,18 @@ def compare_maps(
         )
         for found in comparison.differences
     ]
-    return maps, Compared(commit, differences, comparison.compared, comparison.unknown), problems
+    return (
+        maps,
+        Compared(commit, differences, comparison.compared, comparison.unknown),
+        list(dict.fromkeys(problems)),
+    )
+
+
+def _broken(workspace: Workspace, paths: Iterable[str]) -> Iterator[Problem]:
+    """A statement that does not parse is skipped, which would look like a change."""
+    for path in filter(workspace.store.digest, paths):
+        for error in syntax_errors(workspace.source(path))[:1]:
+            yield Problem(path, f"not compared: line {error.span.line} has a syntax error")
 
 
 def _moved(path: str, source: str, target: str) -> str:
