@@ -25,7 +25,7 @@ def checked(project, name):
     return done.status, document["diagnostics"], document["probe"]["gradcheck"]
 
 
-@pytest.mark.parametrize("name", ["trips.py", "backwards.py"])
+@pytest.mark.parametrize("name", ["trips.py", "separate_passes.py", "backwards.py"])
 def test_each_fault_is_a_finding_on_its_line(project, name):
     status, diagnostics, gradcheck = checked(project, name)
     faults = [fault for backward in gradcheck["backwards"] for fault in backward["faults"]]
@@ -39,7 +39,8 @@ def test_each_fault_is_a_finding_on_its_line(project, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("deliberate_stops.py", 8), ("deliberate_backwards.py", 7), ("gan.py", 3)]
+    ("name", "count"),
+    [("deliberate_stops.py", 8), ("deliberate_backwards.py", 7), ("gan.py", 3), ("two_loaders.py", 1)],
 )
 def test_what_is_meant_is_held_and_listed(project, name, count):
     status, _, gradcheck = checked(project, name)

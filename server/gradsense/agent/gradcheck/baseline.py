@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import json
 import os
 import threading
@@ -14,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from ..protocol import Scratch
-from ..recording.core import graphs, optable
+from ..recording.core import graphs
 from ..recording.core.graphs import Graph
 from ..recording.core.sender import span
 from ..recording.core.sites import CallSite
@@ -36,7 +38,8 @@ class _Segment:
         self.log = SegmentLog()
         self.began = 0.0  # when a leaf was first used
         self.fork: ForkPoint | None = None
-        self.has_workers = False
+        self.batch: list[Any] = []  # from a worker, if one ends the segment
+        self.needs_workers = False  # a fork would use those that serve this process
 
 
 class BaselineRun:
@@ -47,18 +50,25 @@ class BaselineRun:
         self._segments: dict[int, _Segment] = {}
         self._checked: dict[CallSite | None, set[int]] = {}  # the leaves that each place has been checked for
         self._orders = 0
-        self.next_segment(False)
+        self.next_segment()
 
-    def next_segment(self, has_workers: bool) -> None:
+    def next_segment(self) -> None:
         if self._to_skip:
             return
         number = self._following.segment
-        if last := self._segments.get(number - 1):
-            last.has_workers = has_workers
         if (old := self._segments.pop(number - _MOST_SEGMENTS, None)) and old.fork:
             old.fork.close()
         self._segments[number] = _Segment()
         self._stops.log = self._segments[number].log
+
+    def batch_from_worker(self, fetch: Callable[[], Any], is_first: bool) -> Any:
+        segment = self._segments.get(self._following.segment, _Segment())
+        segment.needs_workers = True
+        batch = fetch()
+        if not is_first:  # or the step has started the workers too
+            with contextlib.suppress(Exception):  # it cannot be copied
+                segment.batch, segment.needs_workers = [copy.deepcopy(batch)], False
+        return batch
 
     def operation(self, operation: FollowedCall) -> Any:
         segment, info = self._segments.get(self._following.segment), operation.info
@@ -78,8 +88,7 @@ class BaselineRun:
             result = self._stops.run(operation)
         for node in filter(None, map(graphs.node_of, plain_tensors([result]))):
             node.metadata.setdefault(export.SEGMENT, self._following.segment)
-            if info.name in optable.LAYERS:
-                node.metadata[export.LAYER] = True
+            node.metadata.setdefault(export.OPERATION, info.name)
         return result
 
     def _fork(self, segment: _Segment) -> Replay | None:
@@ -114,9 +123,8 @@ class BaselineRun:
         self._checked.setdefault(loss.site, set()).update(reached)
         segments = [self._segments[number] for number in range(first, last + 1)]
         seconds = time.monotonic() - (segments[0].began or time.monotonic())
-        description = self._record(loss, run, graph, first, [segment.log for segment in segments])
-        # A trial would take the batches that are meant for this process.
-        fork = None if any(segment.has_workers for segment in segments) else segments[0].fork
+        description = self._record(loss, run, graph, first, segments)
+        fork = None if any(segment.needs_workers for segment in segments) else segments[0].fork
         self._scratch.send(
             "baseline", site=span(loss.site), seconds=seconds, can_fork=bool(fork), **description
         )
@@ -129,8 +137,10 @@ class BaselineRun:
         return [leaf for leaf in leaves if isinstance(leaf, nn.Parameter) or id(leaf) in stepped] or leaves
 
     def _record(
-        self, loss: BackwardRoots, run: Callable[[], None], graph: Graph, first: int, logs: list[SegmentLog]
+        self, loss: BackwardRoots, run: Callable[[], None], graph: Graph, first: int, segments: list[_Segment]
     ) -> dict[str, Any]:
+        logs = [segment.log for segment in segments]
+        batches = {number: batch for number, one in enumerate(segments, first) for batch in one.batch}
         used = {id(use.leaf): use.leaf for log in logs for use in log.uses if use.leaf.numel()}
         leaves = self._trained(list(used.values()))
         with aside():
@@ -145,7 +155,9 @@ class BaselineRun:
                 export.directions(actions.values[id(t)], gradients.get(id(t)), generator) for t in leaves
             ]
         directions = {"gradient": [move[0] for move in moves], "random": [move[1] for move in moves]}
-        Tape(first, self._following.segment, dict(actions.by_key), directions, upstream).save(self._scratch)
+        Tape(first, self._following.segment, dict(actions.by_key), directions, upstream, batches).save(
+            self._scratch
+        )
         names = export.names(leaves, self._following.locator)
         return {
             "loss": value,
@@ -154,6 +166,7 @@ class BaselineRun:
             "unseen": sum(id(leaf) not in used for leaf in self._trained(graph.variables)),
             "stops": actions.stops,
             "fed": actions.fed,
+            "passes": actions.passes,
         }
 
     def _differentiate(self, run: Callable[[], None], graph: Graph) -> tuple[dict[int, Tensor], list[Supply]]:

@@ -11,16 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..recording.core import variables
+from ..recording.core import optable, variables
 from ..recording.core.graphs import Graph
 from ..recording.core.sender import Place, span
 from ..recording.core.sites import Locator, outwards
 from .orders import HeldKind
 from .stops import Held, SegmentLog
 from .suppliers import Supply
-from .tape import Action, HoldChange, HoldOperand, Key, MoveLeaf, WeighTensor, dot
+from .tape import Action, HoldChange, HoldOperand, Key, MoveLeaf, WatchInput, WeighTensor, dot
 
-SEGMENT, LAYER = "gradsense.segment", "gradsense.layer"  # in a node's metadata
+SEGMENT, OPERATION = "gradsense.segment", "gradsense.operation"  # in a node's metadata
 _SMALLEST_WEIGHT = 0.01  # a leaf that is all zeros is moved as if its elements had this size
 
 
@@ -31,6 +31,7 @@ class TapeActions:
         self.by_key: dict[Key, list[Action]] = defaultdict(list)
         self._first, self._graph = first, graph
         self._stops: dict[tuple[str, Place, str], int] = {}
+        self._sources: dict[int, set[int]] = defaultdict(set)  # the leaves behind each separate pass
         self._first_uses: dict[int, tuple[Key, int]] = {}
         self.values: dict[int, Tensor] = {}  # of each leaf, by its id
         self._rounded = {storage for log in logs for storage in log.rounded}
@@ -43,20 +44,30 @@ class TapeActions:
                     self.values[id(leaf)] = value
             for key, result in log.results:
                 self.by_key[key].append(result)
-        self._add_held([held for log in logs for held in log.held])
+        self._add_held([held for log in logs for held in log.held], numbers)
+        for key, leaf in (watched for log in logs for watched in log.inputs if self._sources):
+            if id(leaf) in numbers:
+                self.by_key[key].append(WatchInput(numbers[id(leaf)]))
 
     @property
     def stops(self) -> list[dict[str, Any]]:
         return [{"kind": kind, "site": span(place), "name": name} for kind, place, name in self._stops]
 
+    @property
+    def passes(self) -> list[dict[str, Any]]:
+        return [{"stop": stop, "leaves": sorted(leaves)} for stop, leaves in self._sources.items()]
+
     def _number(self, kind: str, place: Place, name: str = "") -> int:
         return self._stops.setdefault((kind, place, name), len(self._stops))
 
-    def _add_held(self, all_held: list[Held]) -> None:
+    def _add_held(self, all_held: list[Held], numbers: dict[int, int]) -> None:
         kinds = {held: self._kind(held) for held in all_held}
         stops = {held: self._number(kind, held.site) for held, kind in kinds.items()}
         feeds: dict[Held, set[int]] = defaultdict(set)
         for held, kind in kinds.items():
+            if kind == "separate-pass":
+                behind = _graph_behind(held).variables
+                self._sources[stops[held]].update(numbers[id(leaf)] for leaf in behind if id(leaf) in numbers)
             for feeder in held.feeders if kind not in ("detach", "carried") else ():
                 feeds[feeder].add(stops[held])
         self.fed = sorted(set[int]().union(*feeds.values()))
@@ -77,8 +88,11 @@ class TapeActions:
 
     def _is_separate_pass(self, held: Held) -> bool:
         """Whether the value comes from layers that ran for it alone, so that no graph was cut in two."""
-        nodes = Graph(one.node for one in (held, *held.feeders)).stamps
-        return any(LAYER in node.metadata for node in nodes) and self._graph.stamps.keys().isdisjoint(nodes)
+        nodes = _graph_behind(held).stamps
+        operations = {node.metadata.get(OPERATION) for node in nodes}
+        # Nobody asks for the graph of a derivative unless it is to be differentiated.
+        is_forward = "grad" not in operations and not operations.isdisjoint(optable.LAYERS)
+        return is_forward and self._graph.stamps.keys().isdisjoint(nodes)
 
     def add_supplies(self, supplies: Sequence[Supply]) -> None:
         """One call that behaves as a surrogate shows that all from its place are meant."""
@@ -89,6 +103,10 @@ class TapeActions:
                 use = self._first_uses.get(id(at)) if isinstance(at, Tensor) else (at, position)
                 if use:
                     self.by_key[use[0]].append(WeighTensor(use[1], stop, gradient, is_result, is_claim))
+
+
+def _graph_behind(held: Held) -> Graph:
+    return Graph(one.node for one in (held, *held.feeders))
 
 
 def directions(

@@ -65,8 +65,9 @@ class Follower(Protocol):
 
     def backward(self, loss: BackwardRoots, run: Callable[[], None]) -> None: ...
 
-    def next_segment(self, has_workers: bool) -> None:
-        """`has_workers`: the last one ended with a batch from another process."""
+    def batch_from_worker(self, fetch: Callable[[], Any], is_first: bool) -> Any: ...
+
+    def next_segment(self) -> None: ...
 
 
 class Following(TorchFunctionMode):
@@ -158,12 +159,12 @@ class Following(TorchFunctionMode):
             self.follower.backward(loss, lambda: function(*args, **kwargs))
         self._end_segment()
 
-    def _end_segment(self, has_workers: bool = False) -> None:
+    def _end_segment(self) -> None:
         if self._is_watching:
             self.segment += 1
             self._counts.clear()
             with self.paused():
-                self.follower.next_segment(has_workers)
+                self.follower.next_segment()
 
     def _around_apply(self, original: Any) -> Any:
         def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -192,9 +193,13 @@ class Following(TorchFunctionMode):
                 return original(iterator)
             try:
                 with self.paused():
-                    return original(iterator)
+                    if not iterator._num_workers:
+                        return original(iterator)
+                    return self.follower.batch_from_worker(
+                        lambda: original(iterator), not iterator._num_yielded
+                    )
             finally:
-                self._end_segment(has_workers=iterator._num_workers > 0)
+                self._end_segment()
 
         return fetch
 

@@ -18,10 +18,11 @@ from ..recording.core.graphs import Node
 from ..recording.core.sites import CallSite
 from .following import FollowedCall, Following, aside, is_trainable, plain_tensors
 from .orders import HeldKind
-from .tape import HoldResult, Key, kept
+from .tape import HoldResult, HoldSides, Key, kept
 
 _EXITS = ("number", "numpy", "constructor")
 _DISCRETE = ("flat", "random")
+_NEGATIVE_SLOPES = {"relu": 0.0, "leaky_relu": 0.01}
 _LOGARITHMS = ("log", "log_softmax")
 _REARRANGING = optable.words(
     "neg sum mean stack cat getitem gather view reshape squeeze unsqueeze flatten unbind to float clone"
@@ -65,12 +66,11 @@ class SegmentLog:
     def __init__(self) -> None:
         self.uses: list[LeafUse] = []  # the first of each leaf, and the first after each write to it
         self.held: list[Held] = []
-        self.results: list[tuple[Key, HoldResult]] = []
+        self.results: list[tuple[Key, HoldResult | HoldSides]] = []
+        self.inputs: list[tuple[Key, Tensor]] = []  # without a graph, each with its layer's weight
         self.rounded: set[int] = set()  # the storages into which a rounded value was written
         self.current: dict[int, set[int]] = {}  # by storage, the leaves that are unchanged since their use
-        self.aliases: dict[
-            int, tuple[Tensor, Provenance]
-        ] = {}  # by storage, with the tensor that was stopped
+        self.aliases: dict[int, tuple[Tensor, Provenance]] = {}  # by storage, with what was stopped
 
 
 class Stops:
@@ -91,6 +91,7 @@ class Stops:
                 self.log.current.pop(_storage(target), None)
             is_unseen = bool(targets) and origins[0].kind in ("detach", "no-grad") and origins[0].node
             before = kept(targets[0]) if is_unseen and targets[0] is operation.operands[0] else None
+            self._hold_sides(operation)
         result = operation.run(*operation.args, **operation.kwargs)
         with aside():
             results = plain_tensors([result])
@@ -139,6 +140,15 @@ class Stops:
             last = self._copies[tensor] = kept(tensor)
         return last
 
+    def _hold_sides(self, operation: FollowedCall) -> None:
+        if operation.info.name in _NEGATIVE_SLOPES and operation.operands:
+            given = (*operation.args[1:2], operation.kwargs.get("negative_slope"))
+            slopes = [
+                slope for slope in given if isinstance(slope, (int, float)) and not isinstance(slope, bool)
+            ]
+            slope = slopes[0] if slopes else _NEGATIVE_SLOPES[operation.info.name]
+            self.log.results.append((operation.key, HoldSides(kept(operation.operands[0] > 0), slope)))
+
     def _hold_discrete(self, operation: FollowedCall, results: list[Tensor]) -> None:
         if any(operand.is_floating_point() for operand in operation.operands):
             is_discrete = operation.info.role in _DISCRETE
@@ -179,6 +189,8 @@ class Stops:
         for one in held:
             one.enters_graph = enters_graph
         self.log.held += held
+        if enters_graph and info.name in optable.LAYERS and not operation.operands[0].requires_grad:
+            self.log.inputs += [(operation.key, t) for t in operation.operands if is_trainable(t)][:1]
         feeders = frozenset(one for one in held if one.kind == "detach").union(*(o.feeders for o in origins))
         is_rounded = info.role in _DISCRETE or (not enters_graph and any(o.is_rounded for o in origins))
         if before is not None:

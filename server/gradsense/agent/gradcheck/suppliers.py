@@ -83,7 +83,7 @@ class Suppliers:
         inputs = tensors.tensors_in([*operation.args, *operation.kwargs.values()], depth=0)
         positions = {id(operand): position for position, operand in enumerate(operation.operands)}
         slots = {r.output_nr: position for position, r in enumerate(results) if graphs.node_of(r) is node}
-        is_identity = all(copies(results[position], inputs) for position in slots.values())
+        is_identity = all(copies(results[position], operation.operands) for position in slots.values())
         is_loss = all(result.numel() == 1 for result in results)
         upstream: list[Any] = []
 
@@ -92,7 +92,7 @@ class Suppliers:
                 upstream[:] = [one if one is None else one.detach().clone() for one in given]
 
         def after(returned: Sequence[Any], _: object) -> None:
-            if self.supplies is None or not all(id(tensor) in positions for tensor in inputs):
+            if self.supplies is None or any(t.requires_grad and id(t) not in positions for t in inputs):
                 return
             claims = [(t, g) for t, g in zip(inputs, returned) if g is not None and t.requires_grad]
             given = [(p, upstream[slot]) for slot, p in slots.items() if upstream[slot] is not None]
@@ -148,12 +148,15 @@ def _kind_of_hook(
 ) -> SuppliedKind:
     if _is_reversal(after, before):
         return "reversal"
-    if bool(((after == before) | (after == 0)).all()):  # a mask freezes part of a tensor
-        return "surrogate"
-    scaled = _OTHER_SCALE * given
-    with contextlib.suppress(Exception):
+
+    def follows(factor: float) -> bool:
+        scaled = factor * given
         result = hook(scaled)
-        if _is_linear(after, kept(scaled if result is None else result)):
+        return _is_close(factor * after, kept(scaled if result is None else result))
+
+    with contextlib.suppress(Exception), torch.random.fork_rng(devices=[]):
+        is_mask = bool(((after == before) | (after == 0)).all()) and follows(-1)  # freezes part of a tensor
+        if follows(-_OTHER_SCALE) and not is_mask:  # unlike one that clips, normalises or adds noise
             return "hook"
     return "surrogate"
 

@@ -41,6 +41,19 @@ class HoldResult(NamedTuple):
     value: Tensor
 
 
+class HoldSides(NamedTuple):
+    """Keep each element of a ReLU on its side of the kink."""
+
+    is_positive: Tensor
+    negative_slope: float
+
+
+class WatchInput(NamedTuple):
+    """Report a checksum of a layer's input that has no graph, to show where a released value comes back."""
+
+    leaf: int  # the layer's weight
+
+
 class HoldChange(NamedTuple):
     """Make a write that autograd does not see add what it added in the baseline."""
 
@@ -58,7 +71,7 @@ class WeighTensor(NamedTuple):
     is_claim: bool  # the gradient is one that the code returned, and not one that it was given
 
 
-Action = Union[MoveLeaf, HoldOperand, HoldResult, HoldChange, WeighTensor]
+Action = Union[MoveLeaf, HoldOperand, HoldResult, HoldSides, HoldChange, WatchInput, WeighTensor]
 
 
 class Tape(NamedTuple):
@@ -67,6 +80,7 @@ class Tape(NamedTuple):
     actions: dict[Key, list[Action]]
     directions: dict[str, list[Tensor]]  # for each leaf
     upstream: list[Tensor]  # the gradients that the backward starts from
+    batches: dict[int, Any]  # those from a DataLoader's workers, by the segment that they end
 
     def save(self, scratch: Scratch) -> None:
         with BufferedWriter(FileIO(tape_path(scratch), "w")) as file:

@@ -15,7 +15,18 @@ from torch import Tensor
 from ..protocol import Scratch
 from .following import BackwardRoots, FollowedCall, Following, aside, plain_tensors
 from .orders import Order
-from .tape import Action, HoldChange, HoldOperand, HoldResult, MoveLeaf, Tape, WeighTensor, dot
+from .tape import (
+    Action,
+    HoldChange,
+    HoldOperand,
+    HoldResult,
+    HoldSides,
+    MoveLeaf,
+    Tape,
+    WatchInput,
+    WeighTensor,
+    dot,
+)
 
 
 class Replay:
@@ -23,6 +34,7 @@ class Replay:
         self._following, self._scratch, self._order, self._tape = following, scratch, order, tape
         self._leaves = set(order.leaves)
         self._moved: set[int] = set()  # the stops whose values would have changed
+        self._inputs: dict[int, float] = defaultdict(float)
         self._sums: dict[bool, dict[int, float]] = {True: defaultdict(float), False: defaultdict(float)}
 
     def operation(self, operation: FollowedCall) -> Any:
@@ -39,7 +51,12 @@ class Replay:
         except (IndexError, RuntimeError):
             self._diverge()
         swaps = {id(old): new for old, new in zip(operation.operands, operands) if old is not new}
-        result = operation.run(*_swapped(args, swaps), **{k: _swapped(v, swaps) for k, v in kwargs.items()})
+        if sides := next((action for action in actions if isinstance(action, HoldSides)), None):
+            result = self._rectified(operation, operands[0], sides)
+        else:
+            result = operation.run(
+                *_swapped(args, swaps), **{k: _swapped(v, swaps) for k, v in kwargs.items()}
+            )
         try:
             with aside():
                 for action in actions:
@@ -50,6 +67,18 @@ class Replay:
             self._diverge()
         return result
 
+    def _rectified(self, operation: FollowedCall, operand: Tensor, sides: HoldSides) -> Tensor:
+        if operand.shape != sides.is_positive.shape:
+            self._diverge()
+        slopes = torch.full_like(operand, sides.negative_slope).masked_fill_(
+            sides.is_positive.to(operand.device), 1
+        )
+        return (
+            operand.mul_(slopes)
+            if operation.info.writes or operation.kwargs.get("inplace")
+            else operand * slopes
+        )
+
     def _before(self, action: Action, args: list[Any], operands: list[Tensor]) -> None:
         order = self._order
         if isinstance(action, MoveLeaf):
@@ -57,6 +86,8 @@ class Replay:
             if action.leaf in self._leaves:
                 value = value.add(self._tape.directions[order.direction][action.leaf], alpha=order.step)
             operands[action.position].data.copy_(value)
+        elif isinstance(action, WatchInput):
+            self._inputs[action.leaf] += dot(operands[0], operands[0] + 1)
         elif isinstance(action, WeighTensor) and not action.is_result:
             self._sums[action.is_claim][action.stop] += dot(action.gradient, operands[action.position])
         elif isinstance(action, HoldOperand) and not set(action.feeds) & set(order.fed):
@@ -92,9 +123,19 @@ class Replay:
         with aside():
             value = sum(map(dot, self._tape.upstream, loss.roots))
         claimed, given = (list(self._sums[side].items()) for side in (True, False))
-        self._end(loss=value, claimed=claimed, given=given, moved=list(self._moved))
+        self._end(
+            loss=value,
+            claimed=claimed,
+            given=given,
+            moved=list(self._moved),
+            inputs=list(self._inputs.items()),
+        )
 
-    def next_segment(self, has_workers: bool) -> None:
+    def batch_from_worker(self, fetch: Callable[[], Any], is_first: bool) -> Any:
+        batches, segment = self._tape.batches, self._following.segment
+        return batches[segment] if segment in batches else fetch()
+
+    def next_segment(self) -> None:
         if self._following.segment > self._tape.last:
             self._diverge()
 

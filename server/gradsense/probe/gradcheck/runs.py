@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gradsense.agent.gradcheck.orders import Order, order_path, tape_path
+from gradsense.facts.graph import Cut
 from gradsense.findings import Span
 from gradsense.probe.decoding import Decoder
-from gradsense.probe.gradcheck.results import CheckedBackward, Gradcheck, Undecided
+from gradsense.probe.gradcheck.results import CheckedBackward, Departure, Gradcheck, Undecided
 from gradsense.probe.gradcheck.search import FaultSearch, RecordedStep, TrialReading
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Progress, Report
@@ -126,7 +127,11 @@ class _Trials:
         if message is None or message["loss"] is None:
             return None
         return TrialReading(
-            message["loss"], dict(message["claimed"]), dict(message["given"]), message["moved"]
+            message["loss"],
+            dict(message["claimed"]),
+            dict(message["given"]),
+            message["moved"],
+            dict(message["inputs"]),
         )
 
 
@@ -166,6 +171,7 @@ def _each_backward(launch: Launch, observer: Observer, report: Report) -> Iterat
                 recorded = decoder.decode(
                     RecordedStep, {name: message[name] for name in RecordedStep._fields}
                 )
+                recorded = recorded._replace(stops=tuple(_as_seen(stop, report) for stop in recorded.stops))
                 trials = _Trials(launch, observer, baseline, message, site)
                 yield _judged(CheckedBackward(site, "undecided", unseen=message["unseen"]), recorded, trials)
                 baseline.order(None)
@@ -175,6 +181,13 @@ def _each_backward(launch: Launch, observer: Observer, report: Report) -> Iterat
         if baseline.error:
             raise Undecided(f"its own run of the program failed with {baseline.error.splitlines()[0]}")
         raise Undecided(f"it could record a step for only {len(sites)} of {places} calls of `backward`")
+
+
+def _as_seen(stop: Departure, report: Report) -> Departure:
+    """A separate pass is a mere trip if the probe has found that its cut costs something, such as a term."""
+    cuts = (fact.site[:2] for fact, *_ in report.evidence.observations if isinstance(fact, Cut))
+    is_fault = stop.kind == "separate-pass" and stop.site and stop.site[:2] in cuts
+    return stop._replace(kind="trip") if is_fault else stop
 
 
 def _judged(result: CheckedBackward, recorded: RecordedStep, trials: _Trials) -> CheckedBackward:

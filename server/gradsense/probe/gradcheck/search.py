@@ -22,6 +22,7 @@ _QUIET = 0.005  # noise that leaves no doubt
 _FAULT = 0.01
 _TRACE = 0.001  # enough to list a stop, or to look for the module in which it matters
 _OWN_ERROR = 0.03  # of what passes through a backward or a hook
+_PLAIN = 0.1  # an error that needs no second direction
 _RANDOM_AGREEMENT = 0.2
 _MOST_GROUPS = 8
 
@@ -38,12 +39,18 @@ class LeafSlopes(NamedTuple):
     spread: float  # the typical size of `random`
 
 
+class SeparatePass(NamedTuple):
+    stop: int
+    leaves: tuple[int, ...]  # those that it uses
+
+
 class RecordedStep(NamedTuple):
     loss: float
     precision: float
     leaves: tuple[LeafSlopes, ...]
     stops: tuple[Departure, ...]
     fed: tuple[int, ...]  # the stops with a `detach` on the way to them
+    passes: tuple[SeparatePass, ...]
 
 
 class TrialReading(NamedTuple):
@@ -51,6 +58,7 @@ class TrialReading(NamedTuple):
     claimed: Mapping[int, float]  # the two sides of each backward's and hook's balance
     given: Mapping[int, float]
     moved: Sequence[int]  # the stops whose values would have changed
+    inputs: Mapping[int, float]  # by a layer's weight, a checksum of its inputs that have no graph
 
 
 class _Move(NamedTuple):
@@ -63,16 +71,22 @@ class _Move(NamedTuple):
 
 class FaultSearch:
     def __init__(self, recorded: RecordedStep, trial: Callable[[Order], TrialReading]) -> None:
-        self._recorded, self._trial, self._stops = recorded, trial, recorded.stops
+        self._recorded, self._trial, self._stops = recorded, trial, list(recorded.stops)
         self._resolution = max(recorded.precision, _FLOAT32) * abs(recorded.loss)
         self._reached = [number for number, leaf in enumerate(recorded.leaves) if leaf.gradient]
-        self._exposed = [stop for stop, one in enumerate(recorded.stops) if one.kind in _RELEASED_FAULTS]
         self._doubt = ""
+
+    @property
+    def _exposed(self) -> list[int]:
+        return [stop for stop, one in enumerate(self._stops) if one.kind in _RELEASED_FAULTS]
 
     def run(self, result: CheckedBackward) -> CheckedBackward:
         """Fills in the result. Raises Undecided."""
         along, across = self._move("gradient", self._reached), self._move("random", self._reached)
         rest = self._unexplained(along, _QUIET)
+        for stop, leaves in self._recorded.passes:
+            if self._feeds_later_layers(stop, leaves, along):
+                self._stops[stop] = self._stops[stop]._replace(kind="trip")
         start = self._read(along, 0)
         supplied = sorted(start.claimed.keys() | start.given.keys())
         suspects = sorted({*self._felt(self._exposed, along), *self._felt(self._exposed, across)})
@@ -106,10 +120,6 @@ class FaultSearch:
         order = Order(step, move.direction, move.leaves, tuple(released), tuple(fed))
         return self._trial(order if step else Order())
 
-    def _slope(self, function: Callable[[float], float], move: _Move, enough: float) -> Slope:
-        steps = (move.step, move.step * 8, move.step / 8)
-        return best_slope(function, steps, self._resolution, enough * move.size)
-
     def _unexplained(self, move: _Move, enough: float, released: Sequence[int] = ()) -> Slope:
         """The slope of the loss less autograd's, once every backward and hook has been allowed its claim."""
 
@@ -118,7 +128,7 @@ class FaultSearch:
             claims = 0 if released else sum(reading.claimed.values()) - sum(reading.given.values())
             return reading.loss + claims - move.claimed * step
 
-        return self._slope(remainder, move, enough)
+        return best_slope(remainder, move.step, self._resolution, enough * move.size)
 
     def _withheld(self, stop: int, move: _Move) -> Callable[[float], float]:
         """The part of the loss's change that autograd misses because of this stop."""
@@ -137,26 +147,44 @@ class FaultSearch:
         fed = [one for one in (*trips, stop) if one in self._recorded.fed]
         return by_balance if stop in start.claimed or stop in start.given else by_release
 
+    def _feeds_later_layers(self, stop: int, leaves: Sequence[int], move: _Move) -> bool:
+        """Whether a pass is only the first half of one. A target feeds no layer, and an action its own."""
+        fed = [stop] if stop in self._recorded.fed else []
+        with contextlib.suppress(Undecided):
+            held, released = (self._read(move, move.step, stops, fed).inputs for stops in ([], [stop]))
+            layers = {leaf for leaf, checksum in held.items() if released.get(leaf) != checksum}
+            return bool(layers) and layers.isdisjoint(leaves)
+        return False
+
     def _fault(self, stop: int, along: _Move, across: _Move) -> Departure | None:
         """The fault, if this stop clearly changes the slope of the whole, or of one module."""
-        is_present = False
+        whole = None
         for move in (along, across):
             if slope := self._clear_slope(stop, move):
-                is_present = True
+                whole = whole or (slope, move)
                 if self._is_large(stop, slope, move):
                     return self._described(stop, slope, move)
-        if is_present and (worst := self._by_module(stop)):
-            move = worst[0][1]
-            if (slope := self._clear_slope(stop, move)) and self._is_large(stop, slope, move):
-                return self._described(stop, slope, move)
+        for _, move in self._by_module(stop)[:2] if whole else ():
+            if whole and (slope := self._clear_slope(stop, move)) and self._is_large(stop, slope, move):
+                return self._described(stop, *whole)
         return None
+
+    def _resolution_of(self, stop: int, move: _Move) -> float:
+        """A balance does not go through the loss, so it keeps its digits however little passes."""
+        start = self._read(move, 0)
+        sides = abs(start.claimed.get(stop, 0)) + abs(start.given.get(stop, 0))
+        return min(self._resolution, _FLOAT32 * sides) or self._resolution
 
     def _clear_slope(self, stop: int, move: _Move) -> Slope | None:
         withheld = self._withheld(stop, move)
+        size = move.size
         try:
-            if abs(withheld(move.step)) <= _TRACE * move.size * move.step / 2:
+            if own := abs(self._claim(stop, move, move.step)):
+                # However little passes through a backward, it can be all that some module gets.
+                size = min(size, own * _FAULT / _TRACE)
+            if abs(withheld(move.step)) <= _TRACE * size * move.step / 2:
                 return None
-            slope = self._slope(withheld, move, _TRACE)
+            slope = best_slope(withheld, move.step, self._resolution_of(stop, move), _TRACE * size)
         except Undecided as error:
             self._doubt = str(error)
             return None
@@ -166,8 +194,8 @@ class FaultSearch:
 
     def _is_large(self, stop: int, slope: Slope, move: _Move) -> bool:
         claimed = self._claim(stop, move, slope.step)
-        # Along the gradient, a backward is measured by its own error, however little passes through it.
-        least = _TRACE if claimed and move.direction == "gradient" else _FAULT
+        # At random, the claim itself can be small by chance.
+        least = _OWN_ERROR if claimed and move.direction == "random" else _FAULT
         if abs(slope.value) < max(least * move.size, _OWN_ERROR * abs(claimed)):
             return False
         # Kinks can pass for a slope at one step size by chance, but not for the same one at another.
@@ -195,11 +223,16 @@ class FaultSearch:
         found = []
         modules = {number: self._recorded.leaves[number].module for number in self._reached}
         for name, leaves in groups(modules):
-            move = self._move("gradient", leaves)
-            if move.size * move.step > 100 * self._resolution:
-                with contextlib.suppress(Undecided):
-                    slope = self._withheld(stop, move)(move.step) / move.step
-                    found.append((ModuleShare(name, _share(slope, move)), move))
+            shares = []
+            # An error at right angles to the gradient shows only at random.
+            for move in (self._move("gradient", leaves), self._move("random", leaves)):
+                if move.size * move.step > 100 * self._resolution_of(stop, move):
+                    with contextlib.suppress(Undecided):
+                        slope = self._withheld(stop, move)(move.step) / move.step
+                        shares.append((ModuleShare(name, _share(slope, move)), move))
+                if shares and shares[0][0].share >= _PLAIN:
+                    break
+            found += sorted(shares)[-1:]
         return sorted(found, key=lambda pair: -pair[0].share)
 
     def _is_made_up_for(self, faults: Mapping[int, Departure], along: _Move) -> bool:

@@ -1,6 +1,6 @@
 """Finite differences, with their own measure of noise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 _CLEAR = 8  # times the noise
@@ -26,16 +26,14 @@ def slope(function: Callable[[float], float], step: float, resolution: float) ->
     return Slope(near, max(abs(near - far), roughness, resolution / (2 * step)), step)
 
 
-def best_slope(
-    function: Callable[[float], float], steps: Sequence[float], resolution: float, enough: float
-) -> Slope:
-    """Tries each step until the slope is clear, or the noise is below `enough`.
+def best_slope(function: Callable[[float], float], step: float, resolution: float, enough: float) -> Slope:
+    """Tries this step and two others, until the slope is clear, or the noise is below `enough`.
 
     Rounding calls for a longer step, and kinks for a shorter one.
     """
     found = []
-    for step in steps:
-        found.append(slope(function, step, resolution))
+    for factor in (1, 8, 1 / 8):
+        found.append(slope(function, step * factor, resolution))
         if found[-1].is_clear or found[-1].noise <= enough:
             return found[-1]
     return min(found, key=lambda one: one.noise)

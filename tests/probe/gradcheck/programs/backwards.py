@@ -54,6 +54,43 @@ class Square(Function):
         return 2 * upstream * ctx.saved_tensors[0]
 
 
+class Propagate(Function):
+    @staticmethod
+    def forward(ctx, adjacency, x):
+        ctx.adjacency = adjacency
+        return adjacency @ x
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return None, ctx.adjacency @ upstream  # <- fault backward
+
+
+class Triple(Function):
+    @staticmethod
+    def forward(ctx, x):
+        calls.append(x.shape)
+        return 3 * x
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return 2 * upstream  # <- fault backward
+
+
+def sparse(net, x, y):
+    return mse_loss(Propagate.apply(torch.ones(16, 16).tril().to_sparse(), net(x)), y)
+
+
+def faint(net, x, y):
+    """Next to nothing of the whole slope passes through it."""
+    return mse_loss(net[2](1e-4 * Triple.apply(net[0](x))), y + 1)
+
+
+def gated(net, x, y):
+    out = net(x)
+    out.register_hook(lambda gradient: gradient.clamp(min=0))  # <- fault hook
+    return mse_loss(out, y)
+
+
 def flipped(net, x, y):
     return mse_loss(net[2](Sine.apply(net[0](x))), y)
 
@@ -79,4 +116,4 @@ def hooked_weight(net, x, y):
     return mse_loss(net(x), y)
 
 
-train(flipped, beside_a_right_one, in_a_checkpoint, hooked, hooked_weight)
+train(flipped, beside_a_right_one, in_a_checkpoint, hooked, hooked_weight, sparse, faint, gated)
