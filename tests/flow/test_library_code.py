@@ -237,6 +237,11 @@ class Stack(nn.Module):
     assert overwrites(text) == []
 
 
+def _twice(model, x=torch.ones(4)):  # noqa: B008
+    model(x).sum().backward()
+    return model(x)
+
+
 @pytest.mark.parametrize("title", UNCALLED)
 def test_code_without_a_caller_gets_a_warning_where_torch_raises(title):
     *lines, use = f"{IMPORTS}import types, torch.nn.functional as F\n{UNCALLED[title]}".splitlines()
@@ -249,10 +254,15 @@ def test_code_without_a_caller_gets_a_warning_where_torch_raises(title):
         "Y": torch.rand(4, 4),
         "A": nn.Linear(4, 4),
         "B": nn.Linear(4, 4),
+        "twice": _twice,
         "sgd": lambda model: torch.optim.SGD(model.parameters()),
     }
     exec(text, names)
-    with pytest.raises(RuntimeError, match="inplace") if marked else nullcontext():
+    with (
+        pytest.raises(RuntimeError, match="inplace|Inference tensors|a second time")
+        if marked
+        else nullcontext()
+    ):
         if (result := eval(use, names)) is not None:
             result.sum().backward()
 
@@ -276,6 +286,7 @@ class Mixture:
             {"user": "def cost(m, x):\n    return m.density(x)\ndef forward(m, x):\n    return cost(m, x)"},
             [7],
         ),
+        ({"__init__": "# Mixture is private"}, []),
         ({"user": "def plot(m, x):\n    print(m.density(x))"}, []),
         (
             {
@@ -314,3 +325,24 @@ class Square(torch.autograd.Function):
     exec(text, names)
     names["Square"].apply(x.clone()).backward()
     assert (x.grad != 6) == is_wrong
+
+
+@pytest.mark.parametrize(("passed", "raises"), [("x", False), ("x, 3", True)])
+def test_a_function_is_applied_with_the_optional_arguments_that_its_file_passes(passed, raises):
+    text = f"""{IMPORTS}
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, factor=2):
+        ctx.factor = factor
+        return x * factor
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * ctx.factor
+def scale(x):
+    return Scale.apply({passed})
+"""
+    assert faults(text) == [("gradient-count", 11)] * raises
+    names = {}
+    exec(text, names)
+    with pytest.raises(RuntimeError, match="number of gradients") if raises else nullcontext():
+        names["scale"](torch.ones((), requires_grad=True)).backward()

@@ -2,11 +2,11 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from gradsense.flow.backward import differentiate
 from gradsense.flow.choices import settle
-from gradsense.flow.graph import CONSTANT, UNREADABLE, Node, union
+from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, union
 from gradsense.flow.language.calls import instantiate
 from gradsense.flow.language.definitions import decorator_names, default_nodes, evaluate_in, find_member
 from gradsense.flow.library import custom, leaves, tensors
@@ -201,12 +201,20 @@ def assume_backward(run: Run, outputs: list[Data], site: Site) -> None:
 
 def run_module(run: Run, cls: Class) -> None:
     module, forward = new_instance(run, cls), cls.members.get("forward")
+    cls.computed = tuple(_computed_from_parameters(run, module))
     if type(forward) is Function and type(module) is Instance:
         forget_state(run, module, only_flags=True)
         run.log.writes_in_place = False  # those of its constructor do no harm
         _train_repeatedly(run, module, forward)
         cls.writes_in_place |= run.log.writes_in_place
         cls.parts = run.log.unopened
+
+
+def _computed_from_parameters(run: Run, module: Value) -> Iterator[str]:
+    for store in run.log.stores:
+        match store.holder:
+            case (owner, str(name)) if owner is module and store.node.holds and store.node.live > OPAQUE:
+                yield name
 
 
 def run_bare_forward(run: Run, forward: Function) -> None:
@@ -285,5 +293,17 @@ def run_custom_function(run: Run, cls: Class, with_defaults: bool = False) -> No
     call = call_for(run, forward, 0 if find_member(run, cls, "setup_context") else 1, known=known)
     # Arguments with defaults may or may not be passed.
     optional = 0 if with_defaults else len(forward.node.args.defaults)
+    if optional:  # unless the file passes them
+        optional = min(optional, max(len(call.args) - _most_arguments(cls), 0))
     call.args, call.open = call.args[: len(call.args) - optional], call.open or optional > 0
     custom.apply(run, cls, call)
+
+
+def _most_arguments(function: Class) -> int:
+    """How many arguments the longest call of its `apply` in its own file passes."""
+    source, most = function.scope.source, 0
+    for node in ast.walk(source.tree) if f"{function.name}.apply(" in source.bare_text else ():
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(function.name), "apply"), given):
+                most = max(most, sum(type(argument) is not ast.Starred for argument in given))
+    return most

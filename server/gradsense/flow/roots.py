@@ -5,12 +5,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from gradsense.facts.functions import SavedTensorsMisused
-from gradsense.facts.graph import DataUse, ForbiddenWrite, SavedOverwritten
+from gradsense.facts.graph import DataUse, ForbiddenWrite, GraphReused, SavedOverwritten
 from gradsense.facts.modes import LegacyUse
-from gradsense.flow import harness, hidden_loops, library_code, module_backward
+from gradsense.flow import constructors, harness, hidden_loops, initial_graphs, library_code, module_backward
 from gradsense.flow.language.definitions import lineage
 from gradsense.flow.library import custom, modules
 from gradsense.flow.log import RootKind
@@ -119,13 +120,14 @@ def roots(run: Run, covered: set[int]) -> Iterator[Root]:
                 start = partial(harness.run_function, run, function)
                 yield Root("function", function, start, (DataUse, LegacyUse) * (function.node in in_program))
     yield from _writers(run)
+    yield from _keepers(run)
 
 
 def _writers(run: Run) -> Iterator[Root]:
     """The modules that the program did not train and the functions that nothing called, if they write."""
     for value in list(run.defined.values()):
         if type(value) is Class and library_code.may_write(value):
-            for options in library_code.choices_of_options(run, value):
+            for options in constructors.choices_of_options(run, value, lambda: run.log.writes_in_place):
                 start = partial(library_code.run_module, run, value, options)
                 yield Root("forward", value, start, (SavedOverwritten, ForbiddenWrite))
     for value in list(run.defined.values()):
@@ -136,6 +138,15 @@ def _writers(run: Run) -> Iterator[Root]:
         ):
             start = partial(library_code.run_tensor_function, run, value)
             yield Root("forward", value, start, (SavedOverwritten, ForbiddenWrite))
+
+
+def _keepers(run: Run) -> Iterator[Root]:
+    """The modules that the program did not train, if their constructor keeps a graph."""
+    for cls in list(run.defined.values()):
+        if type(cls) is Class and (methods := initial_graphs.users(cls)):
+            for options, method in product(constructors.choices_of_options(run, cls), methods):
+                start = partial(initial_graphs.run_twice, run, cls, options, method)
+                yield Root("forward", cls, start, (GraphReused,))
 
 
 def _is_method_out_of_class(function: Function) -> bool:

@@ -36,6 +36,8 @@ def remember(run: Run, how: StoreKind, target: ast.expr, holder: object, value: 
     elif kind is Seq or kind is Map:
         for data in tensors_in(value):
             _log(run, how, target, holder, data, kind is Seq)
+    elif type(value) is Instance and value.role == "distribution" and run.frame.is_initialiser:
+        remember(run, how, target, holder, run.sequence(list(value.attributes.values())))
 
 
 def _log(run: Run, how: StoreKind, target: ast.expr, holder: object, data: Data, in_tuple: bool) -> None:

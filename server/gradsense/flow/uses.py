@@ -53,8 +53,11 @@ def _is_declared_for_tensors(function: Function) -> bool:
 
 def _is_public(run: Run, name: str) -> bool:
     """Whether a package lists it for its users."""
-    sources = run.project.search(rf"\b{re.escape(name)}\b", run.source)
-    return any(source.path.endswith("__init__.py") and source is not run.source for source in sources)
+    word = rf"\b{re.escape(name)}\b"
+    if re.search(rf"^__all__\b[^\])]*{word}", run.source.bare_text, re.MULTILINE):
+        return True
+    packages = (source for source in run.project.search(word, run.source) if source is not run.source)
+    return any(s.path.endswith("__init__.py") and re.search(word, s.bare_text) for s in packages)
 
 
 def is_without_grad(function: Function) -> bool:

@@ -191,6 +191,11 @@ class Function(Value):
         body = node.body
         self.first_statement = body[0] if isinstance(body, list) else ast.copy_location(ast.Expr(body), body)
 
+    @property
+    def text(self) -> str:
+        """Without comments and docstrings."""
+        return "\n".join(self.scope.source.bare_lines[self.node.lineno - 1 : self.node.end_lineno])
+
     def nodes_near(self, word: str) -> Iterator[ast.AST]:
         """Its nodes, leaving out the statements whose text lacks a word: most of them, which saves time."""
         lines = self.scope.source.bare_lines
@@ -208,6 +213,7 @@ class Class(Value):
     writes_in_place = False  # its `forward` was seen to change a tensor
     writes_input = False  # and that tensor was its argument
     parts: list[Class] | None = None  # the modules that it built, once it has been read on its own
+    computed: tuple[str, ...] = ()  # the attributes that its constructor computed from parameters
     is_module: bool | None = None
     lineage: list[Class] | None = None  # itself, then its bases in the project
     foreign: tuple[str, ...] = ()  # the dotted names of its other bases; "" for one that is unknown

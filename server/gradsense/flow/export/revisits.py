@@ -158,4 +158,5 @@ def _is_written_like_a_weight(store: LoggedStore, tensor: Node) -> bool:
 def _is_set_only_at_construction(store: LoggedStore) -> bool:
     frame, attribute = store.site.frame, spelling(store.target).rpartition(".")[2]
     assignments = rf"\.{re.escape(attribute)}\s*=[^=]"
-    return frame.is_initialiser and len(re.findall(assignments, frame.source.bare_text)) < 2
+    own = type(store.site.statement) is not ast.Expr  # which `register_buffer` is
+    return frame.is_initialiser and len(re.findall(assignments, frame.source.bare_text)) <= own

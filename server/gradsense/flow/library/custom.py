@@ -176,8 +176,11 @@ def _output(run: Run, use: Application, output: Value, node: Node, call: Call) -
         tensors.derive(run, "output", (node,), call.node),
     )
     data.scalar = output.scalar
+    saved = use.context.attributes.get("saved_tensors")
+    if node.live and type(saved) is Seq and output in saved.items:
+        node.saved += (data,)
     is_input = any(type(given) is Data and given.memory is output.memory for given in use.stand_ins)
-    if is_input and output.kind == "tensor" and "*dirty" not in use.context.attributes:
+    if is_input and output.is_tensor and "*dirty" not in use.context.attributes:
         data.sealed = "function-view"
     elif is_input and run.notes:  # it is marked dirty, so the caller's own tensor has the new history
         for argument in use.arguments:

@@ -22,6 +22,7 @@ from gradsense.flow.library.operation_table import SYNONYMS
 from gradsense.flow.library.operations import (
     FLOAT_TYPES,
     LIKE_FACTORIES,
+    OPERATIONS,
     TENSOR_ONLY_METHODS,
     Operation,
 )
@@ -263,8 +264,15 @@ def convert(run: Run, op: str, source: Data, call: Call) -> Data:
     data.tests_for_zero = source.tests_for_zero
     data.through_data, data.inference = source.through_data, source.inference
     data.placed = source.placed or op in ("to", "cuda")
+    if run.log.seeks_writes and source.node.op in OPERATIONS and _is_idle_in_float32(op, wanted):
+        data.owner = source.memory
     data.conversion = Conversion(source, run.here(call.node), _copies(run, op, source, wanted))
     return data
+
+
+def _is_idle_in_float32(op: str, wanted: list[Value]) -> bool:
+    """Whether it returns the tensor itself, in a model that has the default type and is on one device."""
+    return op in ("float", "type_as") or (op == "to" and all(type(value) is Data for value in wanted))
 
 
 def _copies(run: Run, op: str, source: Data, wanted: list[Value]) -> bool | None:

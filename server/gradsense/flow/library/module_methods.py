@@ -1,5 +1,7 @@
 """The methods of nn.Module."""
 
+import ast
+
 from gradsense.flow.choices import constant, flag, overlay, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE
 from gradsense.flow.library import layers, leaves, tensors, unreadable, weights
@@ -10,6 +12,7 @@ from gradsense.flow.library.operations import MODULE_MOVES
 from gradsense.flow.paths import exact_paths
 from gradsense.flow.reach import parameter_mask, parameters, registered, submodules
 from gradsense.flow.run import Run
+from gradsense.flow.stores import remember
 from gradsense.flow.values import (
     FALSE,
     NONE,
@@ -176,6 +179,9 @@ def _register(run: Run, module: Instance, how: str, call: Call) -> None:
     if isinstance(name, str):
         if type(value) in (Data, Instance):
             value.name = value.name or f"self.{name}"
+        if how == "register_buffer":
+            target = ast.copy_location(ast.Attribute(ast.Name("self"), name), call.node)
+            remember(run, "attribute", target, (module, name), value)
         attach(run, module, name, value, call.node)
         module.attributes[name] = overlay(run, module.attributes.get(name), run.since(module.born), value)
     else:

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Sequence
 
+from gradsense.facts import Observation
+from gradsense.facts.basis import INVENTED_CALLER, UNKNOWN_OBJECT
 from gradsense.facts.modes import InferenceTensorSaved
 from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend, join
@@ -113,10 +115,20 @@ def save(run: Run, node: Node, saved: Sequence[Data]) -> None:
     node.saved = tuple(data for data in saved if data.is_tensor)
     node.holds = True
     for data in node.saved:
-        if data.inference and data.inference.site and node.sure and node.site and not run.muted:
-            run.facts.append(
-                InferenceTensorSaved(data.inference.site.span, span_of(data.made), node.site.span)
-            )
+        if data.inference and data.inference.site and node.site and not run.muted:
+            fact = InferenceTensorSaved(data.inference.site.span, span_of(data.made), node.site.span)
+            _refuse(run, node, data, fact)
+
+
+def _refuse(run: Run, node: Node, data: Data, fact: InferenceTensorSaved) -> None:
+    log = run.log
+    if node.sure and (data.kind == "tensor" or not data.gap):
+        run.facts.append(fact)
+    elif node.sure:  # unreadable code may have returned an older one
+        proviso = f"when {f'`{data.name}`' if data.name else 'the result'} is a new tensor"
+        log.observations.append(Observation(fact, "", UNKNOWN_OBJECT._replace(proviso=proviso)))
+    elif run.mode.enabled and log.kind == "forward" and node.live > OPAQUE:
+        log.observations.append(Observation(fact, "", INVENTED_CALLER._replace(proviso=log.proviso)))
 
 
 def keep(run: Run, node: Node, form: forms.Form, inputs: Sequence[Data], **results: Data) -> None:

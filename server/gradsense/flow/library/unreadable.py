@@ -129,6 +129,8 @@ def call(
         and (bool(callee.presumed) or any(d.is_tensor for d in found.tensors))
     )
     result = Data("likely" if as_model else "unknown", CONSTANT, run.guard)
+    if as_model and run.mode.inference:
+        result.inference = run.mode
     nodes = [node for node in nodes if node.parents or node.live > OPAQUE or (run.notes and node.cuts)]
     if not nodes and type(callee) is Data and any(data.kind != "plain" for data in found.tensors):
         nodes = [UNREADABLE]  # it was computed from something, so it may be a model's output
@@ -139,7 +141,8 @@ def call(
     if own and any(node.live & ~own.bit > OPAQUE for node in found.nodes):
         result.node.saved = (own.data,)  # to pass a gradient on to its input, a layer needs its weights
     is_method = type(callee) is Data and bool(callee.node.parents)  # of something that was computed
-    if callee and follow and not is_method and result.node.op == "unknown" and result.node.site:
+    is_fed = not run.frame.is_initialiser and any(data.kind != "plain" for data in found.tensors)
+    if callee and follow and is_fed and not is_method and result.node.op == "unknown" and result.node.site:
         as_layer(run, result.node, callee, call)
     result.origin, result.gap = origin, gap
     if nodes and result.node is not CONSTANT:
