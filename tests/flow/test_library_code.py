@@ -259,7 +259,7 @@ def test_code_without_a_caller_gets_a_warning_where_torch_raises(title):
     }
     exec(text, names)
     with (
-        pytest.raises(RuntimeError, match="inplace|Inference tensors|a second time")
+        pytest.raises(RuntimeError, match=r"inplace|Inference tensors|a second time")
         if marked
         else nullcontext()
     ):
@@ -280,17 +280,19 @@ class Mixture:
     ("others", "lines"),
     [
         ({}, []),
-        ({"__init__": "from main import Mixture"}, [7]),
+        ({"__init__": "from main import Mixture"}, []),
+        ({"__init__": "from main import Mixture", "setup": "import setuptools"}, [7]),
         ({"user": "def fit(m, x):\n    m.density(x).sum().backward()"}, [7]),
         (
             {"user": "def cost(m, x):\n    return m.density(x)\ndef forward(m, x):\n    return cost(m, x)"},
             [7],
         ),
-        ({"__init__": "# Mixture is private"}, []),
+        ({"__init__": "# Mixture is private", "setup": "import setuptools"}, []),
         ({"user": "def plot(m, x):\n    print(m.density(x))"}, []),
         (
             {
                 "__init__": "from main import Mixture",
+                "setup": "import setuptools",
                 "user": "def cost(m, x):\n    return m.density(x)\nwith torch.no_grad():\n    cost(m, x)",
             },
             [],

@@ -1,6 +1,7 @@
 """Builds a class that nothing in sight builds, with its parts opened and real values for its options."""
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 
 from gradsense.flow import harness
@@ -13,6 +14,7 @@ from gradsense.flow.values import Class, Const, Function, Value
 Options = dict[str, str]
 
 MOST_OPTIONS = 2
+TEST, ATTRIBUTE = re.compile(r"\n\s*(?:el)?if\b([^:]*):"), re.compile(r"\.(\w+)")
 ANY, COUNT, LISTING = "...", "2", "[..., ..., ...]"
 
 
@@ -25,15 +27,9 @@ def choices_of_options(
         yield {}
         return
     yield {}
-    tested = {
-        node.attr
-        for method in cls.members.values()
-        if type(method) is Function and method is not initialiser
-        for branch in method.nodes_near("if ")
-        if type(branch) is ast.If
-        for node in ast.walk(branch.test)
-        if type(node) is ast.Attribute
-    }
+    methods = (m for m in cls.members.values() if type(m) is Function and m is not initialiser)
+    tests = (test for method in methods for test in TEST.findall(method.text))
+    tested = {name for test in tests for name in ATTRIBUTE.findall(test)}
     others = list(_other_values(initialiser))
     unset = {name: ANY for name, value in _literal_defaults(initialiser).items() if _is_unset(value)}
     switches = dict(sizes(initialiser))

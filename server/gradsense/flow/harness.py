@@ -204,9 +204,9 @@ def run_module(run: Run, cls: Class) -> None:
     cls.computed = tuple(_computed_from_parameters(run, module))
     if type(forward) is Function and type(module) is Instance:
         forget_state(run, module, only_flags=True)
-        run.log.writes_in_place = False  # those of its constructor do no harm
+        run.log.may_overwrite = False  # those of its constructor do no harm
         _train_repeatedly(run, module, forward)
-        cls.writes_in_place |= run.log.writes_in_place
+        cls.may_overwrite |= run.log.may_overwrite
         cls.parts = run.log.unopened
 
 
@@ -231,6 +231,7 @@ def train_once(run: Run, function: Function, receiver: Value | None) -> None:
     if first:
         source = leaves.new_parameter(run, call.node, "input", trainable=None)
         source.name, first.node = first.name, source.node
+        first.is_input = True
         first.kind = "likely" if first.kind == "unknown" else first.kind
     outputs = _results(run.call(function, call.after(receiver) if receiver else call), receiver)
     if first and first.writes and function.owner:
@@ -257,7 +258,12 @@ def _spare_opt_in_writes(run: Run, function: Function, frame: Frame) -> None:
     defaults = default_nodes(function.node)
     off = [name for name, node in defaults.items() if type(node) is ast.Constant and node.value is False]
     flags = {value.truth for name in off if type(value := frame.variables.get(name)) is Data}
+    flags |= {both for key, both in run.conditions.items() if type(key) is tuple and _is_conjunction(key, flags)}
     run.log.overwrites = [met for met in run.log.overwrites if flags.isdisjoint(met.write.site.guard)]
+
+
+def _is_conjunction(question: tuple[object, ...], flags: set[int]) -> bool:
+    return question[0] == "all" and not flags.isdisjoint(question[1:])
 
 
 def _train_repeatedly(run: Run, module: Instance, forward: Function) -> None:

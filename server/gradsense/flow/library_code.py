@@ -10,35 +10,53 @@ from gradsense.facts.graph import ForbiddenWrite
 from gradsense.flow import constructors, harness, uses
 from gradsense.flow.language.definitions import decorator_names
 from gradsense.flow.library import custom, modules
+from gradsense.flow.log import LoggedOverwrite
 from gradsense.flow.run import Run
-from gradsense.flow.values import Class, Function, Instance, Value
+from gradsense.flow.values import Class, Function, Instance, Role, Value
 
 TENSORS = re.compile(r"\btorch\.|\bF\.|Tensor\b|\b(?:keep)?dim=")
-# Not a counter's step, or the entry of a dict under a text.
-WRITE = re.compile(r"[-+*/]= ?(?! ?\d+\s*$)|[^\"' ]\] = |\.[a-z]\w*[a-z]_\(", re.MULTILINE)
+# Not a counter's step, a list or a text that grows, an annotation, or the entry of a dict under a text.
+# Each starts with a literal, which is far quicker to find.
+WRITES = (
+    re.compile(r"=(?<=[-+*/]=) ?(?! ?(?:\d+\s*$|\[|f?[\"']|len\())", re.MULTILINE),
+    re.compile(r"\] = (?<![\"' \]]\] = )(?!None)"),
+    re.compile(r"_\((?<=[a-z]_\()(?<!_grad_\()"),
+)
 
 
 def is_candidate(run: Run, function: Function) -> bool:
-    """A function or a method that has an in-place write in its text, and tensors."""
+    """A function or a method that has tensors, an in-place write and a result in its text."""
     node, owner = function.node, function.owner
-    if function.scope.function or not node.args.args or function.name == "__init__":
+    is_protocol = function.name.startswith("__") and function.name.endswith("__") and function.name != "__call__"
+    if function.scope.function or not node.args.args or is_protocol:
         return False
     text = function.text
-    if not WRITE.search(text) or uses.is_without_grad(function) or (owner and custom.is_function(run, owner)):
+    if "return " not in text or not _has_write(text) or uses.is_only_evaluated(function):
+        return False
+    if owner and (custom.is_function(run, owner) or "classmethod" in decorator_names(function)):
         return False
     return bool(TENSORS.search(text) or (owner and modules.is_module_class(run, owner)))
+
+
+def _has_write(text: str) -> bool:
+    return any(pattern.search(text) for pattern in WRITES)
 
 
 def may_write(cls: Class) -> bool:
     """Whether the first reading of a module saw a write, or may have missed one in a part or a later pass."""
     if cls.parts is None:  # it had none, as the program trains it
         return False
-    if cls.writes_in_place or any(part.writes_input for part in cls.parts):
+    if cls.may_overwrite or any(part.writes_input for part in cls.parts):
         return True
     forward, initialiser = cls.members.get("forward"), cls.members.get("__init__")
     if type(forward) is not Function or type(initialiser) is not Function:
         return False
-    return bool(WRITE.search(forward.text)) and any(constructors.sizes(initialiser))
+    return _has_write(forward.text) and any(constructors.sizes(initialiser))
+
+
+def is_promising(run: Run) -> bool:
+    """Whether the reading that has just ended wrote in place, and was short enough to try other options."""
+    return run.log.writes_in_place and run.log.complete
 
 
 def _train(run: Run, function: Function, receiver: Value | None, called: str) -> None:
@@ -55,16 +73,37 @@ def run_module(run: Run, cls: Class, options: constructors.Options) -> None:
     if type(module) is Instance and type(forward) is Function:
         _train(run, forward, module, constructors.spelled(cls, options))
         if "True" in options.values():  # it may be meant to save memory where there are no gradients
-            run.log.overwrites = [met for met in run.log.overwrites if met.write.how != "layer"]
+            run.log.overwrites = [met for met in run.log.overwrites if not _saves_memory(met)]
 
 
-def run_tensor_function(run: Run, function: Function) -> None:
-    owner, binding = function.owner, decorator_names(function)
-    receiver: Value | None = None
-    if owner and "staticmethod" not in binding:
-        receiver = owner if "classmethod" in binding else constructors.build(run, owner, {})
+def _saves_memory(met: LoggedOverwrite) -> bool:
+    """Whether a layer writes in place, or the write is to an input that no layer has seen."""
+    return met.write.how == "layer" or (met.data.memory.is_input and not met.saver.is_layer)
+
+
+def _is_method(function: Function) -> bool:
+    return function.owner is not None and "staticmethod" not in decorator_names(function)
+
+
+def try_function(run: Run, function: Function) -> None:
+    """A cheap reading, with nothing built and nothing opened, to see if it may write to a saved tensor."""
+    receiver = None
+    if (owner := function.owner) and _is_method(function):
+        role: Role = "module" if modules.is_module_class(run, owner) else "object"
+        receiver = Instance(owner, role, run.here(owner.node))
+        receiver.incomplete = True
+    harness.train_once(run, function, receiver)
+    run.facts.clear()
+    run.log.overwrites.clear()
+
+
+def run_function(run: Run, function: Function) -> None:
+    receiver = None
+    if function.owner and _is_method(function):
+        receiver = constructors.build(run, function.owner, {})
         harness.forget_state(run, receiver, only_flags=False)
     _train(run, function, receiver, function.name)
+    # A write to a weight is common in a function that its callers run without gradients.
     run.facts[:] = [fact for fact in run.facts if type(fact) is ForbiddenWrite and fact.into == "multi-view"]
     is_at_fault = run.facts or any(met.certain for met in run.log.overwrites)
     if is_at_fault and not uses.may_reach_a_loss(run, function):

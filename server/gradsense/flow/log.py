@@ -141,6 +141,7 @@ class Log:
         self.opens_parts = kind in ("program", "training")  # the modules that a module builds are read too
         self.unopened: list[Class] = []  # or else left unread
         self.writes_in_place = False  # to a tensor, other than by a layer
+        self.may_overwrite = False  # a tensor that is saved, or would be if its parts were opened
         self.seeks_writes = False  # it is such a root again, with its parts opened and its input trained
         self.has_backward_hooks = False  # on some module
         self.proviso = ""  # what we took its caller to do, as for `Basis`

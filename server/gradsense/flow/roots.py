@@ -41,6 +41,7 @@ FUEL: dict[RootKind, tuple[int, int]] = {
 }
 
 FUEL_PER_LINE_OF_PROGRAM = 6
+WRITES = (SavedOverwritten, ForbiddenWrite)
 
 # A function outside a forward pass can only hold a fault if it says one of these.
 WORDS = (
@@ -127,17 +128,18 @@ def _writers(run: Run) -> Iterator[Root]:
     """The modules that the program did not train and the functions that nothing called, if they write."""
     for value in list(run.defined.values()):
         if type(value) is Class and library_code.may_write(value):
-            for options in constructors.choices_of_options(run, value, lambda: run.log.writes_in_place):
+            for options in constructors.choices_of_options(run, value, partial(library_code.is_promising, run)):
                 start = partial(library_code.run_module, run, value, options)
-                yield Root("forward", value, start, (SavedOverwritten, ForbiddenWrite))
+                yield Root("forward", value, start, WRITES)
     for value in list(run.defined.values()):
         if (
             type(value) is Function
             and value.node not in run.entered
             and library_code.is_candidate(run, value)
         ):
-            start = partial(library_code.run_tensor_function, run, value)
-            yield Root("forward", value, start, (SavedOverwritten, ForbiddenWrite))
+            yield Root("forward", value, partial(library_code.try_function, run, value), WRITES)
+            if run.log.may_overwrite:
+                yield Root("forward", value, partial(library_code.run_function, run, value), WRITES)
 
 
 def _keepers(run: Run) -> Iterator[Root]:

@@ -13,6 +13,7 @@ from gradsense.source.text import Source
 
 TRAINED_METHODS = ("forward", "training_step", "compute_loss")
 GRAD_OFF = ("no_grad", "inference_mode")
+LIBRARY = r"(?:from|import) (?:setuptools|distutils|pytest|unittest)\b"
 MOST_NAMES = 4  # further off, a mention is likely to mean another function of that name
 
 
@@ -26,7 +27,7 @@ def may_reach_a_loss(run: Run, function: Function) -> bool:
     """A forward pass or a training step leads to it; or it is offered to others, and never only evaluated."""
     if function.name in TRAINED_METHODS:
         return True
-    names = [] if function.name.startswith("__") else [function.name]
+    names = [] if function.name == "__call__" else [function.name]
     mentions: list[Mention] = []
     for name in names:  # it grows by the callers
         for mention in _mentions(run, name):
@@ -39,9 +40,9 @@ def may_reach_a_loss(run: Run, function: Function) -> bool:
     if any(mention.without_grad for mention in mentions):
         return False
     offered = [function.owner.name] if function.owner else names
-    return (bool(names) and not mentions and _is_declared_for_tensors(function)) or any(
-        _is_public(run, n) for n in offered
-    )
+    if names and not mentions and _is_declared_for_tensors(function):
+        return True
+    return any(_is_public(run, name) for name in offered) and _is_a_library(run)
 
 
 def _is_declared_for_tensors(function: Function) -> bool:
@@ -49,6 +50,11 @@ def _is_declared_for_tensors(function: Function) -> bool:
     taken = [argument.annotation for argument in node.args.args]
     is_tensor = [bool(a and "Tensor" in ast.unparse(a)) for a in (getattr(node, "returns", None), *taken)]
     return is_tensor[0] and any(is_tensor[1:])
+
+
+def _is_a_library(run: Run) -> bool:
+    """One that is packaged or tested has users that we cannot see. The callers of others are all in sight."""
+    return any(re.search(LIBRARY, source.bare_text) for source in run.project.search(LIBRARY, run.source))
 
 
 def _is_public(run: Run, name: str) -> bool:
@@ -60,7 +66,14 @@ def _is_public(run: Run, name: str) -> bool:
     return any(s.path.endswith("__init__.py") and re.search(word, s.bare_text) for s in packages)
 
 
-def is_without_grad(function: Function) -> bool:
+def is_only_evaluated(function: Function) -> bool:
+    """Whether a decorator switches gradients off for it, or for each method of its class that calls it."""
+    members = function.owner.members.values() if function.owner else ()
+    callers = [m for m in members if type(m) is Function and f".{function.name}(" in m.text]
+    return _has_grad_off(function) or (bool(callers) and all(map(_has_grad_off, callers)))
+
+
+def _has_grad_off(function: Function) -> bool:
     return any(name in GRAD_OFF for name in decorator_names(function))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gradsense.flow.graph import Leaf, Node
@@ -71,6 +72,7 @@ class Data(Value):
     conversion: Conversion | None = None
     counts_steps = False  # the index of an outermost loop
     optional = False  # it may be None
+    is_input = False  # the argument of a root that is taken to require grad
     is_buffer = False
     integral = False
     scalar = False
@@ -89,6 +91,7 @@ class Data(Value):
     owner: Data | None = None  # shares this tensor's memory
     base: Data | None = None  # and is a differentiable view of it
     sealed: Seal | None = None  # it is a view that autograd lets nobody write to
+    was_used = False  # an operation may save its memory, or unread code was given it; kept on the owner
     strided = False  # reshaping it copies
     has_uneven_rows = False  # and so does folding its leading axes into one, as a linear layer does
     through_data: DataRead | None = None  # an alias whose writes autograd does not see
@@ -130,6 +133,12 @@ class Data(Value):
             for literal, arm in ((condition, yes), (-condition, no)):
                 if -literal not in guard and arm.is_tensor:
                     yield from arm.memories(guard if literal in guard else (*guard, literal))
+
+    def note_use(self) -> None:
+        memory = self.owner or self
+        memory.was_used = True
+        for part in memory.parts:
+            part.memory.was_used = True
 
     @property
     def is_tensor(self) -> bool:
@@ -191,7 +200,7 @@ class Function(Value):
         body = node.body
         self.first_statement = body[0] if isinstance(body, list) else ast.copy_location(ast.Expr(body), body)
 
-    @property
+    @cached_property
     def text(self) -> str:
         """Without comments and docstrings."""
         return "\n".join(self.scope.source.bare_lines[self.node.lineno - 1 : self.node.end_lineno])
@@ -210,8 +219,8 @@ class Function(Value):
 class Class(Value):
     specimen: Value | None = None  # an instance to try its methods on
     makes_weights: bool | None = None
-    writes_in_place = False  # its `forward` was seen to change a tensor
-    writes_input = False  # and that tensor was its argument
+    may_overwrite = False  # its `forward` was seen to change a tensor that may have been saved
+    writes_input = False  # it was seen to change its argument
     parts: list[Class] | None = None  # the modules that it built, once it has been read on its own
     computed: tuple[str, ...] = ()  # the attributes that its constructor computed from parameters
     is_module: bool | None = None
@@ -239,6 +248,7 @@ class Instance(Value):
     backwards_before_eval: int | None = None  # how many had run when it first left training mode
     pretrained = False  # loaded, copied or put in eval mode: being left untrained may be the intent
     writes_input: Site | None = None  # what gave a layer inplace=True
+    may_write_input = False  # its `inplace` is undecided
     reduces = True
     variant = ""  # of its operation, where a setting picks another row of the table
     saved_at: Site | None = None  # for a Function context: its save_for_backward call

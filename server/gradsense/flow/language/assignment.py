@@ -22,7 +22,7 @@ from gradsense.flow.language.attributes import set_attribute
 from gradsense.flow.language.expressions import OPERATORS, arithmetic, lookup, subscript
 from gradsense.flow.library import attachments, leaves, tensors, writes
 from gradsense.flow.places import Guard
-from gradsense.flow.reach import parameter_mask
+from gradsense.flow.reach import parameter_mask, tensors_in
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.stores import remember
 from gradsense.flow.values import Call, Choice, Const, Data, External, Instance, Map, Seq, Value
@@ -193,7 +193,7 @@ def _update(run: Run, op: str, old: Value, value: Value, node: ast.AugAssign) ->
         return old
     result = arithmetic(run, op, old, value, node.value)
     # With its parts opened, a module may show that this is a tensor.
-    run.log.writes_in_place |= type(result) is Data and result.node.live > OPAQUE and type(old) is not Const
+    run.log.may_overwrite |= any(data.node.live > OPAQUE and data.node.parents for data in tensors_in(old))
     # A counter has values that two passes never show.
     return run.plain(CONSTANT) if type(result) is Const else result
 

@@ -179,6 +179,7 @@ def _output(run: Run, use: Application, output: Value, node: Node, call: Call) -
     saved = use.context.attributes.get("saved_tensors")
     if node.live and type(saved) is Seq and output in saved.items:
         node.saved += (data,)
+        data.note_use()
     is_input = any(type(given) is Data and given.memory is output.memory for given in use.stand_ins)
     if is_input and output.is_tensor and "*dirty" not in use.context.attributes:
         data.sealed = "function-view"

@@ -49,7 +49,9 @@ def initialise(run: Run, layer: Instance, name: str, call: Call) -> None:
         for position, argument in enumerate(call.args):
             if type(argument) is Instance:  # TransformerEncoder(layer) trains copies of it
                 layer.attributes[f"*{position}"] = argument
-    if flag(run, call.get(_inplace_position(known), "inplace")):
+    in_place = flag(run, call.get(_inplace_position(known), "inplace"))
+    layer.may_write_input = in_place is None
+    if in_place:
         layer.writes_input = (
             layer.site if "Dropout" not in name or constant(run, call.get(0, "p")) != 0 else None
         )
@@ -144,6 +146,7 @@ def forward(run: Run, layer: Instance, call: Call) -> Value:
     first = settle(run, call.args[0]) if call.args else NONE
     if known.operation == "identity":
         return first
+    run.log.may_overwrite |= layer.may_write_input and type(first) is Data and first.memory.was_used
     if layer.writes_input and type(first) is Data:
         if known.operation != "dropout" or flag(run, layer.attributes.get("training"), default=True):
             writes.write(run, first, known.operation, [], call.node, "layer", layer.writes_input)

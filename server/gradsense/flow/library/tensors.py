@@ -115,6 +115,7 @@ def save(run: Run, node: Node, saved: Sequence[Data]) -> None:
     node.saved = tuple(data for data in saved if data.is_tensor)
     node.holds = True
     for data in node.saved:
+        data.note_use()
         if data.inference and data.inference.site and node.site and not run.muted:
             fact = InferenceTensorSaved(data.inference.site.span, span_of(data.made), node.site.span)
             _refuse(run, node, data, fact)

@@ -159,6 +159,8 @@ def call(
 def as_layer(run: Run, node: Node, callee: Data | Instance, call: Call) -> None:
     """Takes an object that we cannot read for a layer. Most layers save their input."""
     node.called, node.from_model = callee, True
+    for data in tensors.inputs_of(run, call.everything):
+        data.note_use()
     given = settle(run, call.args[0]) if call.args and run.log.seeks_writes else None
     # An argument, or the result of unreadable code, may also be a number, a list or a dict.
     if type(given) is Data and given.is_tensor:

@@ -51,7 +51,11 @@ def write(
     record = LoggedWrite(site, how, unseen, read.site if read else blamed or site, _is_idempotent(op, inputs))
     for guard, memory in target.memories(site.guard):
         memory.writes += (record._replace(site=site.under(guard)),)
-    run.log.writes_in_place |= (how != "layer" or op == "dropout") and target.is_tensor
+    run.log.writes_in_place |= how != "layer" and target.is_tensor
+    # An activation in place follows nearly every unread part, and one seldom follows another.
+    run.log.may_overwrite |= (
+        target.memory.was_used if how == "layer" and op != "dropout" else _may_be_saved(target)
+    )
     if target.grad_of:
         kind: Literal["clear", "clip", "assign"] = "clip" if op.startswith(("clamp", "clip")) else "assign"
         run.event("clear" if op in ("zero", "fill") else kind, where, target.grad_of)
@@ -66,10 +70,17 @@ def write(
         _write_recorded(run, target, op, form, operands, site, how, blamed or site)
 
 
+def _may_be_saved(data: Data) -> bool:
+    """Whether an operation, or a part that was left unread, may have kept it. Or else it is a sealed view."""
+    memory = data.memory
+    is_unread = memory.node.op in ("unknown", "layer", "join") and memory.node.live > OPAQUE
+    return data.is_tensor and (memory.was_used or is_unread or bool(data.sealed or memory.conversion))
+
+
 def count_as_written(run: Run, target: Data, where: Located, how: WriteKind) -> None:
     """Bumps the tensor's version, now."""
     site = run.here(where)
-    run.log.writes_in_place = True
+    run.log.may_overwrite |= _may_be_saved(target)
     target.memory.writes += (LoggedWrite(site, how, "", site),)
 
 
