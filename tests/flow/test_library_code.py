@@ -288,6 +288,7 @@ class Mixture:
             [7],
         ),
         ({"__init__": "# Mixture is private", "setup": "import setuptools"}, []),
+        ({"user": "def fit(m, x):\n    x.backward()\n    m.density(x.grad)"}, []),
         ({"user": "def plot(m, x):\n    print(m.density(x))"}, []),
         (
             {

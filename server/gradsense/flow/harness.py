@@ -258,7 +258,9 @@ def _spare_opt_in_writes(run: Run, function: Function, frame: Frame) -> None:
     defaults = default_nodes(function.node)
     off = [name for name, node in defaults.items() if type(node) is ast.Constant and node.value is False]
     flags = {value.truth for name in off if type(value := frame.variables.get(name)) is Data}
-    flags |= {both for key, both in run.conditions.items() if type(key) is tuple and _is_conjunction(key, flags)}
+    flags |= {
+        both for key, both in run.conditions.items() if type(key) is tuple and _is_conjunction(key, flags)
+    }
     run.log.overwrites = [met for met in run.log.overwrites if flags.isdisjoint(met.write.site.guard)]
 
 

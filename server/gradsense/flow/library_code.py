@@ -27,7 +27,9 @@ WRITES = (
 def is_candidate(run: Run, function: Function) -> bool:
     """A function or a method that has tensors, an in-place write and a result in its text."""
     node, owner = function.node, function.owner
-    is_protocol = function.name.startswith("__") and function.name.endswith("__") and function.name != "__call__"
+    is_protocol = (
+        function.name.startswith("__") and function.name.endswith("__") and function.name != "__call__"
+    )
     if function.scope.function or not node.args.args or is_protocol:
         return False
     text = function.text

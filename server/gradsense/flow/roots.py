@@ -128,7 +128,9 @@ def _writers(run: Run) -> Iterator[Root]:
     """The modules that the program did not train and the functions that nothing called, if they write."""
     for value in list(run.defined.values()):
         if type(value) is Class and library_code.may_write(value):
-            for options in constructors.choices_of_options(run, value, partial(library_code.is_promising, run)):
+            for options in constructors.choices_of_options(
+                run, value, partial(library_code.is_promising, run)
+            ):
                 start = partial(library_code.run_module, run, value, options)
                 yield Root("forward", value, start, WRITES)
     for value in list(run.defined.values()):

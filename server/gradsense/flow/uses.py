@@ -21,6 +21,7 @@ class Mention(NamedTuple):
     source: Source
     function: ast.FunctionDef | None  # the outermost around it
     without_grad: bool
+    line: int = 0
 
 
 def may_reach_a_loss(run: Run, function: Function) -> bool:
@@ -33,7 +34,7 @@ def may_reach_a_loss(run: Run, function: Function) -> bool:
         for mention in _mentions(run, name):
             mentions.append(mention)
             if (caller := mention.function) and not mention.without_grad:
-                if _trains(caller, mention.source):
+                if _trains(caller, mention):
                     return True
                 if caller.name not in names and len(names) < MOST_NAMES and not caller.name.startswith("__"):
                     names.append(caller.name)
@@ -77,9 +78,9 @@ def _has_grad_off(function: Function) -> bool:
     return any(name in GRAD_OFF for name in decorator_names(function))
 
 
-def _trains(function: ast.FunctionDef, source: Source) -> bool:
-    lines = source.bare_lines[function.lineno - 1 : function.end_lineno]
-    return function.name in TRAINED_METHODS or any(".backward(" in line for line in lines)
+def _trains(function: ast.FunctionDef, mention: Mention) -> bool:
+    following = mention.source.bare_lines[mention.line - 1 : function.end_lineno]
+    return function.name in TRAINED_METHODS or any(".backward(" in line for line in following)
 
 
 def _mentions(run: Run, name: str) -> Iterator[Mention]:
@@ -92,7 +93,7 @@ def _mentions(run: Run, name: str) -> Iterator[Mention]:
 def _within(node: ast.AST, name: str, place: Mention) -> Iterator[Mention]:
     match node:
         case ast.Name(mentioned) | ast.Attribute(_, mentioned) if mentioned == name:
-            yield place
+            yield place._replace(line=node.lineno)
         case ast.FunctionDef(decorator_list=switches):
             place = Mention(place.source, place.function or node, place.without_grad or _any_off(switches))
         case ast.With(items) if _any_off(item.context_expr for item in items):
