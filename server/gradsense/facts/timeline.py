@@ -39,5 +39,7 @@ class Timeline(NamedTuple):
     events: Sequence[Event]
     names: Sequence[str]
     whole: bool  # covers a program from start to end, so what is absent never happens
-    repeated: bool = False  # it takes it that a method which no code in sight calls is called twice
     basis: Basis = OBSERVED
+    # Static only: each leaf is all that one optimizer holds, and a backward is taken to reach those that step
+    # after it. So it shows faults of order, but not which loss trains what.
+    of_optimizers: bool = False

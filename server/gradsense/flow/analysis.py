@@ -84,11 +84,11 @@ def analyse(
     is_program = False
     if is_about_autograd(source):
         for root, earlier in _readings(run, roots(run, covered)):
-            seen, timeline = conclude(run)
+            seen, orders = conclude(run)
             if root.only:
                 seen = [one for one in seen if type(one.fact) in root.only]
             else:
-                timelines += [timeline] if timeline else []
+                timelines += orders
                 steps += steps_of(run)
                 stops |= dict.fromkeys(stops_of(run) if with_stops else ())
                 exits.update(file.span(call) for file, call in run.log.exits if with_stops)

@@ -7,7 +7,7 @@ from gradsense.facts.basis import DERIVED
 from gradsense.facts.parameters import Unoptimized
 from gradsense.facts.timeline import Timeline
 from gradsense.flow import attached_samples, harmless_uses
-from gradsense.flow.export import timeline
+from gradsense.flow.export import order, timeline
 from gradsense.flow.export.numbering import RootNumbering, basis_of_root
 from gradsense.flow.export.trace import OwnExplanation, trace_of
 from gradsense.flow.export.usage import Usage
@@ -16,11 +16,11 @@ from gradsense.flow.run import Run
 from gradsense.verdicts.precedence import claims_of
 
 
-def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
-    """The observations and the timeline of the root that has just run. Empties `run.facts`."""
+def conclude(run: Run) -> tuple[list[Observation], list[Timeline]]:
+    """The observations and the timelines of the root that has just run. Empties `run.facts`."""
     log = run.log
-    if not (log.backwards or log.events or log.data_reads or log.evaluations):
-        return _met(run), None
+    if not (log.backwards or log.events or log.data_reads or log.evaluations or log.attachments):
+        return _met(run), []
     usage = Usage(run)
     told = [
         leaf for leaf in run.leaves_in(usage.dead_ends) if any(c.explained for c in run.cuts_in(leaf.rewraps))
@@ -35,7 +35,9 @@ def conclude(run: Run) -> tuple[list[Observation], Timeline | None]:
     if log.guessed_model:  # whether a script and a class go together, only the author can know
         observations = [_about_a_guess(one) for one in observations]
     harmless_uses.report(run)
-    return observations + _concluded(run), timeline.export(run, usage)
+    of_parameters = timeline.export(run, usage)
+    timelines = (of_parameters, order.export(run, of_parameters))
+    return observations + _concluded(run), [one for one in timelines if one]
 
 
 def _about_a_guess(observation: Observation) -> Observation:

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
+from gradsense.flow import order, repetition
 from gradsense.flow.backward import differentiate
 from gradsense.flow.choices import settle
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, union
@@ -141,8 +142,8 @@ def run_function(run: Run, function: Function) -> None:
         forget_state(run, receiver, only_flags=False)
         call = call_for(run, function, 1).after(receiver)
     result = run.call(function, call)
-    if owner is not None and "staticmethod" not in names and _is_whole_step(run):
-        _step_again(run, function, call_for(run, function, 1).after(call.args[0]))
+    if repetition.is_whole_step(run, function):
+        _step_again(run, function, call)
     if type(result) is Stream:
         result = run.collect(result, call.node)
     for data in tensors_in(result):
@@ -150,27 +151,18 @@ def run_function(run: Run, function: Function) -> None:
     _assume_penalty_is_trained(run, result, call.node)
 
 
-def _is_whole_step(run: Run) -> bool:
-    """Whether the root has stepped, outside any loop, an optimizer that nothing else in the file clears."""
-    log, source = run.log, run.source
-    steps = [event for event in log.events if event.kind == "step"]
-    if not steps or any(step.site.loops or not step.optimizer for step in steps) or not log.complete:
-        return False
-    if not all(any(site.frame.is_initialiser for site in o.site.callers()) for o in log.optimizers):
-        return False
-    spans = [range(node.lineno, (node.end_lineno or 0) + 1) for node in log.entered if node in run.defined]
-    clears = (number for number, line in enumerate(source.bare_lines, 1) if "zero_grad" in line)
-    unseen = (source.bare_lines[number - 1] for number in clears if not any(number in span for span in spans))
-    others = {o.name for o in log.optimizers if o.name} - {s.optimizer.name for s in steps if s.optimizer}
-    return all(any(f"{name}.zero_grad" in line for name in others) for line in unseen)
-
-
-def _step_again(run: Run, function: Function, call: Call) -> None:
-    """Calls a training step again, only for what it leaves in `.grad`."""
+def _step_again(run: Run, function: Function, first: Call) -> None:
+    """Calls a training step again on a new batch, only for what it leaves in `.grad`."""
+    log, call = run.log, call_for(run, function, 0)
+    lasting = {owner for noted in log.calls for owner in order.owners(noted.optimizer or noted.scaler)}
+    call.args = [
+        old if old in lasting or type(old) is not Data else new
+        for old, new in zip(first.args, call.args, strict=False)
+    ]
     # Other state may be reset between the calls.
-    log = run.log
     revisits, overwrites, fuel = len(log.revisits), len(log.overwrites), run.fuel
-    run.fuel, log.repeated = max(fuel, FUEL_TO_REPEAT), True
+    run.fuel = max(fuel, FUEL_TO_REPEAT)
+    log.repetition = f"when `{function.name}` is called repeatedly, and its caller leaves the gradients alone"
     run.call(function, call)
     del log.revisits[revisits:], log.overwrites[overwrites:]
 
@@ -202,12 +194,27 @@ def assume_backward(run: Run, outputs: list[Data], site: Site) -> None:
 def run_module(run: Run, cls: Class) -> None:
     module, forward = new_instance(run, cls), cls.members.get("forward")
     cls.computed = tuple(_computed_from_parameters(run, module))
+    is_own = forward is not None
+    if not is_own and any(mentions_layers(m) for name, m in cls.members.items() if name != "__init__"):
+        forward = find_member(run, cls, "forward")  # it may call the methods that this class overrides
+    run.log.proviso = f"when `{cls.name}` is used in training"
     if type(forward) is Function and type(module) is Instance:
         forget_state(run, module, only_flags=True)
         run.log.may_overwrite = False  # those of its constructor do no harm
+        caller, run.frame = run.frame, run.frame if is_own else forward.scope
         _train_repeatedly(run, module, forward)
-        cls.may_overwrite |= run.log.may_overwrite
-        cls.parts = run.log.unopened
+        run.frame = caller
+        if is_own:
+            cls.may_overwrite |= run.log.may_overwrite
+            cls.parts = run.log.unopened
+
+
+def mentions_layers(member: Value) -> bool:
+    if type(member) is not Function:
+        return False
+    return any(
+        "nn." in line for line in member.scope.source.bare_lines[member.node.lineno : member.node.end_lineno]
+    )
 
 
 def _computed_from_parameters(run: Run, module: Value) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Set as AbstractSet
 from typing import Literal, NamedTuple
 
 from gradsense.facts import Observation
@@ -114,6 +115,20 @@ class LoggedEvent(NamedTuple):
     backward: LoggedBackward | None = None
 
 
+CallKind = EventKind | Literal["scale", "unread"]
+
+
+class LoggedCall(NamedTuple):
+    """Something that is done to gradients, whether or not we know whose they are."""
+
+    kind: CallKind
+    site: Site
+    optimizer: Value | None = None  # what is cleared, unscaled or stepped
+    scaler: Value | None = None  # and through what
+    leaves: int = 0  # those that are known
+    handed: AbstractSet[Value] = frozenset()  # to unread code
+
+
 class LoggedSwitch(NamedTuple):
     """`requires_grad` is set on a leaf."""
 
@@ -152,7 +167,7 @@ class Log:
         self.assumed: dict[tuple[Value, tuple[str, ...]], object] = {}  # and the values of settings
         self.idle_calls: IdleCalls = {}
         self.window = 0  # under Accelerate's `accumulate()`: the condition that this batch steps
-        self.repeated = False  # we took it that an update method is called again
+        self.repetition = ""  # the proviso, if we took it that a training step is called again
         self.reassigned: list[int] = []  # for each attribute that changed its kind: when its object was made
         self.called: dict[Instance, int] = {}  # the user's modules, and the leaves that their outputs used
         self.summaries: dict[object, tuple[list[Node], Value]] = {}  # the inputs and results of their calls
@@ -162,6 +177,9 @@ class Log:
         self.entered: set[FunctionNode] = set()
         self.looped: set[Function] = set()  # those called in a loop
         self.events: list[LoggedEvent] = []
+        self.calls: list[LoggedCall] = []
+        self.scalers: set[Value] = set()  # what `scale` was called on
+        self.stand_ins: dict[Value, Value] = {}  # in those calls, for optimizers that exclude each other
         self.backwards: list[LoggedBackward] = []
         # An earlier backward and a later one through the same nodes.
         self.revisits: list[tuple[LoggedBackward, LoggedBackward]] = []

@@ -95,6 +95,7 @@ class Reach:
         self.tensors: list[Data] = []
         self.nodes: list[Node] = []
         self.parameters = 0  # leaves that are themselves within reach, so can be stepped or frozen
+        self.seen: set[Value] = set()
         self.functions: list[Value] = []
         self.containers: list[Seq | Map] = []  # those not behind an object
 
@@ -102,7 +103,7 @@ class Reach:
 def reach(run: Run, values: Iterable[Value]) -> Reach:
     """Everything that unreadable code could get at, given these values."""
     found = Reach()
-    seen: set[Value] = set()
+    seen = found.seen
     stack = [(value, True) for value in values if type(value) is not Const]
     while stack and len(seen) < MOST_VISITED:
         value, direct = stack.pop()

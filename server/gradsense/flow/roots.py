@@ -15,6 +15,7 @@ from gradsense.flow import constructors, harness, hidden_loops, initial_graphs, 
 from gradsense.flow.language.definitions import lineage
 from gradsense.flow.library import custom, modules
 from gradsense.flow.log import RootKind
+from gradsense.flow.places import callee_name
 from gradsense.flow.run import Run
 from gradsense.flow.values import Class, Const, Function
 
@@ -178,14 +179,10 @@ def _class_roots(run: Run, cls: Class) -> Iterator[Root]:
             if type(forward := members.get("forward")) is Function and forward.node.args.defaults:
                 start = partial(harness.run_custom_function, run, cls, with_defaults=True)
                 yield Root("function", cls, start, (SavedTensorsMisused,))
-    elif ("forward" in members or _makes_layers(run, cls)) and modules.is_module_class(run, cls):
+    elif ("forward" in members or _makes_layers(cls)) and modules.is_module_class(run, cls):
         yield Root("forward", cls, partial(harness.run_module, run, cls))
 
 
-def _makes_layers(run: Run, cls: Class) -> bool:
-    initialiser = cls.members.get("__init__")
-    if type(initialiser) is not Function:
-        return False
-    return any(
-        "nn." in line for line in run.source.bare_lines[initialiser.node.lineno : initialiser.node.end_lineno]
-    )
+def _makes_layers(cls: Class) -> bool:
+    is_direct = "__init__" in cls.members and "Module" in map(callee_name, cls.node.bases)
+    return is_direct or any(map(harness.mentions_layers, cls.members.values()))

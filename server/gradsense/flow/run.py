@@ -12,7 +12,7 @@ from gradsense.facts.timeline import EventKind
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Leaf, LeafKind, Loss, Node, members
 from gradsense.flow.implications import Comparison
-from gradsense.flow.log import GRAD_ON, IdleCalls, Log, LoggedEvent, RootKind
+from gradsense.flow.log import GRAD_ON, IdleCalls, Log, LoggedCall, LoggedEvent, RootKind
 from gradsense.flow.places import Frame, Guard, Loops, Site
 from gradsense.flow.readings import Readings
 from gradsense.flow.values import Call, Class, Const, Data, FunctionNode, Instance, Seq, Value
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Signal = Literal["continue", "break", "return", "raise"] | None
+BY_HAND = ("clear", "clip", "read", "assign", "update")  # `order.py` notes the other calls
 
 
 class Autocast:
@@ -290,6 +291,10 @@ class Run(ABC):
         optimizer: Instance | None = None,
         scaled: bool = False,
     ) -> None:
+        calls = self.log.calls
+        is_noted = kind == "clear" and calls and calls[-1].site.node is node and calls[-1].optimizer
+        if kind in BY_HAND and not (self.muted or is_noted):
+            calls.append(LoggedCall(kind, self.here(node), leaves=leaves))
         if leaves and not self.muted:
             self.activity += 1
             self.log.pending &= ~leaves if kind == "update" else -1

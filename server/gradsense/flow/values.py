@@ -69,6 +69,7 @@ class Data(Value):
     leaf: Leaf | None = None
     made: Site | None = None  # the factory call, for a tensor that one made
     placed = False  # its device was chosen, so moving it there again returns it unchanged
+    unplaced = False  # a constructor computed it from a tensor whose device was not chosen
     conversion: Conversion | None = None
     counts_steps = False  # the index of an outermost loop
     optional = False  # it may be None
@@ -255,6 +256,8 @@ class Instance(Value):
     assigned_at: dict[str, Site]  # for a Function context: where each attribute was set
     has_state = False  # an optimizer that carries running averages from step to step
     prepared = False  # an optimizer that Accelerate lets act only at the end of a window
+    unread_class: Class | None = None  # of a module that was left unopened
+    lent: int | None = None  # the leaves that unread code had been given when its constructor ended
     held = 0  # the leaves of an optimizer
     perhaps_held = 0  # those of them that a filter which we cannot read may have left out
 

@@ -12,6 +12,16 @@ from gradsense.rules.catalogue import RULES, rules_for
 from gradsense.source.settings import SEVERITIES
 from gradsense.source.text import Source
 
+# Those that need not know which parameters a backward reaches.
+ORDER_RULES = (
+    "missing-step",
+    "scaler-order",
+    "missing-zero-grad",
+    "gradients-wiped",
+    "misplaced-clip",
+    "step-before-backward",
+)
+
 
 class RuleResults(NamedTuple):
     findings: list[Finding]  # in order of position
@@ -36,22 +46,43 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> RuleResults
 
     context = Context(evidence, source_of)
     by_site: dict[Span, list[Finding]] = {}
+    fallbacks: dict[Span, list[Finding]] = {}
     failures: dict[str, str] = {}
     for subject, measured, basis in subjects:
         if isinstance(subject, Timeline):
             subject = without_misplaced(subject, context)
-        for name in rules_for(type(subject)):
+        is_fallback = isinstance(subject, Timeline) and subject.of_optimizers
+        for name in ORDER_RULES if is_fallback else rules_for(type(subject)):
             try:
                 check = RULES[name].check
                 for finding in check(subject, context) if check and not is_symptom(subject, context) else ():
                     stamped = qualified(localised(finding, context), basis)._replace(
                         evidence=(evidence.witness,), observed=measured
                     )
-                    by_site.setdefault(finding.span, []).append(stamped)
+                    (fallbacks if is_fallback else by_site).setdefault(finding.span, []).append(stamped)
             except Exception as error:  # one broken rule must not cost the others their findings
                 failures.setdefault(name, f"the rule {name} failed: {error!r}")
+    by_site |= _untold(fallbacks, by_site)
     findings = [min(by_site[site], key=_rank) for site in sorted(by_site)]
     return RuleResults(_without_symptoms(_first_of_chains(findings)), list(failures.values()))
+
+
+def _untold(
+    fallbacks: dict[Span, list[Finding]], by_site: dict[Span, list[Finding]]
+) -> dict[Span, list[Finding]]:
+    """The findings from the order of an optimizer's calls, other than on a step that has a better one."""
+    told = {
+        span
+        for findings in by_site.values()
+        for finding in findings
+        if finding.severity != "info" and RULES[finding.rule].family in ("loop", "amp", "optimizer")
+        for span in _spans(finding)
+    }
+    return {site: found for site, found in fallbacks.items() if told.isdisjoint(_spans(found[0]))}
+
+
+def _spans(finding: Finding) -> list[Span]:
+    return [finding.span, *(related.span for related in finding.related)]
 
 
 def _first_of_chains(findings: list[Finding]) -> list[Finding]:
@@ -68,7 +99,7 @@ def _without_symptoms(findings: list[Finding]) -> list[Finding]:
         span[:2]
         for finding in findings
         if finding.rule != "autograd-error" and finding.severity != "info" and not finding.preview
-        for span in (finding.span, *(related.span for related in finding.related))
+        for span in _spans(finding)
     }
     return [item for item in findings if item.rule != "autograd-error" or item.span[:2] not in explained]
 

@@ -35,3 +35,4 @@ class Placement(NamedTuple):
     unread_layers: int = 0  # a count of the modules in it that are in use, and come from another package
     escapes: bool = False  # code that was not followed may fetch them from there
     basis: Basis = OBSERVED
+    has_new_layers: bool = False  # several, with random weights, though no gradient was followed to them

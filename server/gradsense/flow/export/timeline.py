@@ -42,7 +42,9 @@ def export(run: Run, usage: Usage) -> Timeline | None:
         if mask & known
     ]
     whole = log.kind == "program" and log.complete and not log.managed_elsewhere & usage.reached & ~usage.held
-    return Timeline(events, [leaf.name for leaf in leaves], whole, log.repeated, basis_of_root(log))
+    basis = basis_of_root(log)
+    basis = basis._replace(proviso=log.repetition or basis.proviso)
+    return Timeline(events, [leaf.name for leaf in leaves], whole, basis)
 
 
 def _blamed(kind: EventKind, site: Site) -> Span:

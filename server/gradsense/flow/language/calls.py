@@ -2,6 +2,7 @@
 
 import ast
 
+from gradsense.flow import order
 from gradsense.flow.choices import constant, distribute, resolve, settle, unsettle
 from gradsense.flow.language import containers, externals, settings, strings
 from gradsense.flow.language.attributes import get_attribute
@@ -67,7 +68,10 @@ def evaluate_call(run: Run, node: ast.Call) -> Value:
     callee = node.func
     if type(callee) is ast.Attribute:
         receiver = run.evaluate(callee.value)
-        return call_method(run, receiver, callee.attr, _arguments(run, node))
+        call = _arguments(run, node)
+        if callee.attr in order.METHODS:
+            order.note_method(run, receiver, callee.attr, call)
+        return call_method(run, receiver, callee.attr, call)
     return call_value(run, run.evaluate(callee), _arguments(run, node))
 
 
@@ -89,6 +93,8 @@ def call_method(run: Run, receiver: Value, name: str, call: Call) -> Value:
         if receiver is NONE:
             return unreadable.call(run, call)
         return strings.method(run, receiver, name, call) or run.plain()
+    if name == "step" and type(receiver) is Instance and not call.everything:
+        optimizers.begin_own_step(run, receiver, call)
     node = call.node.func if type(call.node) is ast.Call else call.node
     return call_value(run, get_attribute(run, receiver, name, node), call)
 
@@ -205,6 +211,7 @@ def instantiate(run: Run, cls: Class, call: Call) -> Value:
     initialiser = find_member(run, cls, "__init__")
     if initialiser is not None:
         call_value(run, initialiser, call.after(instance))
+        instance.lent = run.log.managed_elsewhere
         if instance.role == "optimizer" and instance not in run.log.optimizers:
             instance.incomplete = True  # we never saw what it was given
     elif "dataclass" in decorator_names(cls):

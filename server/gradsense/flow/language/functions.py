@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
+from gradsense.flow import order
 from gradsense.flow.choices import any_of, overlay, resolve
 from gradsense.flow.language import replay
 from gradsense.flow.language.definitions import decorator_names, default_nodes, evaluate_in
@@ -92,11 +93,13 @@ def call_function(run: Run, function: Function, call: Call) -> Value:
     if function.decorated is not function:
         return run.call(function.decorated, call)
     if not _is_worth_following(run, function):
+        order.note_skipped(run, function, call)
         return unreadable.call(run, call, follow=False)
     depth = run.entered.get(node, 0)
     if run.fuel <= 0 or run.frame.depth >= MOST_DEPTH or depth >= MOST_RECURSION:
         if depth < MOST_RECURSION:
             run.run_out()
+        order.note_skipped(run, function, call)
         return unreadable.call(run, call, follow=False)
     site = run.here(call.node)
     if _is_generator(function):

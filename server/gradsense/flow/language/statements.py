@@ -96,12 +96,14 @@ def _with(run: Run, node: ast.With | ast.AsyncWith, position: int = 0) -> Signal
     item = node.items[position]
     manager = _manager(run, item.context_expr)
     signal: Signal = None
-    entered = False
+    entered, guard, mode = False, run.guard, run.mode
 
     def body(value: Value) -> None:
         nonlocal signal, entered
         if not entered:
             entered = True
+            if run.mode is mode:  # whichever branch of a generator yields, the block runs
+                run.guard = guard
             if item.optional_vars:
                 assign(run, item.optional_vars, value)
             signal = _with(run, node, position + 1)

@@ -102,12 +102,9 @@ def _check_converted(run: Run, value: Value, target: ast.expr) -> Value:
         return value
     sources = list(run.leaves_in(value.node.live))
     leaf = sources[0]
-    if (
-        len(sources) > 1
-        or leaf.kind != "parameter"
-        or leaf.layer
-        or leaf.site.statement is not run.frame.statement
-    ):
+    is_local = bool(value.conversion) and leaf.site.frame is run.frame and leaf.module is None
+    is_new = is_local or leaf.site.statement is run.frame.statement
+    if len(sources) > 1 or leaf.kind != "parameter" or leaf.layer or not is_new:
         return value
     conversion = value.conversion
     while conversion and conversion.copies is False and conversion.source.conversion:

@@ -9,7 +9,7 @@ from gradsense.flow.choices import flag, settle
 from gradsense.flow.graph import OPAQUE, Node, ancestors, depends_on, union
 from gradsense.flow.library import cuts, fields, leaves, tensors
 from gradsense.flow.library.operations import LOSSES
-from gradsense.flow.log import GRAD_ON, LoggedBackward, LoggedEvent
+from gradsense.flow.log import GRAD_ON, LoggedBackward, LoggedCall, LoggedEvent
 from gradsense.flow.places import Site, callee_name, compatible, span_of
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Data, Handler, Seq, Value
@@ -85,6 +85,7 @@ def backward(run: Run, call: Call) -> Value:
         leaf.gradient = record
     scaled = any(data.scaled for data in tensors.inputs_of(run, call.args[:1]))
     log.events.append(LoggedEvent("backward", record.site, record.reached, None, scaled, record))
+    log.calls.append(LoggedCall("backward", record.site))
     run.activity += 1
     is_hooked = any(node.hooked for node in record.came_from) or (log.has_backward_hooks and record.retains)
     if is_hooked and not any(node.op in LOSSES for node in record.came_from):

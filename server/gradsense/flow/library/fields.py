@@ -216,7 +216,9 @@ def assign(run: Run, owner: Instance | Data, name: str, value: Value, where: ast
         note_tensor(owner)
         mask = _gradient_mask(run, owner)
         cleared = settle(run, value) is NONE or cuts.is_zeros(value)
-        run.event("clear" if cleared else "assign", run.frame.statement, mask)
+        # An unknown model may have been run before it was seen to have parameters.
+        unseen = OPAQUE if owner.leaf and owner.leaf.kind == "presumed" else 0
+        run.event("clear" if cleared else "assign", run.frame.statement, mask | unseen)
         run.log.escaped |= 0 if cleared else mask
         owner.gradient = None
     elif name == "requires_grad":
@@ -248,4 +250,8 @@ def assign(run: Run, owner: Instance | Data, name: str, value: Value, where: ast
 def is_module(run: Run, data: Data) -> bool:
     """Whether an installed callable made a module; asked only when a finding depends on it."""
     is_class = data.origin.rpartition(".")[2][:1].isupper()
-    return data.presumed is not None or (is_class and bool(run.project.is_module_class(data.origin)))
+    if data.presumed is not None or not is_class:
+        return data.presumed is not None
+    answer = run.project.is_module_class(data.origin)
+    # Packages that extend torch follow it in keeping their layers in `nn`.
+    return ".nn." in data.origin and "torch" in data.origin.lower() if answer is None else answer

@@ -35,9 +35,11 @@ def _accelerator(run: Run, call: Call) -> Value:
 
 def open_window(run: Run, accelerator: Data) -> None:
     """Makes an accelerator's optimizers step and clear only if the batch ends an accumulation window."""
-    if accelerator.period:
+    # One that is made out of sight would not be asked to accumulate over a single batch.
+    is_unseen = not accelerator.origin and type(run.frame.statement) is ast.With
+    if accelerator.period or is_unseen:
         window = run.log.window = run.fresh_condition()
-        run.periods[window] = accelerator.period
+        run.periods[window] = accelerator.period or "gradient_accumulation_steps"
         accelerator.attributes = {**(accelerator.attributes or {}), "sync_gradients": boolean(run, window)}
 
 
@@ -106,6 +108,7 @@ HANDLERS: dict[str, Handler] = {
     "torch.nn.Embedding.from_pretrained": layers.from_pretrained,
     "accelerate.Accelerator": _accelerator,
     "apex.amp.initialize": _apex,
+    "apex.amp.master_params": lambda run, call: unreadable.harmless(run, call, "unknown"),
     "apex.amp.scale_loss": lambda run, call: call.get(0, "loss") or run.unknown(),
     "apex.parallel.DistributedDataParallel": _wrapped,
     "torch.multiprocessing.spawn": _spawn,

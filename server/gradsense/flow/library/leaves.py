@@ -99,8 +99,12 @@ def _rewrap(run: Run, call: Call, keyword: str) -> Data:
     inputs = tensors.inputs_of(run, [source])
     data = Data("tensor", cuts.sever(run, "rewrap", inputs, call.node), run.guard)
     if type(source) is Data:
-        data.made, data.placed, data.integral = source.made, source.placed or not source.made, source.integral
-        data.scalar = source.scalar
+        data.made = source.made or (run.here(call.node) if source.unplaced else None)
+        data.placed, data.integral, data.scalar = (
+            source.placed or not data.made,
+            source.integral,
+            source.scalar,
+        )
     return data
 
 

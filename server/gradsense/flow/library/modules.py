@@ -67,6 +67,7 @@ def unopened(run: Run, module: Instance, call: Call) -> Instance:
     assert module.cls is not None
     run.log.unopened.append(module.cls)
     kind: LeafKind = "parameter" if _makes_weights(module.cls) else "presumed"
+    module.unread_class = module.cls
     module.builtin, module.incomplete, module.cls = f"<{module.cls.name}>", True, None
     layers.add_weight(run, module, leaves.new_parameter(run, call.node, kind))
     for position, argument in enumerate(call.everything):

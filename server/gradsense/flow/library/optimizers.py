@@ -226,6 +226,16 @@ def _update(run: Run, optimizer: Instance, call: Call, scaled: bool) -> None:
         run.autocast.step = site
 
 
+def begin_own_step(run: Run, optimizer: Instance, call: Call) -> None:
+    """Counts the `step` of an optimizer that the project writes from scratch as a step."""
+    bases = optimizer.cls.foreign if optimizer.cls and optimizer.role == "optimizer" else ()
+    if not bases or optimizer.incomplete or not all(base.endswith(".Optimizer") for base in bases):
+        return
+    parts = (part for value in optimizer.attributes.values() for part in flatten(value))
+    if not any(type(part) is Instance and part.role == "optimizer" for part in parts):  # it wraps no other
+        run.event("step", call.node, optimizer.held, optimizer)
+
+
 def step_unknown(run: Run, stepper: Data, call: Call) -> None:
     """Runs `step()` of an unknown object: it steps what no known optimizer holds, or is a scheduler's."""
     unclaimed = _unclaimed(run) & ~run.log.rewrapped

@@ -161,6 +161,8 @@ def compute_as(
     result = make(run, kind or kind_of(inputs), node)
     if run.notes:
         run.notes.computed(result, node, op, operands, where)
+    if not node.live and run.frame.is_initialiser:  # operands are on one device
+        result.unplaced = any(data.unplaced or (data.made and not data.placed) for data in inputs)
     if node is CONSTANT:
         return result
     node.operands = operands

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 
+from gradsense.flow import order
 from gradsense.flow.choices import settle
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, blend, union
@@ -215,6 +216,7 @@ def _hand_to_unread_code(
     """Returns the leaves that the callee may have differentiated, stepped or frozen."""
     _disturb(found)
     discarded = is_discarded(run, call)
+    order.note_unread(run, call, found, callee, discarded)
     exposed = found.parameters
     if name.endswith("_") or (not discarded and not name[:1].isupper()):
         # A function that is handed a weight fills it or computes with it.

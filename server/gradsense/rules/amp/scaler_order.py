@@ -61,7 +61,8 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
             stepped.erase(event._replace(leaves=-1))
     found |= {("early", update.site): (step, update) for step, update in _early_updates(timeline, context)}
     for (fault, _), (earlier, later) in found.items():
-        yield _finding(context, fault, earlier, later)
+        if fault == "twice" or not timeline.of_optimizers:  # which does not show each scaled loss and update
+            yield _finding(context, fault, earlier, later)
 
 
 def _early_updates(timeline: Timeline, context: Context) -> Iterator[tuple[Event, Event]]:

@@ -13,7 +13,7 @@ from gradsense.rules.editing.tensors import end_of_step
 from gradsense.rules.loop.idle import idle_steps
 from gradsense.rules.loop.ledger import names_of
 from gradsense.rules.loop.statements import statement_of
-from gradsense.rules.loop.waste import Waste, step_is_outside, wasted
+from gradsense.rules.loop.waste import Waste, is_periodic, step_is_outside, wasted
 from gradsense.rules.rule import Rule
 
 
@@ -25,6 +25,8 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
     explained = {event.site for found in idle for event in (found.step, found.backward) if event}
     is_cut = any(cut.cost == "parameters" for cut in context.facts(Cut))  # its backward then seems idle
     for waste in () if is_cut else wasted(timeline, context):
+        if timeline.of_optimizers and not is_periodic(context, waste.step):
+            continue  # that backward may be there for other gradients than the optimizer's
         if _is_for_a_hook(timeline, context, waste):
             continue
         if explained.isdisjoint((waste.step.site, waste.backward.site)) and not step_is_outside(

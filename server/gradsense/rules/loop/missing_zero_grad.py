@@ -35,12 +35,15 @@ _CLOCKS = ("time.time", "time.perf_counter", "time.monotonic", "timeit.default_t
 
 
 def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    if early := next(_steps_before_window_ends(timeline, context), None):
-        yield early
-        return
+    early = dict(_steps_before_window_ends(timeline, context))
+    yield from early.values()
     by_user: dict[Span, list[Chain]] = {}
     for chain in _stale_uses(timeline):
-        by_user.setdefault(chain.events[-1].site, []).append(chain)
+        first, _, user = chain.events
+        if timeline.of_optimizers and not first.kind == user.kind == "step":
+            continue  # it may be another `.grad` that is read
+        if user.optimizer not in early:
+            by_user.setdefault(user.site, []).append(chain)
     by_backward: dict[Span, list[Chain]] = {}
     for chains in by_user.values():
         by_backward.setdefault(chains[0].events[-2].site, []).extend(chains)
@@ -58,15 +61,12 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
             yield _left_over(context, chains[0], names_of(timeline, leaves))
             continue
         code = context.code(user.site)
-        is_certain = user.kind != "read" and not timeline.repeated
         use = "read of `.grad`" if user.kind == "read" else user.kind
         users = [chain.events[-1] for chain in chains]
         yield RULE.finding(
             site,
             f"the gradients of {names_of(timeline, leaves)} are not cleared before this backward adds to "
-            f"them, so each {use} uses the sum of all earlier ones too"
-            + ", if this method is called repeatedly and its caller does not clear them"
-            * timeline.repeated,
+            f"them, so each {use} uses the sum of all earlier ones too",
             related=[(user.site, "the piled-up gradient is used here")],
             fixes=[
                 _zero_grad(code, backward, user)
@@ -74,17 +74,17 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
                 else _drop_grads(code, users) or _clear_model(code, backward, user)
             ],
             advice="call `optimizer.zero_grad()`, or set `.grad = None`, once per step",
-            severity="info" if _is_benchmark(code, site) else "error" if is_certain else "warning",
+            severity="info" if _is_benchmark(code, site) else "warning" if user.kind == "read" else "error",
         )
 
 
-def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[Finding]:
-    """Reports an optimizer that steps in every iteration, and whose only clear comes every few."""
+def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[tuple[int, Finding]]:
+    """Each optimizer that steps in every iteration, and whose only clear comes every few."""
     steps: dict[int, dict[Span, Event]] = {}  # by optimizer and place
     for event in timeline.events:
         if event.kind == "step" and event.optimizer is not None:
             steps.setdefault(event.optimizer, {}).setdefault(event.site, event)
-    for found in steps.values():
+    for optimizer, found in steps.items():
         step, *others = found.values()
         if others:
             continue
@@ -98,7 +98,7 @@ def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[
         ]
         backward = next((e for e in timeline.events if e.kind == "backward" and e.leaves & step.leaves), None)
         if len(clears) == 1 and backward and _is_rarer_than_step(context, clears[0], step):
-            yield RULE.finding(
+            finding = RULE.finding(
                 backward.site,
                 "the gradients are cleared only every few iterations but the optimizer steps in each, "
                 "so it applies those of the earlier batches again",
@@ -106,6 +106,7 @@ def _steps_before_window_ends(timeline: Timeline, context: Context) -> Iterator[
                 advice="to accumulate, step only where `zero_grad()` is called; else clear in every step",
                 severity="warning",
             )
+            yield optimizer, finding
 
 
 @optional

@@ -21,6 +21,7 @@ def unregistered(trace: Trace, explained: Explained) -> Iterator[Claim]:
         hidden = [index for index in placement.parameters if index in neglected]
         # One module of another package may be a whole pretrained model, which is kept out on purpose.
         has_several = placement.unread_layers > 1 and len(hidden) == len(placement.parameters)
+        has_several |= placement.has_new_layers and explained.parameters.isdisjoint(placement.parameters)
         hidden = [index for index in hidden if has_several or _is_to_train(trace, neglected[index])]
         if hidden or has_several:
             fact: Fact = (
