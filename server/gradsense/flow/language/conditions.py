@@ -138,6 +138,8 @@ def _answer(run: Run, op: type[ast.cmpop], left: Value, right: Value) -> Truth:
 def _note_comparison(
     run: Run, literal: int, value: Value, relation: Callable[[Any, Any], bool], others: list[Value]
 ) -> None:
+    if type(value) is Data and value.period:
+        return  # a remainder also decides those of later passes, which are read as independent
     constants = [other.value for other in others if type(other) is Const]
     is_plain = len(constants) == len(others) and all(isinstance(one, str | int | float) for one in constants)
     if is_plain and len(related := run.comparisons_of.setdefault(_identity(value), {})) < MOST_COMPARISONS:
