@@ -7,6 +7,7 @@ from itertools import islice
 from gradsense.facts.timeline import Event, EventKind, Timeline
 from gradsense.flow.export.numbering import basis_of_root
 from gradsense.flow.graph import union
+from gradsense.flow.implications import with_implied
 from gradsense.flow.log import Log, LoggedCall
 from gradsense.flow.order import owners
 from gradsense.flow.places import compatible
@@ -154,7 +155,8 @@ class _Order:
     def _event(self, kind: EventKind, call: LoggedCall, leaves: int, scaled: bool = False) -> Event:
         site = call.site
         period = self._run.periods.get(abs(site.guard[-1]), "") if site.guard else ""
-        return Event(kind, site.span, leaves, None, scaled, site.guard, site.loops, period)
+        guard = with_implied(site.guard, self._run.comparisons)
+        return Event(kind, site.span, leaves, None, scaled, guard, site.loops, period)
 
     def _holding(self, leaves: int) -> int:
         """The optimizers that are known to hold some of these leaves; all, if none is."""
