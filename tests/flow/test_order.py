@@ -303,6 +303,30 @@ def test_a_trainer_whose_base_class_builds_everything(rule, body):
     assert not faults(right)
 
 
+@pytest.mark.parametrize("engine", ["model", "scaler.wrap(model)"])
+def test_an_engine_that_runs_the_backward_also_clears(engine):
+    body = f"""
+    engine = {engine}
+    for x in batches:
+        engine.backward(engine(x))
+        engine.step()
+    """
+    assert not faults(program(body))
+
+
+def test_a_helper_that_scales_and_steps_leaves_clearing_to_its_caller():
+    text = """import torch
+class Stepper:
+    def __init__(self):
+        self.scaler = torch.amp.GradScaler()
+    def __call__(self, loss, optimizer):
+        self.scaler.scale(loss).backward()
+        self.scaler.step(optimizer)
+        self.scaler.update()
+"""
+    assert not faults(text)
+
+
 def test_something_else_that_steps_between_two_backwards_is_no_optimizer():
     body = """
     for x in batches:

@@ -51,6 +51,7 @@ def method(run: Run, data: Data, name: str, call: Call) -> Value | None:
     """Runs a method of an object of unknown class. None if it is a tensor's method."""
     if data.is_neutral:
         return unreadable.neutral_call(run, call)
+    data.differentiates |= name == "backward" and bool(call.args)
     if data.kind == "unknown" and (
         result := _framework(run, data, name, call) or _module(run, data, name, call)
     ):
@@ -108,7 +109,6 @@ def _framework(run: Run, data: Data, name: str, call: Call) -> Value | None:
     elif name == "backward" and type(first) is Data and _may_be_loss(run, first) and _is_helper(data):
         if run.muted:
             return unreadable.call(run, call)  # in a Function, it is a kernel of a compiled extension
-        data.differentiates = True
         autograd.backward(run, Call([first], call.keywords, call.node, call.open))
     elif name == "scale" and len(call.args) == 1 and type(first) is Data and first.node.live:
         return first
