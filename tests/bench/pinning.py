@@ -9,17 +9,17 @@ import torch
 
 import gradsense
 from bench.check import cost
-from bench.probe_overhead import chain
 from command import EXECUTABLE
 
 PROGRAM = """
 import torch
 from torch import nn
-model = nn.Sequential(*(nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4)) for _ in range({depth})))
+model = nn.ModuleList(nn.Linear(4, 4) for _ in range({depth}))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for _ in range(3):
     optimizer.zero_grad()
-    loss = (model(torch.randn(8, 4)) - 1).pow(2).mean() / 4
+    x = torch.randn(8, 4)
+    loss = torch.stack([layer(x) for layer in model]).pow(2).mean() / 4
     loss.backward()
     optimizer.step()
 """
@@ -44,27 +44,27 @@ def against(command, name, files, depth, target):
 
 
 def expect(depth):
-    model, inputs, labels = chain(depth)
+    model, inputs = torch.nn.ModuleList(torch.nn.Linear(4, 4) for _ in range(depth)), torch.randn(8, 4)
 
     def seconds(context):
         model.zero_grad()
         start = time.process_time()
         with context():
-            torch.nn.functional.cross_entropy(model(inputs), labels).backward()
+            torch.stack([layer(inputs) for layer in model]).pow(2).mean().backward()
         return time.process_time() - start
 
     contexts = (lambda: gradsense.watch(quiet=True), lambda: gradsense.expect(trains=model))
     watched, expected = (min(seconds(context) for _ in range(3)) for context in contexts)
     measured = f"{expected * 1e3:.0f} ms, {expected / watched:.1f}x watch"
-    return f"expect, one backward, {4 * depth:,} parameters", measured, "at most 2x watch"
+    return f"expect, one backward, {depth} layers", measured, "at most 2x watch"
 
 
 def measure():
     """Rows of (what, measured, target)."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    yield against("map", "one script", 1, 2, "at most 2.5x")
-    yield against("map", "200 scripts", 200, 2, "at most 2.5x")
-    yield against("probe", "4 layers", 1, 2, "at most 5x")
-    yield against("probe", "400 layers", 1, 200, "at most 5x")
-    yield from map(expect, (2, 200))
+    yield against("map", "one script", 1, 4, "at most 2.5x")
+    yield against("map", "200 scripts", 200, 4, "at most 2.5x")
+    yield against("probe", "4 layers", 1, 4, "at most 5x")
+    yield against("probe", "400 layers", 1, 400, "at most 5x")
+    yield from map(expect, (4, 400))
