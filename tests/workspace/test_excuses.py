@@ -72,6 +72,7 @@ def building(line):
         (building("# Block(4, True)"), UNUSED),
         (building("def unused():\n    return Block(4, True)"), UNUSED),
         (building("def used():\n    return Block(4, True)\nused()"), None),
+        (building("def test_block():\n    return Block(4, True)"), None),
         (building("@register\ndef entry():\n    return Block(4, True)"), None),
         (building("Block(4)"), UNMET),
         (building("Block(4, False), Block(8, gated=False)"), UNMET),

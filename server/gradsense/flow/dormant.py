@@ -26,6 +26,7 @@ FETCHES = (
 )
 IMPORTS = r"import_module\(|__import__\("
 BUILDS = r"instantiate\(|__subclasses__|LightningCLI|\blocate\("
+COLLECTED = ("test_", "Test")  # by pytest
 MOST_FILES = 32  # a name that so many files mention is in use
 MOST_NAMES = 16
 NEAR_PACKAGES = 3  # the file, and the folders above it that may export its names
@@ -86,7 +87,7 @@ class ProjectUse:
     def _is_used(self, name: str, path: str, seen: set[str]) -> bool:
         """Whether a chain of mentions leads to it from the top level of a file, or from a lookup by name."""
         seen.add(name)
-        if len(seen) > MOST_NAMES or self._may_be_fetched(path):
+        if len(seen) > MOST_NAMES or name.startswith(COLLECTED) or self._may_be_fetched(path):
             return True
         return any(
             not user
