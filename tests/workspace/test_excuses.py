@@ -137,6 +137,12 @@ def test_an_old_torch_excuses_only_what_it_allows(project, text, version, is_exc
     assert bool(excuse(project, text, {"requirements.txt": f"torch=={version}"})) is is_excused
 
 
+@pytest.mark.parametrize(("requirement", "is_excused"), [("torch", False), ("torch<1.5", True)])
+def test_a_package_runs_on_any_torch_that_its_build_allows(project, requirement, is_excused):
+    build = f"setup(packages=['main'], install_requires=['{requirement}'])"
+    assert bool(excuse(project, EARLY_STEP, {"setup.py": build, "README.md": "PyTorch 0.4"})) is is_excused
+
+
 TOKEN = "token = torch.zeros(4)\ntoken.require_grad = True\nkept = {}\n"
 SINE = """
 x, unit = nn.Linear(4, 4)(torch.ones(4, 4)), nn.functional.normalize

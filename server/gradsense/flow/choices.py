@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from gradsense.flow.graph import OPAQUE, blend, join, union
 from gradsense.flow.places import Guard
-from gradsense.flow.reach import children, reach
+from gradsense.flow.reach import children, parameter_mask, reach
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Choice, Const, Data, External, Instance, Map, Seq, Value
 
@@ -198,6 +198,9 @@ def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
     data.scalar = (yes.scalar or yes.kind == "plain") and (no.scalar or no.kind == "plain")
     data.scaled, data.gap = yes.scaled or no.scaled, yes.gap or no.gap
     data.hides, data.is_neutral = yes.hides | no.hides, yes.is_neutral and no.is_neutral
+    for model in (yes, no):  # the layers that were set on it are no longer in sight
+        if model.attributes and Instance in map(type, model.attributes.values()):
+            data.hides |= parameter_mask(model)
     # Not one that a cache may have kept: whether it did depends on values.
     if (mode := yes.inference or no.inference) and mode.site and mode.site.frame.in_forward:
         data.inference = mode

@@ -7,7 +7,8 @@ from gradsense.flow.run import Run
 
 Version = tuple[int, int]
 
-MANIFESTS = ("requirements.txt", "pyproject.toml", "setup.py", "readme.md", ".yml", ".yaml")
+BUILD_FILES = ("pyproject.toml", "setup.py")
+MANIFESTS = (*BUILD_FILES, "requirements.txt", "readme.md", ".yml", ".yaml")
 PACKAGE = r"(?m)^\[build-system\]|\bsetup\(\)|\b(?:packages|py_modules) *="  # not a mere build of extensions
 REQUIREMENT = re.compile(
     r"(?<![\w./-])(?:py)?torch(?:\]\([^)\n]*\))?[ *`\"'(:]*(?:version:? *)?"
@@ -21,14 +22,16 @@ UNBOUNDED: Version = (99, 0)
 
 
 def is_package(run: Run) -> bool:
-    return any(re.search(PACKAGE, text) for _, text in _above(run, ("setup.py", "pyproject.toml"), PACKAGE))
+    return any(re.search(PACKAGE, text) for _, text in _above(run, BUILD_FILES, PACKAGE))
 
 
 def excuse_before(run: Run, change: Version) -> str:
     """The excuse for what raises only since this version, if the project keeps to an older one."""
+    # A package is installed beside any torch that its build allows, whichever its author tried.
+    binding = BUILD_FILES if is_package(run) else MANIFESTS
     named = [
         (_newest(found), name)
-        for name, text in _above(run, MANIFESTS, r"(?i)torch")
+        for name, text in _above(run, binding, r"(?i)torch")
         for found in REQUIREMENT.finditer(text)
     ]
     newest, name = max(named, default=(UNBOUNDED, ""))

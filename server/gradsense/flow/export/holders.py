@@ -82,7 +82,7 @@ def holder_expression(store: LoggedStore, at: Site) -> str:
 def use_in(backward: LoggedBackward, carrier: Node, names: list[str]) -> tuple[Span, str] | None:
     """Where the code around a backward hands the shared tensor to that loss."""
     consumer = backward.came_from.get(carrier)
-    while consumer and consumer.site is None:
+    while consumer and consumer.site is None and consumer is not backward.root:
         consumer = backward.came_from[consumer]
     if (
         consumer is None

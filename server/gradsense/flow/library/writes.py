@@ -96,7 +96,9 @@ def _check_allowed(run: Run, target: Data, inputs: list[Data], site: Site, blame
         if base is not target and not tensors.node_of(run, target).live:
             return True  # the view was taken with grad mode off
         into, made = "leaf" if base is target else "leaf-view", span_of(base.leaf.site)
-    elif target.sealed and any(tensors.is_trained(run, data) for data in (target, *inputs)):
+    elif target.sealed and (
+        tensors.is_trained(run, target) or any(tensors.node_of(run, data).sure for data in inputs)
+    ):  # an argument that is copied into a blank batch is most likely data, as in DETR's padding
         into, made = target.sealed, span_of(target.node.site)
     else:
         return True
