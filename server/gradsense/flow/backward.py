@@ -89,10 +89,13 @@ def _is_meant_to_train(run: Run, backward: LoggedBackward, node: Node, write: Si
     """Whether an overwritten value is sure to matter, in a backward that may be only assumed."""
     if write.guard and not run.log.opens_parts:
         return False  # a later reading, which gives the options their values, will tell
-    if node.from_model or node.live <= OPAQUE or not backward.assumed:
-        return node.from_model or node.live > OPAQUE
+    if node.from_model or node.live <= OPAQUE:
+        return node.from_model
+    if not backward.assumed:  # the branch that gives it a graph may exclude the one that writes
+        return not write.guard
     # A module that writes before the first of its layers may be a whole model, which is given plain data.
-    layers = [n.site for n in backward.came_from if n.site and (n.is_layer or n.called)]
+    graph = ancestors(backward.root, lambda *_: True)
+    layers = [n.site for n in graph if n.site and (n.is_layer or n.called)]
     return not layers or any(site.time < write.time for site in layers)
 
 

@@ -91,21 +91,25 @@ def join(condition: int, yes: Node, no: Node) -> Node:
         return yes
     node = Node("join", (yes, no), yes.live | no.live, yes.cuts | no.cuts, yes.sure and no.sure)
     node.condition = condition
-    node.holds, node.from_model = yes.holds or no.holds, yes.from_model or no.from_model
+    node.holds, node.from_model = yes.holds or no.holds, yes.from_model and no.from_model
     return node
 
 
 def blend(parents: Sequence[Node], live: int = 0) -> Node:
     """The result of unreadable code, which may or may not pass gradients on to what it was given."""
-    cuts, from_model = 0, False
+    cuts = 0
     for parent in parents:
         live |= parent.live
         cuts |= parent.cuts
-        from_model = from_model or parent.from_model
-    if not live and not cuts:
-        return CONSTANT
-    node = Node("unknown", parents, live, cuts, False)
-    if from_model:
+    return Node("unknown", parents, live, cuts, False) if live or cuts else CONSTANT
+
+
+def part_of(whole: Node) -> Node:
+    """The history of an attribute or an item of something whose class is unknown."""
+    if not whole.parents:
+        return whole
+    node = blend([whole])
+    if whole.from_model and whole.live:
         node.from_model = True
     return node
 

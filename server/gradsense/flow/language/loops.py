@@ -59,6 +59,8 @@ def each(run: Run, iterable: Value, node: ast.expr, consume: Callable[[Value], N
 
 def _batch(run: Run, source: Data, node: ast.expr) -> Data:
     item = tensors.element(run, source, node)
+    if item.node is not source.node and item.kind == "unknown":
+        item.node.from_model = False  # what is iterated over is more likely a loader than a model's result
     item.present = not run.frame.in_forward and source.node.live <= OPAQUE
     return item
 

@@ -6,7 +6,7 @@ from gradsense.facts.graph import AutogradError
 from gradsense.facts.modes import LegacyUse
 from gradsense.facts.parameters import IneffectiveFlag
 from gradsense.flow.choices import Truth, boolean, flag, resolve, settle
-from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend
+from gradsense.flow.graph import CONSTANT, OPAQUE, Node, part_of
 from gradsense.flow.library import cuts, leaves, non_leaves, tensors, writes
 from gradsense.flow.library.operations import ATTRIBUTES, METHOD_OPERATIONS, TENSOR_ONLY_METHODS
 from gradsense.flow.log import DataRead, LoggedBackward
@@ -55,7 +55,7 @@ def _requires_grad(run: Run, data: Data) -> Truth:
 def child(run: Run, data: Data, name: str) -> Data:
     node = tensors.node_of(run, data)
     made = Data(
-        "likely" if name in PARAMETER_NAMES else "unknown", blend([node]) if node.parents else node, data.born
+        "likely" if name in PARAMETER_NAMES else "unknown", part_of(node), data.born
     )
     made.parent, made.gap, made.setting = data, data.gap, (data, name)
     made.is_neutral = data.is_neutral and name != "optimizer"

@@ -7,7 +7,7 @@ from gradsense.facts import Observation
 from gradsense.facts.basis import INVENTED_CALLER, UNKNOWN_OBJECT
 from gradsense.facts.modes import InferenceTensorSaved
 from gradsense.flow.choices import constant, settle
-from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend, join
+from gradsense.flow.graph import CONSTANT, OPAQUE, Node, blend, join, part_of
 from gradsense.flow.library import forms
 from gradsense.flow.library.operations import LOSSES, OPERATIONS
 from gradsense.flow.places import Site, span_of
@@ -307,7 +307,7 @@ def element(run: Run, source: Data, where: ast.expr) -> Data:
     if node.op == "layer":
         return Data("likely", derive(run, "layer", (node,), where), run.guard)
     kind = "unknown" if source.kind == "likely" else source.kind
-    item = Data(kind, blend([node]) if node.parents else node, run.guard)
+    item = Data(kind, part_of(node), run.guard)
     item.gap, item.hides, item.is_neutral = source.gap, source.hides, source.is_neutral
     item.present = source.present
     return item
