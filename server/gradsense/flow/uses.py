@@ -43,7 +43,7 @@ def may_reach_a_loss(run: Run, function: Function) -> bool:
     offered = [function.owner.name] if function.owner else names
     if names and not mentions and _is_declared_for_tensors(function):
         return True
-    return any(_is_public(run, name) for name in offered) and _is_a_library(run)
+    return _is_a_library(run) and any(_is_public(run, name) for name in offered)
 
 
 def _is_declared_for_tensors(function: Function) -> bool:
@@ -91,6 +91,9 @@ def _mentions(run: Run, name: str) -> Iterator[Mention]:
 
 
 def _within(node: ast.AST, name: str, place: Mention) -> Iterator[Mention]:
+    lines = place.source.lines
+    if isinstance(node, ast.stmt) and name not in "".join(lines[node.lineno - 1 : node.end_lineno]):
+        return
     match node:
         case ast.Name(mentioned) | ast.Attribute(_, mentioned) if mentioned == name:
             yield place._replace(line=node.lineno)

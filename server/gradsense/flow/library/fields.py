@@ -54,9 +54,7 @@ def _requires_grad(run: Run, data: Data) -> Truth:
 
 def child(run: Run, data: Data, name: str) -> Data:
     node = tensors.node_of(run, data)
-    made = Data(
-        "likely" if name in PARAMETER_NAMES else "unknown", part_of(node), data.born
-    )
+    made = Data("likely" if name in PARAMETER_NAMES else "unknown", part_of(node), data.born)
     made.parent, made.gap, made.setting = data, data.gap, (data, name)
     made.is_neutral = data.is_neutral and name != "optimizer"
     if data.hides:
