@@ -12,7 +12,7 @@ from gradsense.probe.interpreter import ProbeError
 from gradsense.probe.keeping import KeptDownloads
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Report
-from gradsense.probe.run import Launch, Observer, ProbeRun
+from gradsense.probe.run import CANCELLED, Launch, Observer, ProbeRun
 
 _FETCHED_AGAIN = (
     "The program failed with the downloads that an earlier probe had kept, so it was run again without them."
@@ -53,6 +53,8 @@ class Launcher:
             report = report._replace(notes=(*report.notes, _FETCHED_AGAIN))
         if with_gradcheck:
             report = report._replace(gradcheck=gradcheck(launch, observer, report))
+            if observer.cancel and observer.cancel.is_set():
+                report = report._replace(ending="cancelled", failure=CANCELLED)
         after = Snapshot(writable)
         self._leave_spare(place)
         return report._replace(written=after.written_since(before), deleted=after.deleted_since(before))

@@ -16,6 +16,7 @@ from gradsense.probe.report import Ending, Progress, Report
 from gradsense.probe.transcript import Transcript
 
 DEFAULT_TIMEOUT = 120.0
+CANCELLED = "The probe was cancelled."
 _POLL_SECONDS = 0.02
 _SECONDS_TO_REPORT = 10.0
 
@@ -138,7 +139,7 @@ class ProbeRun:
     def _interrupted(self, ending: Ending) -> Report:
         report = self._transcript.report(ending)._replace(last_line=self._progress.at)
         if ending == "cancelled":
-            return report._replace(failure="The probe was cancelled.")
+            return report._replace(failure=CANCELLED)
         if report.backwards:
             return report
         return report._replace(

@@ -40,7 +40,7 @@ def test_each_fault_is_a_finding_on_its_line(project, name):
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("deliberate_stops.py", 8), ("deliberate_backwards.py", 7), ("gan.py", 3), ("two_loaders.py", 1)],
+    [("deliberate_stops.py", 8), ("deliberate_backwards.py", 8), ("gan.py", 3), ("two_loaders.py", 1)],
 )
 def test_what_is_meant_is_held_and_listed(project, name, count):
     status, _, gradcheck = checked(project, name)

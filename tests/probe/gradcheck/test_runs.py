@@ -143,17 +143,18 @@ def test_a_terminal_shows_the_trials(project):
 
 
 @pytest.mark.parametrize(
-    ("loss", "verdict"),
+    ("loss", "options", "verdict"),
     [
-        (SOUND, r"Verified at train.py:11, .*\. Finite differences agree\. The program ran to its end"),
+        (SOUND, [], r"Verified at train.py:11, .*\. Finite differences agree\. The program ran to its end"),
         (
             PARTIAL_CUT,
+            ["--gradcheck"],
             r"Accepted at train.py:11, .*still differs from finite differences, because of train.py:12",
         ),
     ],
     ids=["whole", "partial"],
 )
-def test_it_is_the_last_test_of_a_repaired_cut(project, loss, verdict):
+def test_it_is_the_last_test_of_a_repaired_cut(project, loss, options, verdict):
     code = program(loss, "head = nn.Linear(4, 4)", "out = head(out.data)")
     code = code.replace("net.parameters()", "[*net.parameters(), *head.parameters()]")
-    assert re.search(verdict, probe(project, code, "--diff", "--unsafe-fixes").err)
+    assert re.search(verdict, probe(project, code, "--diff", "--unsafe-fixes", *options).err)

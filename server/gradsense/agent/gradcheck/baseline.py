@@ -114,7 +114,7 @@ class BaselineRun:
             return
         graph, last = Graph(map(graphs.node_of, loss.roots)), self._following.segment
         first = min((node.metadata.get(export.SEGMENT, last) for node in graph.stamps), default=last)
-        reached = set(map(id, self._trained(graph.variables)))
+        reached = set(map(id, filter(self._is_weight, graph.variables)))
         is_repeat = loss.site in self._checked and reached <= self._checked[loss.site]
         if is_repeat or first not in self._segments:
             self._scratch.send("passed", site=span(loss.site), is_repeat=is_repeat)
@@ -133,8 +133,10 @@ class BaselineRun:
 
     def _trained(self, leaves: list[Tensor]) -> list[Tensor]:
         """Without the inputs that require grad, unless there is nothing else."""
-        stepped = self._following.stepped
-        return [leaf for leaf in leaves if isinstance(leaf, nn.Parameter) or id(leaf) in stepped] or leaves
+        return list(filter(self._is_weight, leaves)) or leaves
+
+    def _is_weight(self, leaf: Tensor) -> bool:
+        return isinstance(leaf, nn.Parameter) or id(leaf) in self._following.stepped
 
     def _record(
         self, loss: BackwardRoots, run: Callable[[], None], graph: Graph, first: int, segments: list[_Segment]

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..recording.core import optable, variables
-from ..recording.core.graphs import Graph
+from ..recording.core import graphs, optable, variables
+from ..recording.core.graphs import Graph, Node
 from ..recording.core.sender import Place, span
 from ..recording.core.sites import Locator, outwards
 from .orders import HeldKind
@@ -21,6 +21,7 @@ from .suppliers import Supply
 from .tape import Action, HoldChange, HoldOperand, Key, MoveLeaf, WatchInput, WeighTensor, dot
 
 SEGMENT, OPERATION = "gradsense.segment", "gradsense.operation"  # in a node's metadata
+_SUMMING = optable.words("add sub neg sum mean stack")
 _SMALLEST_WEIGHT = 0.01  # a leaf that is all zeros is moved as if its elements had this size
 
 
@@ -29,7 +30,7 @@ class TapeActions:
         self, logs: Sequence[SegmentLog], first: int, graph: Graph, leaves: Sequence[Tensor]
     ) -> None:
         self.by_key: dict[Key, list[Action]] = defaultdict(list)
-        self._first, self._graph = first, graph
+        self._first, self._graph, self._terms = first, graph, _terms_of(graph)
         self._stops: dict[tuple[str, Place, str], int] = {}
         self._sources: dict[int, set[int]] = defaultdict(set)  # the leaves behind each separate pass
         self._first_uses: dict[int, tuple[Key, int]] = {}
@@ -81,6 +82,8 @@ class TapeActions:
     def _kind(self, held: Held) -> HeldKind:
         if held.kind == "overwrite" and held.written in self._rounded:
             return "rounded-write"
+        if held.kind == "trip" and held.node in self._terms and held.value.numel() == 1:
+            return "loss-weight"
         if held.kind == "trip" and self._is_separate_pass(held):
             return "separate-pass"
         is_old = held.node is not None and held.node.metadata.get(SEGMENT, self._first) < self._first
@@ -103,6 +106,16 @@ class TapeActions:
                 use = self._first_uses.get(id(at)) if isinstance(at, Tensor) else (at, position)
                 if use:
                     self.by_key[use[0]].append(WeighTensor(use[1], stop, gradient, is_result, is_claim))
+
+
+def _terms_of(graph: Graph) -> set[Node]:
+    """The nodes that reach the loss through nothing but sums and constant factors."""
+    terms = [node for node, consumer in graph.consumers.items() if consumer is None]
+    for node in terms:
+        kind, operands = graphs.kind(node), graphs.children(node)
+        if kind in _SUMMING or (kind in ("mul", "div") and len(operands) == 1):
+            terms += [operand for operand in operands if graph.consumers[operand] is node]
+    return set(terms)
 
 
 def _graph_behind(held: Held) -> Graph:
@@ -134,6 +147,7 @@ def names(leaves: Collection[Tensor], locator: Locator) -> list[str]:
         elif variables.is_a(value, nn.Module) and "_modules" in vars(value):
             for path, parameter in nn.Module.named_parameters(value, prefix=name):
                 module = path.rpartition(".")[0]
+                # The longest path is the one from the model, and not from a variable that holds one layer.
                 if module.count(".") > found.get(id(parameter), "").count(".") or id(parameter) not in found:
                     found[id(parameter)] = module
     return [found.get(id(leaf)) or bare.get(id(leaf), "unnamed tensors") for leaf in leaves]

@@ -17,6 +17,7 @@ HeldKind = Literal[
     "gradient",  # a gradient that is used as a value
     "separate-pass",  # a forward pass that leaves torch whole, as in acting or in a bootstrapped target
     "score-weight",  # a constant factor of a log-probability
+    "loss-weight",  # the number of a term that is in the loss, which can only serve to balance the terms
     "rounded-write",
     "library",  # a trip or an overwrite that is not the user's
     "trip",

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from ..recording.core import graphs, tensors
 from ..recording.core.custom_functions import CustomFunction
 from ..recording.core.sender import Place
-from ..recording.explanations.finite_differences import copies, is_meant
+from ..recording.explanations.finite_differences import copies, is_meant, same_randomness
 from .following import FollowedCall, Following, is_trainable, plain_tensors
 from .orders import SuppliedKind
 from .tape import Key, dot, kept
@@ -154,7 +154,7 @@ def _kind_of_hook(
         result = hook(scaled)
         return _is_close(factor * after, kept(scaled if result is None else result))
 
-    with contextlib.suppress(Exception), torch.random.fork_rng(devices=[]):
+    with contextlib.suppress(Exception), same_randomness([given]):
         is_mask = bool(((after == before) | (after == 0)).all()) and follows(-1)  # freezes part of a tensor
         if follows(-_OTHER_SCALE) and not is_mask:  # unlike one that clips, normalises or adds noise
             return "hook"
@@ -168,7 +168,7 @@ def _tried_again(node: Any, upstream: list[Any], claims: list[tuple[Tensor, Tens
     first = [kept(gradient) for _, gradient in claims]
     sys.setprofile(lambda frame, event, _: lines.append(frame.f_lineno) if frame.f_code is code else None)
     try:
-        with torch.random.fork_rng(devices=[]):
+        with same_randomness(tensors.tensors_in(upstream)):
             returned = node.apply(*(one if one is None else _OTHER_SCALE * one for one in upstream))
         others = [kept(one) for one in tensors.tensors_in([returned])]
     except Exception:
@@ -195,7 +195,7 @@ def _forward_on(operation: FollowedCall, tensor: Tensor, values: Tensor) -> Tens
     """All that the forward returns for other values of one input, and for the same random draws."""
     args = [values if argument is tensor else argument for argument in operation.args]
     args = [argument.clone() if isinstance(argument, Tensor) else argument for argument in args]
-    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+    with torch.no_grad(), same_randomness(operation.operands):
         results = plain_tensors([operation.function.apply(*args, **operation.kwargs)])
         return torch.cat([kept(result).flatten() for result in results])
 

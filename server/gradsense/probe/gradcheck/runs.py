@@ -117,9 +117,10 @@ class _Trials:
         at = self._site and (self._site.path, self._site.line)
         self._observer.on_progress(Progress(at=at, trials=len(self.readings) + 1))
         if self.forks:
+            self.forks = False  # unless it answers in time: a late answer would be taken for the next one's
             self._baseline.order(order)
             message = self._baseline.next("reading", seconds=self._patience)
-            self.forks = message is not None  # or its answer could be taken for the next one's
+            self.forks = message is not None
         else:
             tape = tape_path(self._baseline.process.scratch)
             with _Run(self._launch, self._observer, {"order": order}, tape) as rerun:
@@ -141,20 +142,20 @@ def gradcheck(launch: Launch, observer: Observer, report: Report) -> Gradcheck:
     try:
         for backward in _each_backward(launch, observer, report):
             checked.append(backward)
-    except Undecided as error:
+    except (Undecided, OSError) as error:  # a full disk must not cost the probe its findings
         return Gradcheck(tuple(checked), str(error))
     return Gradcheck(tuple(checked))
 
 
 def _each_backward(launch: Launch, observer: Observer, report: Report) -> Iterator[CheckedBackward]:
-    places = len({backward.site for backward in report.trace.backwards if backward.accumulates})
+    backwards = [backward for backward in report.trace.backwards if backward.accumulates]
+    places, calls = len({backward.site for backward in backwards}), sum(one.calls for one in backwards)
     if report.failure or report.ending == "autograd-error":
         raise Undecided("the program did not run through")
     if not places:
         raise Undecided("the program made no call of `backward`")
     if report.processes > 1:
         raise Undecided("the program trains in several processes; run it in one")
-    calls = report.backwards
     per_round = calls * len(report.trace.optimizers) // report.steps if report.steps else places
     skipped = max(0, min(_WARM_UP * per_round, calls // 2, calls - places))
     decoder, sites, count = Decoder(launch.as_named), set[Span | None](), 0

@@ -222,7 +222,7 @@ class FaultSearch:
         """The stop's share of the slope of each group of modules, the worst first."""
         found = []
         modules = {number: self._recorded.leaves[number].module for number in self._reached}
-        for name, leaves in groups(modules):
+        for name, leaves in _groups(modules):
             shares = []
             # An error at right angles to the gradient shows only at random.
             for move in (self._move("gradient", leaves), self._move("random", leaves)):
@@ -289,7 +289,7 @@ def _share(withheld: float, move: _Move) -> float:
     return abs(withheld) / (max(move.size, abs(move.claimed + withheld)) or 1)
 
 
-def groups(modules: Mapping[int, str]) -> list[tuple[str, list[int]]]:
+def _groups(modules: Mapping[int, str]) -> list[tuple[str, list[int]]]:
     """The leaves by module, as finely as a few groups allow."""
     depth = max(name.count(".") for name in modules.values()) + 1
     while True:

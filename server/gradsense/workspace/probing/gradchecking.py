@@ -17,6 +17,7 @@ _KINDS = {
     "gradient": "a gradient used as a value",
     "separate-pass": "a separate forward pass that leaves torch",
     "score-weight": "a constant weight on a log-probability",
+    "loss-weight": "the value of a loss term, used as a weight",
     "rounded-write": "a rounded value written past autograd",
     "library": "a value that a library takes past autograd",
     "trip": "a trip through Python numbers or NumPy",

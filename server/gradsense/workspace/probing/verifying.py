@@ -99,6 +99,9 @@ def compare(
     if persisting(fixed, after.findings, revisions):
         return Verification(False, "the fault is still there", after)
     faults = [finding for finding in after.findings if finding.severity != "info"]
+    # What only a gradcheck shows was there before, behind the cut. It casts doubt, and refuses nothing.
+    measured = {fault.site for fault in after.report.gradcheck.faults} if after.report.gradcheck else set()
+    faults = [fault for fault in faults if fault.rule != "wrong-gradient" or fault.span not in measured]
     known = [finding for finding in before.findings if finding.severity != "info" and finding not in fixed]
     new = [fault for fault in faults if not any(is_same(old, fault) for old in known)]
     doubts = {pair[0]: doubt for pair in candidates for doubt in islice(_doubts(before, pair, revisions), 1)}

@@ -61,9 +61,14 @@ def penalised(net, x, y):
     return (slope.norm(dim=1) - 1).pow(2).mean()
 
 
+def balanced(net, x, y):
+    term = mse_loss(net(x), y)
+    return net(x).abs().mean() + term / (0.9 + 0.1 * term.item())  # <- held loss-weight
+
+
 def routed(net, x, y):
     scores, chosen = net(x).topk(2)
     return (scores * y.gather(1, chosen)).mean()
 
 
-train(through(Spike), through(Reverse), through(Clamp), clipped, implicit, penalised, routed)
+train(through(Spike), through(Reverse), through(Clamp), clipped, implicit, penalised, balanced, routed)

@@ -52,7 +52,7 @@ class Trial:
 
     def _apply(self, arguments: list[Any]) -> list[Tensor]:
         copies = [a.clone() if isinstance(a, Tensor) else a for a in arguments]
-        with _same_randomness(tensors.tensors_in(copies)):
+        with same_randomness(tensors.tensors_in(copies)):
             result = self._custom.function.apply(*copies)
         results = result if isinstance(result, tuple) else (result,)
         self._slots = [
@@ -68,7 +68,7 @@ class Trial:
     def gradients(self, arguments: list[Any], scale: float = 1.0, graph: bool = False) -> list[Any]:
         inputs, outputs = [arguments[index] for index in self.indices], self._apply(arguments)
         upstream = [(scale * u).requires_grad_(graph) for u in self.upstream]
-        with _same_randomness(inputs):
+        with same_randomness(inputs):
             return list(torch.autograd.grad(outputs, inputs, upstream, create_graph=graph, allow_unused=True))
 
     def is_additive(self, index: int) -> bool:
@@ -268,7 +268,7 @@ def _widened(argument: Any) -> Any:
     return argument.detach().double().requires_grad_(argument.requires_grad)
 
 
-def _same_randomness(involved: list[Tensor]) -> Any:
+def same_randomness(involved: list[Tensor]) -> Any:
     return torch.random.fork_rng(devices=list({tensor.device for tensor in involved if tensor.is_cuda}))
 
 
