@@ -194,7 +194,8 @@ def _merge_data(run: Run, condition: int, yes: Data, no: Data) -> Data:
         kind = "likely"
     data = Data(kind, join(condition, yes.node, no.node), run.guard)
     data.parts = (*(yes.parts or (yes,)), *(no.parts or (no,)))[:MOST_ARMS]
-    data.merges = condition, yes, no
+    if run.log.seeks_writes:  # an arm may be one that no run takes, which is no ground for an error
+        data.merges = condition, yes, no
     data.scalar = (yes.scalar or yes.kind == "plain") and (no.scalar or no.kind == "plain")
     data.scaled, data.gap = yes.scaled or no.scaled, yes.gap or no.gap
     data.hides, data.is_neutral = yes.hides | no.hides, yes.is_neutral and no.is_neutral
