@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from gradsense.flow import order, repetition
 from gradsense.flow.backward import differentiate
 from gradsense.flow.choices import settle
-from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, union
+from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, Node, ancestors, union
 from gradsense.flow.language.calls import instantiate
 from gradsense.flow.language.definitions import decorator_names, default_nodes, evaluate_in, find_member
 from gradsense.flow.library import custom, leaves, tensors
@@ -31,6 +31,7 @@ from gradsense.flow.values import (
     Value,
 )
 
+NORMS = ("norm", "vector_norm", "sqrt")
 FUEL_TO_SKIM = 400
 FUEL_TO_REPEAT = 1200
 
@@ -148,7 +149,7 @@ def run_function(run: Run, function: Function) -> None:
         result = run.collect(result, call.node)
     for data in tensors_in(result):
         run.log.escaped |= 0 if data.node.passes else data.node.live
-    _assume_penalty_is_trained(run, result, call.node)
+    _assume_penalty_is_trained(run, function, result)
 
 
 def _step_again(run: Run, function: Function, first: Call) -> None:
@@ -171,15 +172,26 @@ def exit_site(run: Run, fallback: ast.expr) -> Site:
     return run.finished.returns[-1][0] if run.finished.returns else run.here(fallback)
 
 
-def _assume_penalty_is_trained(run: Run, result: Value, place: ast.expr) -> None:
-    """Assumes a backward from a returned gradient's size that is added to a loss or marked to train."""
-    value = settle(run, result)
-    if type(value) is not Data or not value.node.live:
+def _assume_penalty_is_trained(run: Run, function: Function, result: Value) -> None:
+    """Assumes a backward from a returned gradient's size that is a penalty, or is added to a loss."""
+    value, place = settle(run, result), place_of(function.node)
+    if type(value) is not Data:
+        return
+    if not value.node.live:
+        if value.scalar and value.is_tensor and _is_penalty(run, value.node):
+            run.log.proviso = f"when the result of `{function.name}` is a term of a loss"
+            assume_backward(run, [value], exit_site(run, place))
         return
     is_marked = any(cut.hidden_by for cut in run.cuts_in(value.node.cuts & run.gradient_cuts))
     terms = tensors.inputs_of(run, value.node.operands) if value.node.op == "add" else [value] * is_marked
     if any(term.scalar and term.node.cuts & run.gradient_cuts for term in terms):
         assume_backward(run, [value], exit_site(run, place))
+
+
+def _is_penalty(run: Run, result: Node) -> bool:
+    """Whether it is made of a gradient's norm less a number, as a Lipschitz penalty is and no monitor."""
+    behind = ancestors(result, lambda _, parent: parent.cuts & run.gradient_cuts and not parent.cut)
+    return any(node.op == "sub" and all(one.op in NORMS for one in node.parents) for node in behind)
 
 
 def assume_backward(run: Run, outputs: list[Data], site: Site) -> None:

@@ -1,4 +1,4 @@
-"""Layers, methods and tensor functions that write in place, read as training would use them.
+"""Layers, methods and tensor functions that write in place or mask a pole, read as training would use them.
 
 Whether such a write does harm depends on what the operations before it saved. So these readings open the
 parts of a module and give its options real values, which would cost too much for every class.
@@ -22,10 +22,11 @@ WRITES = (
     re.compile(r"\] = (?<![\"' \]]\] = )(?!None)"),
     re.compile(r"_\((?<=[a-z]_\()(?<!_grad_\()"),
 )
+POLE = re.compile(r"\b(?:r?sqrt|log)\(")
 
 
 def is_candidate(run: Run, function: Function) -> bool:
-    """A function or a method that has tensors, an in-place write and a result in its text."""
+    """A function or a method that has tensors, a result, and an in-place write or a masked pole."""
     node, owner = function.node, function.owner
     is_protocol = (
         function.name.startswith("__") and function.name.endswith("__") and function.name != "__call__"
@@ -33,11 +34,16 @@ def is_candidate(run: Run, function: Function) -> bool:
     if function.scope.function or not node.args.args or is_protocol:
         return False
     text = function.text
-    if "return " not in text or not _has_write(text) or uses.is_only_evaluated(function):
+    is_suspect = "return " in text and (_has_write(text) or may_mask_a_pole(function))
+    if not is_suspect or uses.is_only_evaluated(function):
         return False
     if owner and (custom.is_function(run, owner) or "classmethod" in decorator_names(function)):
         return False
     return bool(TENSORS.search(text) or (owner and modules.is_module_class(run, owner)))
+
+
+def may_mask_a_pole(function: Function) -> bool:
+    return "where(" in function.text and bool(POLE.search(function.text))
 
 
 def _has_write(text: str) -> bool:
@@ -107,7 +113,8 @@ def run_function(run: Run, function: Function) -> None:
     _train(run, function, receiver, function.name)
     # A write to a weight is common in a function that its callers run without gradients.
     run.facts[:] = [fact for fact in run.facts if type(fact) is ForbiddenWrite and fact.into == "multi-view"]
-    is_at_fault = run.facts or any(met.certain for met in run.log.overwrites)
+    is_at_fault = run.facts or run.log.observations or any(met.certain for met in run.log.overwrites)
     if is_at_fault and not uses.may_reach_a_loss(run, function):
         run.facts.clear()
+        run.log.observations.clear()
         run.log.overwrites.clear()

@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from gradsense.facts.functions import SavedTensorsMisused
-from gradsense.facts.graph import DataUse, ForbiddenWrite, GraphReused, SavedOverwritten
+from gradsense.facts.graph import DataUse, ForbiddenWrite, GraphReused, SavedOverwritten, SingularGradient
 from gradsense.facts.modes import LegacyUse
 from gradsense.flow import constructors, harness, hidden_loops, initial_graphs, library_code, module_backward
 from gradsense.flow.language.definitions import lineage
@@ -141,8 +141,9 @@ def _writers(run: Run) -> Iterator[Root]:
             and library_code.is_candidate(run, value)
         ):
             yield Root("forward", value, partial(library_code.try_function, run, value), WRITES)
-            if run.log.may_overwrite:
-                yield Root("forward", value, partial(library_code.run_function, run, value), WRITES)
+            if run.log.may_overwrite or library_code.may_mask_a_pole(value):
+                start = partial(library_code.run_function, run, value)
+                yield Root("forward", value, start, (*WRITES, SingularGradient))
 
 
 def _keepers(run: Run) -> Iterator[Root]:

@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from gradsense.facts import Fact
+from gradsense.facts import Fact, Observation
+from gradsense.facts.basis import INVENTED_CALLER
 from gradsense.facts.timeline import EventKind
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Leaf, LeafKind, Loss, Node, members
@@ -213,6 +214,10 @@ class Run(ABC):
             return ()
         born += self.inevitable
         return tuple([literal for literal in guard if literal not in born]) if born else guard
+
+    def suppose(self, fact: Fact, proviso: str) -> None:
+        """States a fault that is real only if a caller out of sight does as the proviso says."""
+        self.log.observations.append(Observation(fact, "", INVENTED_CALLER._replace(proviso=proviso)))
 
     def excuse(self, fact: Fact, why: str) -> None:
         """Notes why a fault does no harm, as for `Basis`. An empty reason excuses nothing."""

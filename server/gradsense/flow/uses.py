@@ -41,7 +41,7 @@ def may_reach_a_loss(run: Run, function: Function) -> bool:
     if any(mention.without_grad for mention in mentions):
         return False
     offered = [function.owner.name] if function.owner else names
-    if names and not mentions and _is_declared_for_tensors(function):
+    if names and _is_declared_for_tensors(function) and (not mentions or _is_exported_whole(run)):
         return True
     return _is_a_library(run) and any(_is_public(run, name) for name in offered)
 
@@ -65,6 +65,13 @@ def _is_public(run: Run, name: str) -> bool:
         return True
     packages = (source for source in run.project.search(word, run.source) if source is not run.source)
     return any(s.path.endswith("__init__.py") and re.search(word, s.bare_text) for s in packages)
+
+
+def _is_exported_whole(run: Run) -> bool:
+    """Whether a package imports all of this file for its users."""
+    module = re.escape(re.split(r"[/\\]", run.source.path)[-1].removesuffix(".py"))
+    sources = run.project.search(rf"\b{module} import \*", run.source)
+    return any(source.path.endswith("__init__.py") for source in sources)
 
 
 def is_only_evaluated(function: Function) -> bool:

@@ -39,6 +39,8 @@ def _backward(run: Run, usage: Usage, numbering: RootNumbering, logged: LoggedBa
         if _is_switched_off_for_evaluation(run, logged):
             return None
         is_disconnected, found = True, list(routes.to(-1))
+    elif logged.assumed and logged.scalar and not root.live and (found := list(routes.to(-1))):
+        is_disconnected = True
     elif logged.accumulates and not logged.inner:
         found = [*routes.to(~logged.reached), *routes.followed()]
         idle = list(_idle_terms(numbering, logged, routes, consumed))

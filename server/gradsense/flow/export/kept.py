@@ -8,6 +8,7 @@ from gradsense.facts.basis import DERIVED
 from gradsense.flow.export.numbering import RootNumbering
 from gradsense.flow.export.usage import Usage
 from gradsense.flow.graph import OPAQUE, Node, ancestors, depends_on, union
+from gradsense.flow.library.tensors import computed_at
 from gradsense.flow.log import LoggedStore
 from gradsense.flow.places import Guard, Site, compatible, repeating_loop
 from gradsense.flow.reach import tensors_in
@@ -133,7 +134,10 @@ def _what_becomes_of(
         return _kept(_store(later, is_sum))._replace(steps=steps) if is_of_weights else None
     if earlier.node.live != later.node.live or (is_state and earlier.node.op != later.node.op):
         return None  # a loop over a few models or layers, not over data
-    if not _is_never_differentiated(run, earlier, history) or _is_piece_of_an_input(run, later):
+    is_unused = _is_never_differentiated(run, earlier, history) or (
+        steps and _is_stale(run, earlier, history)
+    )
+    if not is_unused or _is_piece_of_an_input(run, later):
         return None
     this_pass = earlier.site.loops[: depth + 1]
     made = [node for node in history if node.site and node.site.loops[: depth + 1] == this_pass]
@@ -211,10 +215,22 @@ def _is_sum(node: Node, total: Node) -> bool:
 
 
 def _is_running_statistic(run: Run, usage: Usage, store: LoggedStore) -> bool:
-    """Whether it stores a value with a graph in a module's buffer."""
-    is_buffer = store.data.is_buffer
+    """Whether it stores a value with a graph in a module's buffer, or an attribute that is never reset."""
+    lasts = store.data.is_buffer or (store.node.sure and not store.node.passes and _is_never_reset(store))
     has_weights = any(leaf.kind == "parameter" and leaf.bit & usage.reached for leaf in usage.leaves)
-    return is_buffer and (store.node.sure or (has_weights and bool(store.node.live & usage.inputs)))
+    return lasts and (store.node.sure or (has_weights and bool(store.node.live & usage.inputs)))
+
+
+def _is_never_reset(store: LoggedStore) -> bool:
+    """Whether its class sets this attribute only here, and where it gives it a first value."""
+    target, frame = store.target, store.site.frame
+    owner = frame.function.owner if frame.function else None
+    if type(target) is not ast.Attribute or owner is None or store.site.guard != frame.born:
+        return False
+    mentions = (
+        node for node in ast.walk(owner.node) if type(node) is ast.Attribute and node.attr == target.attr
+    )
+    return sum(type(node.ctx) is not ast.Load for node in mentions) == 2
 
 
 def _is_never_differentiated(run: Run, store: LoggedStore, history: list[Node]) -> bool:
@@ -223,6 +239,16 @@ def _is_never_differentiated(run: Run, store: LoggedStore, history: list[Node]) 
     if log.kind != "program" or not log.complete or not store.node.sure or store.site.frame.in_forward:
         return False
     return not store.node.live & log.escaped & ~OPAQUE and not any(node.passes for node in history)
+
+
+def _is_stale(run: Run, store: LoggedStore, history: list[Node]) -> bool:
+    """Whether it has a graph that no backward has used. After a step, not even an unseen one could."""
+    site = computed_at(store.node)
+    if site is None or store.site.frame.in_forward or any(node.passes for node in history):
+        return False
+    # What the same line computes for training has a graph, whatever the code is that it calls.
+    passed = (node for backward in run.log.backwards for node in backward.came_from)
+    return store.node.sure or any(node.site and node.site.node is site.node for node in passed)
 
 
 def _is_piece_of_an_input(run: Run, store: LoggedStore) -> bool:

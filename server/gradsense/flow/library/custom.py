@@ -52,6 +52,8 @@ def context_method(run: Run, context: Instance, name: str, call: Call) -> Value:
         context.saved_at = run.here(call.node)
     elif name == "mark_dirty":
         context.attributes["*dirty"] = NONE
+    elif name == "mark_non_differentiable":
+        context.attributes["*constant"] = NONE
     return NONE
 
 
@@ -91,8 +93,8 @@ def apply(run: Run, cls: Class, call: Call) -> Value:
     run.mode, run.callees = mode, callees
     run.muted -= 1
     node = _node(run, use, hidden, outputs, call)
-    if node.sure and run.loops and run.log.kind == "program":
-        saving.check_outputs(run, use, outputs)
+    if node.live and (run.loops or run.log.kind != "program"):
+        saving.check_outputs(run, use, outputs, is_certain=node.sure and run.log.kind == "program")
     if type(backward) is Function and node.live:
         node.second_order = saving.second_order_fault(run, use, backward, hidden, outputs)
     results = [_output(run, use, output, node, call) for output in outputs]

@@ -6,6 +6,7 @@ from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import OPAQUE, Node, ancestors
 from gradsense.flow.library.cuts import is_zeros
 from gradsense.flow.library.operations import having
+from gradsense.flow.log import LoggedBackward
 from gradsense.flow.places import span_of
 from gradsense.flow.run import Run
 from gradsense.flow.values import Call, Data, Value
@@ -29,11 +30,20 @@ def _singular_operand(run: Run, node: Node) -> Value | None:
 def _warn_on_backward(
     run: Run, node: Node, pole: Node, where: Span | None = None, bound: Span | None = None
 ) -> None:
-    if node.sure and pole.site:
+    is_supposed = not node.sure and run.log.kind == "forward" and node.live > OPAQUE
+    if (node.sure or is_supposed) and pole.site:
         fact = SingularGradient(pole.site.span, pole.op, where, bound)
-        node.hazard = lambda backward: run.facts.append(fact)
+        node.hazard = lambda backward: (
+            _suppose(run, fact, backward) if is_supposed else run.facts.append(fact)
+        )
         if _is_sine_from_cosine(pole):
             run.excuse(fact, "but only where the two unit vectors are exactly parallel")
+
+
+def _suppose(run: Run, fact: SingularGradient, backward: LoggedBackward) -> None:
+    """A loss or an activation is given what trains. Code with layers of its own may be given plain data."""
+    if not any(node.is_layer for node in ancestors(backward.root, lambda _, parent: parent.live)):
+        run.suppose(fact, run.log.proviso)
 
 
 def check_distinct(run: Run, result: Data, call: Call) -> Data:

@@ -92,13 +92,20 @@ def _attributes(run: Run, use: Application) -> list[tuple[Site, Data]]:
     return found
 
 
-def check_outputs(run: Run, use: Application, outputs: list[Value]) -> None:
+def check_outputs(run: Run, use: Application, outputs: list[Value], is_certain: bool) -> None:
     """Reports an output that is kept on `ctx`."""
     # An output holds its node, and the node its context: a cycle that outlives the step.
     for site, data in _attributes(run, use):
-        if data in outputs and data not in use.stand_ins and type(site.statement) is ast.Assign:
+        has_node = (
+            data in outputs and data not in use.stand_ins and data.kind != "plain" and not data.integral
+        )
+        if has_node and "*constant" not in use.context.attributes and type(site.statement) is ast.Assign:
             name, value = site.text(site.node), site.frame.source.span(site.statement.value)
-            run.facts.append(GraphRetained(site.statement_span, "state", name, value))
+            fact = GraphRetained(site.statement_span, "state", name, value)
+            if is_certain:
+                run.facts.append(fact)
+            else:
+                run.suppose(fact, f"when `{use.cls.name}` is used in training")
 
 
 def second_order_fault(

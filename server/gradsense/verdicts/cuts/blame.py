@@ -82,8 +82,7 @@ def _fact(
         case "frozen", _:
             return NothingToTrain(stop.site, starved, stop.detail != "never-marked", sink)
         case "constant-gradient", _:
-            return ConstantGradient(
-                stop.site, stop.read, sink, backward.is_disconnected and not backward.reaches
-            )
+            raises = backward.is_disconnected and not (backward.reaches or backward.is_implied)
+            return ConstantGradient(stop.site, stop.read, sink, raises)
     places = stop.source, sink, stop.hidden_by, stop.target
     return Cut(stop.site, cast(CutKind, stop.how), cost, starved, *places, sure, stop.listed, term)

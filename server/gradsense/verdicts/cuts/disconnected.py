@@ -18,6 +18,8 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
             found = suspects(trace, backward.routes, set(backward.asked))
         else:
             found = _of_loss(trace, backward)
+        if backward.is_implied and not any(_is_partway(trace, s.stop) for s in likeliest(found)):
+            continue  # it may be a metric
         cost, measured, lost = _cost(backward, found)
         blamed = [suspect for suspect in likeliest(found) if suspect.route.stop not in explained.stops]
         if backward.basis.is_assumed and blamed and all(_only_predicts(trace, s.stop) for s in blamed):
@@ -32,6 +34,15 @@ def whole_loss(trace: Trace, explained: Explained) -> Iterator[Claim]:
                 yield new
         if not explained.parameters.issuperset(lost):
             yield Claim((), Explained(frozenset(lost)))
+
+
+def _is_partway(trace: Trace, stop: Stop) -> bool:
+    """Whether a result is begun with a graph, and loses it in a way that is no use to a metric."""
+    if stop.how == "constant-gradient":
+        return stop.of_input
+    if stop.may_be_data or all(trace.parameters[index].stands_for_any for index in stop.behind):
+        return False
+    return (stop.detail == "block" and stop.of_activation) or bool(stop.listed)
 
 
 def _only_predicts(trace: Trace, stop: Stop) -> bool:

@@ -45,6 +45,9 @@ def _is_counted_on(trace: Trace, backward: Backward, route: Route) -> bool:
     trained = set(backward.consumed or backward.reaches).intersection(backward.reaches, stop.behind)
     is_bypassed = any(not trace.parameters[index].is_argument for index in trained)
     if stop.how == "sample":
+        # With no step in sight, nothing else can say that the weights behind it are starved.
+        has_weights = any(trace.parameters[index].kind == "parameter" for index in stop.behind)
+        is_bypassed |= backward.is_implied and has_weights and bool(route.feeds_layer) and not stop.is_scored
         return is_bypassed and stop.has_rsample and not route.is_estimated and route.feeds_layer is not False
     if stop.how == "math" or stop.detail == "not-marked-dirty":
         return any(trace.parameters[index].kind != "presumed" for index in trained)
