@@ -298,3 +298,18 @@ for batch in batches:
     optimizer.step()
 """
     assert severities(text) == expected
+
+
+@pytest.mark.parametrize(("decorator", "expected"), [("@torch.no_grad()", []), ("", ["error"])])
+def test_an_error_rate_among_the_losses_is_declared_by_its_decorator(decorator, expected):
+    text = f"""{LOOP}
+{decorator}
+def rate(scores):
+    return scores.argmax(1).float().mean()
+for batch in batches:
+    scores = net(batch)
+    optimizer.zero_grad()
+    (scores.square().mean() + rate(scores)).backward()
+    optimizer.step()
+"""
+    assert severities(text) == expected

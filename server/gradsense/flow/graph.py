@@ -200,6 +200,7 @@ class CutPoint:
     reparameterisable = False  # for a sample: there is a way to draw it that passes a gradient
     of_tensor = True  # False where what was cut may have been plain data all along
     of_activation = False  # for no-grad: it was handed a value that had been computed with a graph
+    in_metric = False  # it is made in a function that a decorator runs without grad
     listed = False  # for a constructor: it was given a list of tensors
     scored = False  # for a sample: its log_prob is taken
     never_marked = False  # for frozen: it never required grad in the first place

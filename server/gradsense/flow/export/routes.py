@@ -43,6 +43,8 @@ class BackwardRoutes:
             cut, source = found.cut, found.cut.source
             if cut.how == "detach" and any(backward.root is source for backward in source.passes):
                 continue  # a running total that has had its own backward, and is only carried along
+            if cut.how == "discrete" and cut.in_metric:
+                continue  # an error rate among the losses, which their weighted sum may well leave out
             is_shared = bool(cut.bit & other_cuts)
             yield self._route(found)._replace(
                 is_shared=is_shared,

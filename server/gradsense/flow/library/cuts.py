@@ -32,6 +32,7 @@ def sever(run: Run, how: Loss, inputs: Sequence[Data], where: Located, site: Sit
     if source.live:
         node.cut = run.new_cut(how, site, source)
         node.cut.of_tensor = how not in COPYING_CUTS or any(data.is_tensor for data in inputs)
+        node.cut.in_metric = run.mode.enabled is False and run.mode.how == "decorator"
         node.cuts |= node.cut.bit
     elif how in COPYING_CUTS:
         _take_over_detach(run, node, how, site)
