@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gradsense.flow.places import Guard
 
 
-class Comparison(NamedTuple):
+class Predicate(NamedTuple):
     """It holds if `relation(value, constant)` does for one of the constants."""
 
     relation: Callable[[Any, Any], object]
@@ -20,7 +20,7 @@ class Comparison(NamedTuple):
             return False
 
 
-def with_implied(guard: Guard, comparisons: Mapping[int, Mapping[int, Comparison]]) -> Guard:
+def with_implied(guard: Guard, comparisons: Mapping[int, Mapping[int, Predicate]]) -> Guard:
     """`comparisons` gives, for the condition of each, all those of the same value."""
     implied = [
         other
@@ -31,7 +31,7 @@ def with_implied(guard: Guard, comparisons: Mapping[int, Mapping[int, Comparison
     return tuple(dict.fromkeys((*implied, *guard))) if implied else guard
 
 
-def _implied(literal: int, related: Mapping[int, Comparison]) -> Iterator[int]:
+def _implied(literal: int, related: Mapping[int, Predicate]) -> Iterator[int]:
     # Between and beyond the constants, all values compare alike.
     constants = {constant for comparison in related.values() for constant in comparison.constants}
     numbers = sorted(constant for constant in constants if isinstance(constant, int | float))

@@ -12,7 +12,7 @@ from gradsense.facts.basis import INVENTED_CALLER
 from gradsense.facts.timeline import EventKind
 from gradsense.flow.gaps import LoggedGap, Reason
 from gradsense.flow.graph import CONSTANT, OPAQUE, UNREADABLE, CutPoint, Leaf, LeafKind, Loss, Node, members
-from gradsense.flow.implications import Comparison
+from gradsense.flow.implications import Predicate
 from gradsense.flow.log import GRAD_ON, IdleCalls, Log, LoggedCall, LoggedEvent, RootKind
 from gradsense.flow.places import Frame, Guard, Loops, Site
 from gradsense.flow.readings import Readings
@@ -68,8 +68,8 @@ class Run(ABC):
         self.conditions: dict[object, int] = {}
         self.equalities: dict[int, tuple[Data, Const]] = {}  # the conditions that compare with a text
         # By the value that is compared, and again by each of the conditions.
-        self.comparisons_of: dict[object, dict[int, Comparison]] = {}
-        self.comparisons: dict[int, dict[int, Comparison]] = {}
+        self.comparisons_of: dict[object, dict[int, Predicate]] = {}
+        self.comparisons: dict[int, dict[int, Predicate]] = {}
         self.readings: Readings | None = None  # without, the arms of an option are all run in one reading
         self.left_options_unread = False
         self.forks: dict[ast.AST, int] = {}  # how many arms of each branch need a reading of their own

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradsense.flow.choices import Truth, boolean, choose, constant, negate, resolve, settle, truth
-from gradsense.flow.implications import Comparison
+from gradsense.flow.implications import Predicate
 from gradsense.flow.language.options import decide_branch
 from gradsense.flow.language.settings import as_chosen
 from gradsense.flow.library import cuts
@@ -144,7 +144,7 @@ def _note_comparison(
     is_plain = len(constants) == len(others) and all(isinstance(one, str | int | float) for one in constants)
     if is_plain and len(related := run.comparisons_of.setdefault(_identity(value), {})) < MOST_COMPARISONS:
         run.comparisons[literal] = related
-        related[literal] = Comparison(relation, tuple(constants))
+        related[literal] = Predicate(relation, tuple(constants))
 
 
 def _identity(value: Value) -> object:
