@@ -10,6 +10,7 @@ import tokenize
 import warnings
 from types import SimpleNamespace
 
+from flow.sampling import Files
 from gradsense.facts import Evidence
 from gradsense.findings import Span
 from gradsense.flow.analysis import analyse
@@ -122,8 +123,7 @@ def fixed_from_whole_lines(text):
             **{name: s._replace(column=1, end_column=end) for name, (s, end) in lines.items()}
         )
 
-    project = SimpleNamespace(module=lambda *names: None, is_module_class=lambda name: None)
-    _, observations, timelines = analyse(source, project).evidence
+    _, observations, timelines = analyse(source, Files()).evidence
     evidence = Evidence(
         "static",
         [seen._replace(fact=blurred(seen.fact)) for seen in observations],
