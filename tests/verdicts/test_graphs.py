@@ -4,13 +4,13 @@ import pytest
 
 from gradsense.facts.basis import INVENTED_CALLER, UNDECIDED_BRANCH
 from gradsense.findings import Span
-from gradsense.trace import SETTLED, Explanation, Optimizer, Parameter, Trace
+from gradsense.trace import LONG, SETTLED, Explanation, Optimizer, Parameter, Trace
 from gradsense.trace.kept import KeptGraphs
 from gradsense.trace.revisits import BackwardCall, Revisit
 from gradsense.trace.stores import Store
 from gradsense.trace.writes import SavedTensor, Write
 from gradsense.verdicts.precedence import claims_of
-from gradsense.verdicts.retention import DATA_LOOP, LONG
+from gradsense.verdicts.retention import DATA_LOOP
 from repairing import faults
 
 

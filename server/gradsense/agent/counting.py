@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 SETTLED = 3  # backward calls or steps after which something is taken to be the rule
+LONG = 100  # iterations whose nodes take up memory that matters, even with no tensor in them
 MOST_OPERATIONS = 200  # of one graph, in a trace
 MOST_EVENTS = 64  # after one backward, in a trace
 

@@ -11,7 +11,7 @@ Every type here can be made from JSON by `probe.decoding.Decoder.decode`.
 
 from typing import NamedTuple
 
-from gradsense.agent.counting import SETTLED
+from gradsense.agent.counting import LONG, SETTLED
 from gradsense.facts import Observation
 from gradsense.facts.basis import DERIVED, OBSERVED, Basis
 from gradsense.trace.backwards import Arrival, Backward, Sample, State, Term
@@ -29,6 +29,7 @@ from gradsense.trace.writes import SavedTensor
 
 __all__ = [
     "DERIVED",
+    "LONG",
     "OBSERVED",
     "SETTLED",
     "Arrival",

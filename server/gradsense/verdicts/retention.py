@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from gradsense.facts.graph import GraphRetained
 from gradsense.findings import Span
-from gradsense.trace import SETTLED, Trace
+from gradsense.trace import LONG, SETTLED, Trace
 from gradsense.trace.kept import KeptGraphs
 from gradsense.trace.stores import Store
 from gradsense.verdicts.claims import Claim, Explained, claim
 
 DATA_LOOP = 7  # iterations; a shorter loop in training mode may be gathering the parts of one loss
-LONG = 100  # iterations whose nodes take up memory that matters, even with no tensor in them
 
 
 def retained(trace: Trace, explained: Explained) -> Iterator[Claim]:

@@ -210,6 +210,7 @@ def test_a_bare_bias_under_a_balanced_hinge_is_no_fault(record):
         ("latest = deep(x)", []),
         ("latest = latest + policy(x)", ["graph-retained"]),
         ("kept.append(deep(x))", ["graph-retained"]),
+        ("kept = [*kept[-20:], deep(x)]", []),
     ],
 )
 def test_the_operations_of_one_call_are_no_pile_of_graphs(record, acting, faults):
@@ -222,7 +223,7 @@ def test_the_operations_of_one_call_are_no_pile_of_graphs(record, acting, faults
                     return normal.log_prob(normal.rsample()) - mean.tanh()
             policy, deep = Policy(), nn.Sequential(*(nn.Linear(4, 4) for _ in range(9)))
             latest, kept = 0, []
-            for x in torch.randn(40, 4):
+            for x in torch.randn(140, 4):
                 {acting}
             fit([*policy.parameters(), *deep.parameters()], lambda: policy(deep(X)).square().mean())
         """)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
+from ...counting import LONG
 from ..core import graphs, optable, syntax, tensors, valueflow, variables
 from ..core.graphs import Graph, Stamp, Visit
 from ..core.leaves import LeafRecord
@@ -127,9 +128,13 @@ class Retention:
         is_training = vars(model).get("training", True)
         # In training mode only the length of the loop says that this is an evaluation.
         key, enough = (place, is_training), 2 * _ENOUGH if is_training else _ENOUGH
-        if runs < enough or self._scans[key, runs] >= 2 or key in self._suspects:
+        suspect = self._suspects.get(key)
+        if runs < (LONG if suspect else enough) or self._scans[key, runs] >= 2:
             return
         self._scans[key, runs] += 1
+        if suspect:
+            self._count_again(suspect, frames[inside[-1] :])
+            return
 
         def repeats(graph: Graph) -> int:  # unlike the features of one call, which repeats its layers
             stamps = () if _is_one_result(graph) else graph.stamps.values()
@@ -139,6 +144,13 @@ class Retention:
         for item, graph in self._search(frames[inside[-1] :], count, enough - 1)[:1]:
             item["model_mode"] = "training" if is_training else "eval"
             self._suspects[key] = _Suspect(item, list(set(graph.stamps.values())), self._run.steps)
+
+    def _count_again(self, suspect: _Suspect, frames: list[FrameType]) -> None:
+        """A store is found while it is short, and whether it grows long decides the severity."""
+        if suspect.item["iterations"] < LONG:
+            for item, _ in self._search(frames, _forward_passes, LONG):
+                if item["store"]["site"] is suspect.item["store"]["site"]:
+                    suspect.item["iterations"] = item["iterations"]
 
     def so_far(self) -> Incident:
         """The graphs that no backward has used so far, and those that gradients hold."""
