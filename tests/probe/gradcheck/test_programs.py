@@ -25,7 +25,7 @@ def checked(project, name):
     return done.status, document["diagnostics"], document["probe"]["gradcheck"]
 
 
-@pytest.mark.parametrize("name", ["trips.py", "separate_passes.py", "backwards.py"])
+@pytest.mark.parametrize("name", ["trips.py", "separate_passes.py", "backwards.py", "module_hooks.py"])
 def test_each_fault_is_a_finding_on_its_line(project, name):
     status, diagnostics, gradcheck = checked(project, name)
     faults = [fault for backward in gradcheck["backwards"] for fault in backward["faults"]]
@@ -36,11 +36,21 @@ def test_each_fault_is_a_finding_on_its_line(project, name):
     if name == "backwards.py":  # the sine lies between the two layers, and has the wrong sign
         [sine] = [fault for fault in faults if fault["name"] == "Sine"]
         assert sine["modules"] == {"net.0": pytest.approx(2, abs=0.02)}
+        [faint] = [
+            d for d in diagnostics for f in faults if f["name"] == "Triple" and f["site"]["line"] == d["line"]
+        ]
+        assert "by less than 0.1%, in net.0 (33%)" in faint["observed"]
 
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("deliberate_stops.py", 8), ("deliberate_backwards.py", 8), ("gan.py", 3), ("two_loaders.py", 1)],
+    [
+        ("deliberate_stops.py", 8),
+        ("deliberate_backwards.py", 8),
+        ("deliberate_module_hooks.py", 5),
+        ("gan.py", 3),
+        ("two_loaders.py", 1),
+    ],
 )
 def test_what_is_meant_is_held_and_listed(project, name, count):
     status, _, gradcheck = checked(project, name)

@@ -25,6 +25,7 @@ from .following import FollowedCall, Following, is_trainable, plain_tensors
 from .orders import SuppliedKind
 from .tape import Key, dot, kept
 
+CALL = "gradsense.call"  # in the metadata of a Function's node, the key of its `apply`
 _OTHER_SCALE = -3.0  # a true backward is linear, unlike one that clips, gates or adds noise
 _NUDGE, _FEW = 1e-3, 0.02
 
@@ -76,6 +77,7 @@ class Suppliers:
         results = plain_tensors([result])
         node = next(filter(None, map(graphs.node_of, results)), None)
         if node is not None and not forward.has_hidden_leaves:
+            node.metadata[CALL] = operation.key
             self._watch(node, operation, results, forward)
         return result
 
@@ -131,28 +133,45 @@ class Suppliers:
         def watched(gradient: Any) -> Any:
             if self.supplies is None or gradient is None:
                 return hook(gradient)
+
+            def again(factor: float) -> Any:
+                scaled = factor * given
+                other = hook(scaled)
+                return scaled if other is None else other
+
             given = gradient.detach().clone()
             result = hook(gradient)
-            before, after = kept(given), kept(gradient if result is None else result)
-            if not torch.equal(before, after):
-                kind = _kind_of_hook(hook, given, before, after) if is_direct else "library-backward"
-                sides = [Weighing(at, 0, before, False, False), Weighing(at, 0, after, False, True)]
-                self.supplies.append(Supply(kind, site, "", sides))
+            self.note_hook((at, 0), site, is_direct, given, gradient if result is None else result, again)
             return result
 
         return operation.run(tensor, watched)
 
+    def note_hook(
+        self,
+        operand: tuple[Key | Tensor, int],
+        site: Place,
+        is_direct: bool,
+        given: Tensor,
+        returned: Tensor,
+        again: Callable[[float], Tensor],
+    ) -> None:
+        """Notes a hook that has changed an operand's gradient. `again` runs it on a multiple of `given`."""
+        before, after = kept(given), kept(returned)
+        # Another shape is for autograd to refuse.
+        if self.supplies is not None and before.shape == after.shape and not torch.equal(before, after):
+            kind = _kind_of_hook(again, given, before, after) if is_direct else "library-backward"
+            sides = [Weighing(*operand, before, False, False), Weighing(*operand, after, False, True)]
+            self.supplies.append(Supply(kind, site, "", sides))
+
 
 def _kind_of_hook(
-    hook: Callable[[Tensor], Any], given: Tensor, before: Tensor, after: Tensor
+    again: Callable[[float], Tensor], given: Tensor, before: Tensor, after: Tensor
 ) -> SuppliedKind:
     if _is_reversal(after, before):
         return "reversal"
 
     def follows(factor: float) -> bool:
-        scaled = factor * given
-        result = hook(scaled)
-        return _is_close(factor * after, kept(scaled if result is None else result))
+        return _is_close(factor * after, kept(again(factor)))
 
     with contextlib.suppress(Exception), same_randomness([given]):
         is_mask = bool(((after == before) | (after == 0)).all()) and follows(-1)  # freezes part of a tensor

@@ -10,6 +10,7 @@ from gradsense.source.editing import share_a_line
 from gradsense.workspace.probing.wording import Place
 
 _MOST_MODULES = 4
+_LEAST_SHOWN = 0.001
 _KINDS = {
     "detach": "a detached value",
     "no-grad": "a value computed without grad",
@@ -62,7 +63,7 @@ def _measured(fault: Departure) -> str:
         f", {'most of all ' * (len(fault.modules) > _MOST_MODULES)}in {', '.join(modules)}" if modules else ""
     )
     sign = ", and its sign is flipped" * fault.is_flipped
-    return f"the step's gradient differs from finite differences by {_percent(fault.share or 0)}{where}{sign}"
+    return f"the step's gradient differs from finite differences by {_share(fault.share or 0)}{where}{sign}"
 
 
 def lines(gradcheck: Gradcheck, where: Place) -> Iterator[str]:
@@ -90,5 +91,10 @@ def _verdict(backward: CheckedBackward, places: str) -> str:
     return f"agrees with finite differences within {_percent(within)}, for {count}"
 
 
+def _share(share: float) -> str:
+    """A fault can matter to one module, and next to nothing to the whole."""
+    return "less than " * (share < _LEAST_SHOWN) + _percent(share)
+
+
 def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.095 else f"{max(share, 0.001):.1%}"
+    return f"{share:.0%}" if share >= 0.095 else f"{max(share, _LEAST_SHOWN):.1%}"
