@@ -25,7 +25,9 @@ def checked(project, name):
     return done.status, document["diagnostics"], document["probe"]["gradcheck"]
 
 
-@pytest.mark.parametrize("name", ["trips.py", "separate_passes.py", "backwards.py", "module_hooks.py"])
+@pytest.mark.parametrize(
+    "name", ["trips.py", "separate_passes.py", "backwards.py", "module_hooks.py", "elements.py"]
+)
 def test_each_fault_is_a_finding_on_its_line(project, name):
     status, diagnostics, gradcheck = checked(project, name)
     faults = [fault for backward in gradcheck["backwards"] for fault in backward["faults"]]
@@ -48,6 +50,7 @@ def test_each_fault_is_a_finding_on_its_line(project, name):
         ("deliberate_stops.py", 8),
         ("deliberate_backwards.py", 8),
         ("deliberate_module_hooks.py", 5),
+        ("padding.py", 1),
         ("gan.py", 3),
         ("two_loaders.py", 1),
     ],

@@ -156,7 +156,10 @@ class BaselineRun:
         generator = torch.Generator().manual_seed(0)
         with aside():
             moves = [
-                export.directions(actions.values[id(t)], gradients.get(id(t)), generator) for t in leaves
+                export.directions(
+                    actions.values[id(t)], gradients.get(id(t)), id(t) in actions.embeddings, generator
+                )
+                for t in leaves
             ]
         directions = {"gradient": [move[0] for move in moves], "random": [move[1] for move in moves]}
         Tape(first, self._following.segment, dict(actions.by_key), directions, upstream, batches).save(

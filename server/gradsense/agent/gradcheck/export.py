@@ -22,6 +22,7 @@ from .tape import Action, HoldChange, HoldOperand, Key, MoveLeaf, WatchInput, We
 
 SEGMENT, OPERATION = "gradsense.segment", "gradsense.operation"  # in a node's metadata
 _SUMMING = optable.words("add sub neg sum mean stack")
+_EMBEDDINGS = ("embedding", "embedding_bag")
 _SMALLEST_WEIGHT = 0.01  # a leaf that is all zeros is moved as if its elements had this size
 
 
@@ -35,6 +36,7 @@ class TapeActions:
         self._sources: dict[int, set[int]] = defaultdict(set)  # the leaves behind each separate pass
         self._first_uses: dict[int, tuple[Key, int]] = {}
         self.values: dict[int, Tensor] = {}  # of each leaf, by its id
+        self.embeddings = {id(use.leaf) for log in logs for use in log.uses if use.key[2] in _EMBEDDINGS}
         self._rounded = {storage for log in logs for storage in log.rounded}
         numbers = {id(leaf): number for number, leaf in enumerate(leaves)}
         for log in logs:
@@ -123,7 +125,7 @@ def _graph_behind(held: Held) -> Graph:
 
 
 def directions(
-    value: Tensor, gradient: Tensor | None, generator: Any
+    value: Tensor, gradient: Tensor | None, is_embedding: bool, generator: Any
 ) -> tuple[Tensor, Tensor, dict[str, float]]:
     """Two moves of the leaf's own size, along its gradient and at random, and autograd's slopes for them."""
     root = math.sqrt(value.numel())
@@ -132,7 +134,8 @@ def directions(
     norm = 0.0 if gradient is None else math.sqrt(dot(gradient, gradient))
     if gradient is None or not norm:
         return across, across, {"gradient": 0.0, "random": 0.0, "spread": 0.0}
-    across.mul_(gradient != 0)  # an embedding's padding row is used, and is meant to get nothing
+    if is_embedding:
+        across.mul_(gradient != 0)  # its padding row is used, and is meant to get nothing
     slopes = {"gradient": norm * size, "random": dot(gradient, across), "spread": norm * size / root}
     return gradient / norm * size, across, slopes
 
