@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -203,6 +204,50 @@ def test_a_submodule_is_read_at_its_old_commit(project):
     commit(project, {"train.py": TRAIN.replace("from model", "from nets.model")})
     commit(inner, {"model.py": ATTACHED})
     assert "now also trains `actor.trunk`" in against(project).out
+    (inner.root / ".git").rename(project.root / "elsewhere")
+    commit(inner, {})
+    done = against(project)
+    assert done.status == 2
+    assert re.search(r"nets lacks its commit \w+ of main; fetch it first", done.err)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+def test_links_lead_to_the_old_code(project, tmp_path_factory):
+    whole = MODEL + TRAIN.replace("from model import Actor", "")
+
+    def scripts(text):
+        return {"src/train.py": text, "src/train.ipynb": json.dumps(notebook(text))}
+
+    outside = tmp_path_factory.mktemp("outside") / "link"
+    outside.symlink_to(project.root / "src")
+    (project.root / "folder").symlink_to("src")
+    (project.root / "absolute.py").symlink_to(project.root / "src/train.py")
+    (project.root / "link.ipynb").symlink_to("src/train.ipynb")
+    commit(project, scripts(whole)).write(scripts(whole.replace("features.detach()", "features")))
+    for target in ("folder/train.py", "absolute.py", str(outside / "train.py"), "link.ipynb"):
+        assert re.search(r"was: stopped by detach at main:.*:13\n1 diff", against(project, "map", target).out)
+    assert "detach at main:link.ipynb:cell 1:13\n1 diff" in against(project, "probe", "link.ipynb").out
+
+
+def test_what_is_ignored_or_not_checked_out_has_not_been_removed(project):
+    commit(project, {"model.py": MODEL, "train.py": TRAIN, "far/train.py": TRAIN, "far/model.py": MODEL})
+    git(project, "sparse-checkout", "set", "--cone", "--sparse-index", "near")
+    project.write({"mine.py": TRAIN, ".gitignore": "mine.py", "own.py": TRAIN, ".git/info/exclude": "own.py"})
+    before = state_of(project.root)
+    assert against(project, "map", ".") == (0, "No difference from main in 4 cells.\n", "")
+    assert state_of(project.root) == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_a_terminated_comparison_leaves_no_copy(project, tmp_path_factory):
+    commit(project, {"model.py": MODEL, **{f"train{number}.py": TRAIN for number in range(200)}})
+    scratch = tmp_path_factory.mktemp("scratch")
+    command, environment = [EXECUTABLE, "map", "--against", "main"], os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, cwd=project.root, env=environment) as process:
+        while process.poll() is None and not any(scratch.glob("gradsense-*/*")):
+            time.sleep(0.005)
+        process.terminate()
+    assert (process.returncode, list(scratch.iterdir())) == (130, [])
 
 
 @pytest.mark.parametrize("command", ["map", "probe"])
@@ -212,7 +257,7 @@ def test_what_cannot_be_compared_is_said(repository, command, tmp_path_factory):
         assert (done.status, done.out, done.err.count("\n")) == (2, "", 1)
         return done.err
 
-    for revision in ("mian", "", "--all", "main:train.py", "main~1..main"):
+    for revision in ("mian", "", "--all", "main:train.py", "main~1..main", "^main"):
         assert f"{revision!r} names no commit" in error("train.py", f"--against={revision}")
     assert "needs git" in error("train.py", "--against", "main", env={"PATH": os.path.dirname(EXECUTABLE)})
     assert "no such file" in error("absent.py", "--against", "main")

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import signal
 import sys
 
 from gradsense.cli import reporting
@@ -59,6 +60,9 @@ def _map(args: argparse.Namespace, paths: list[str], workspace: Workspace) -> in
         reporting.tell_problems(CheckReport(found, [], problems, {}))
         return 2
     else:
+        for name in {"SIGTERM", "SIGHUP"} & vars(signal).keys():  # so that the old copy is removed
+            if signal.getsignal(number := getattr(signal, name)) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
         maps, compared, unmapped = compare_maps(args.against, workspace, paths, found, progress_bar)
         differences = DifferenceReport(compared, workspace.source)
     problems += unmapped

@@ -4,6 +4,8 @@ import hashlib
 import os
 import subprocess
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from posixpath import join
 from typing import NamedTuple
 
 _ENVIRONMENT = {
@@ -57,6 +59,7 @@ class Commit:
             self.name = (
                 _git(top, "rev-parse", "--verify", found.decode().strip() + "^{commit}").decode().strip()
             )
+            _git(top, "cat-file", "-e", self.name)  # `^main` has passed so far
         except _RefusalError as error:
             raise RevisionError(
                 f"--against: {revision!r} names no commit in {self.root}. "
@@ -67,11 +70,20 @@ class Commit:
 
     def _listed(self, repository: str, commit: str) -> Iterator[tuple[str, Blob]]:
         self._repositories.append(repository)
-        for entry in _entries(_git(repository, "ls-tree", "-r", "-z", commit)):
+        try:
+            tree = _entries(_git(repository, "ls-tree", "-r", "-z", commit))
+        except _RefusalError as error:
+            raise RevisionError(
+                f"{repository} lacks its commit {commit} of {self.revision}; fetch it first"
+            ) from error
+        skipped = {entry[2:].rstrip("/") for entry in _ls_files(repository, "-t") if entry.startswith("S ")}
+        for entry in tree:
             (mode, _, name), path = entry.split("\t", 1)[0].split(), entry.split("\t", 1)[1]
             full = os.path.normpath(os.path.join(repository, path))
             if not full.startswith(os.path.join(repository, "")) or ".git" in path.split("/"):
                 continue
+            if skipped and not os.path.lexists(full) and skipped & {*accumulate(path.split("/"), join)}:
+                continue  # left out by a sparse checkout, not deleted
             if mode != _SUBMODULE:
                 yield full, Blob(repository, name, mode == _LINK)
             elif os.path.exists(os.path.join(full, ".git")):
@@ -114,12 +126,18 @@ class Commit:
         return [
             os.path.normpath(os.path.join(repository, path))
             for repository in self._repositories
-            for path in _entries(_git(repository, "ls-files", "-z", *options))
+            for path in _ls_files(repository, *options)
         ]
 
 
 class _RefusalError(RevisionError):
     """git has run, and failed."""
+
+
+def _ls_files(repository: str, *options: str) -> list[str]:
+    """To expand a sparse index, git would write trees. An old git has neither the index nor the option."""
+    is_sparse = _git(repository, "config", "--bool", "--default", "false", "index.sparse").strip() == b"true"
+    return _entries(_git(repository, "ls-files", "-z", *["--sparse"] * is_sparse, *options))
 
 
 def _entries(output: bytes) -> list[str]:

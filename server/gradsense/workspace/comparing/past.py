@@ -17,12 +17,23 @@ _READ = (".py", ".yaml", ".yml", ".toml", ".cfg", ".gitignore")  # what reading 
 _LEAST_SIMILAR = 0.5  # as git has it for a renamed file
 
 
+def resolved(commit: Commit, path: str) -> str:
+    """Where its links lead now, under the name that the commit's root has."""
+    return moved(os.path.realpath(path), os.path.realpath(commit.root), commit.root)
+
+
+def moved(path: str, source: str, target: str) -> str:
+    return target + path[len(source) :] if is_within(path, source) else path
+
+
 def earlier_path(commit: Commit, path: str) -> str:
     """Where a file or folder was at the commit. Raises RevisionError if it is new."""
-    if not is_within(path, commit.root):
+    names = [name for name in (path, resolved(commit, path)) if is_within(name, commit.root)]
+    if not names:
         raise RevisionError(f"--against compares within one repository, and {path} is outside {commit.root}")
-    if path == commit.root or any(is_within(old, path) for old in commit.blobs):
-        return path
+    for name in names:
+        if name == commit.root or any(is_within(old, name) for old in commit.blobs):
+            return name
     if os.path.isfile(path):
         if origin := _renamed_from(commit, path):
             return origin
@@ -36,7 +47,10 @@ def reader(commit: Commit) -> Callable[[str], Source]:
 
     @cache
     def source_of(path: str) -> Source:
-        return files.from_bytes(*next(commit.contents([path]))) if path in commit.blobs else files.read(path)
+        for name in (path, resolved(commit, path)):
+            if name in commit.blobs and not commit.blobs[name].is_link:
+                return files.from_bytes(path, dict(commit.contents([name]))[name])
+        return files.read(path)
 
     return source_of
 
@@ -80,15 +94,17 @@ def copy_of(commit: Commit, paths: Collection[str]) -> Iterator[str]:
             os.makedirs(os.path.dirname(copied), exist_ok=True)
             return copied
 
+        named = {*paths, *(resolved(commit, path) for path in paths)}
+
         def is_wanted(path: str) -> bool:
-            is_named = path.lower().endswith(_CODE) and any(is_within(path, named) for named in paths)
-            return is_named or path in paths or path.endswith(_READ) or commit.blobs[path].is_link
+            is_named = path.lower().endswith(_CODE) and any(is_within(path, one) for one in named)
+            return is_named or path in named or path.endswith(_READ) or commit.blobs[path].is_link
 
         links = {}
         for path, data in commit.contents(filter(is_wanted, commit.blobs)):
             if commit.blobs[path].is_link:
                 target = os.path.normpath(os.path.join(os.path.dirname(path), os.fsdecode(data)))
-                links[place(path)] = os.fsdecode(data) if is_within(target, commit.root) else target
+                links[place(path)] = moved(target, commit.root, root)
             else:
                 with open(place(path), "wb") as file:
                     file.write(data)

@@ -16,6 +16,7 @@ from gradsense.source.settings import ConfigError
 from gradsense.source.text import Source
 from gradsense.workspace.comparing import past
 from gradsense.workspace.comparing.git import Commit, RevisionError
+from gradsense.workspace.comparing.past import moved
 from gradsense.workspace.inspection import syntax_errors
 from gradsense.workspace.mapping import Mapper
 from gradsense.workspace.report import Problem
@@ -56,16 +57,23 @@ def compare_maps(
     with past.copy_of(commit, origins) as root, _workspace_in(root, commit, workspace) as old_workspace:
 
         def original(path: str) -> str:
-            return _moved(path, root, commit.root)
+            return moved(path, root, commit.root)
 
         def present_path(path: str) -> str:
             old = original(path)
-            return next(_moved(old, origin, now) for origin, now in origins.items() if is_within(old, origin))
+            return next(moved(old, origin, now) for origin, now in origins.items() if is_within(old, origin))
 
         try:
-            found, _ = discover([_moved(p, commit.root, root) for p in origins], old_workspace.configuration)
+            found, _ = discover([moved(p, commit.root, root) for p in origins], old_workspace.configuration)
         except ConfigError as error:
             raise RevisionError(f"at {commit.revision}, {str(error).replace(root, commit.root)}") from error
+        # A file that is still there, but is now ignored or excluded, has not lost its terms.
+        taken = set(map(os.path.realpath, present))
+        found = [
+            path
+            for path in found
+            if not os.path.exists(now := present_path(path)) or os.path.realpath(now) in taken
+        ]
         with progress(len(present) + len(found)) as advance:
             new, old = Mapper(workspace, advance), Mapper(old_workspace, advance)
             maps, old_maps = new.maps(present), old.maps(found)
@@ -118,17 +126,13 @@ def _broken(workspace: Workspace, paths: Iterable[str]) -> Iterator[Problem]:
             yield Problem(path, f"not compared: line {error.span.line} has a syntax error")
 
 
-def _moved(path: str, source: str, target: str) -> str:
-    return target + path[len(source) :] if is_within(path, source) else path
-
-
 @contextlib.contextmanager
 def _workspace_in(root: str, commit: Commit, present: Workspace) -> Iterator[Workspace]:
     options = present.options
     if options.config_file:  # its paths must lead to the old code
         settings = present.configuration.for_folder(commit.root)
-        src = tuple(_moved(folder, commit.root, root) for folder in settings.src)
-        options = options._replace(overrides={"root": _moved(settings.root, commit.root, root), "src": src})
+        src = tuple(moved(folder, commit.root, root) for folder in settings.src)
+        options = options._replace(overrides={"root": moved(settings.root, commit.root, root), "src": src})
     workspace = Workspace(options)
     try:
         yield workspace

@@ -52,7 +52,9 @@ class ProbeComparison:
         replaced = past.replacements(commit)
         try:
             sources = {
-                old: files.from_bytes(old, data) for old in entries.values() if (data := replaced.get(old))
+                old: self._old_source_of(old)
+                for old in entries.values()
+                if replaced.get(past.resolved(commit, old))
             }
         except files.FileError as error:
             raise RevisionError(f"at {revision}, {job.path or job.module} {error}") from error
