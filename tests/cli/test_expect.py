@@ -166,6 +166,63 @@ def test_a_gradient_from_before_the_block_does_not_count():
         assert points_at(name, failure(lambda: model(torch.randn(8, 4)).sum().backward(), trains=[model]))
 
 
+@pytest.mark.parametrize("use", ["step", "zero", "clip", "read"])
+def test_using_a_gradient_from_before_the_block_does_not_renew_it(use):
+    model = Net()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
+
+    def block():
+        if use == "zero":
+            optimizer.zero_grad(set_to_none=False)
+        model.head(torch.randn(8, 4)).sum().backward()
+        if use == "clip":
+            nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+        if use == "read":
+            return [parameter.grad.norm() for parameter in model.parameters()]
+        return optimizer.step()
+
+    train(model)
+    assert "`encoder.bias` should train, but get no gradient" in failure(block, trains=model)
+    with gradsense.expect(frozen=model.encoder):
+        block()
+
+
+def test_gradients_that_are_asked_for_or_set_by_hand():
+    def asked(model):
+        return torch.autograd.grad(model(torch.randn(8, 4)).sum(), [*model.parameters()], allow_unused=True)
+
+    model, cut = Net(), Net(MIDDLES["detach"])
+    assert "encoder.bias` should train, but get no gradient" in failure(lambda: asked(cut), trains=cut)
+    train(model)
+    with gradsense.expect(trains=model):
+        asked(model)
+    twin = copy.deepcopy(model)
+    with gradsense.expect(trains=model):
+        train(twin)
+        for own, other in zip(model.parameters(), twin.parameters(), strict=True):
+            own.grad.copy_(other.grad)
+
+
+def test_a_freeze_after_the_backward_excuses_nothing():
+    model = Net(MIDDLES["masked"])
+    assert points_at("masked", failure(lambda: (train(model), model.requires_grad_(False)), trains=model))
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda layer: setattr(layer, "weight", nn.Parameter(layer.weight.detach() * 2)),
+        lambda layer: layer.load_state_dict(nn.Linear(4, 4).state_dict(), assign=True),
+        lambda layer: layer.weight.data.copy_(layer.weight.data.flip(0)),
+        lambda layer: layer.weight.data.neg_(),
+    ],
+    ids=["replaced", "loaded", "permuted", "negated"],
+)
+def test_each_way_of_moving_is_seen(move):
+    layer = nn.Linear(4, 4)
+    assert "should be frozen, but changed" in failure(lambda: (train(Net()), move(layer)), frozen=layer)
+
+
 def test_no_backward_fails():
     for expected in ({}, {"frozen": Net()}):
         text = failure(lambda: None, **expected)

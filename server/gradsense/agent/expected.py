@@ -43,7 +43,9 @@ class Expectations:
     def __init__(self, trains: object, frozen: object) -> None:
         self.named = [*_items("trains", trains), *_items("frozen", frozen)]
         self.parameters()
-        self._values: dict[int, tuple[Tensor, list[object]]] = {}
+        # By label, since the block may put another parameter in its place.
+        self._values: dict[str, list[object]] = {}
+        self._with_gradient: set[str] = set()
 
     def parameters(self) -> list[Expected]:
         """As they are now, each on the side of the innermost item that holds it."""
@@ -69,11 +71,16 @@ class Expectations:
 
     def note_values(self) -> None:
         """Those of each frozen parameter, and of the gradient that a trained one has from before."""
-        self._values = {id(one.parameter): (one.parameter, _digest(one.watched)) for one in self.parameters()}
+        expected = self.parameters()
+        self._values = {one.label: _digest(one.watched) for one in expected}
+        self._with_gradient = {one.label for one in expected if one.parameter.grad is not None}
+
+    def had_gradient(self, expected: Expected) -> bool:
+        return expected.label in self._with_gradient
 
     def has_changed(self, expected: Expected) -> bool | None:
         """None if there were no such values."""
-        _, earlier = self._values.get(id(expected.parameter), (None, []))
+        earlier = self._values.get(expected.label)
         return earlier != _digest(expected.watched) if earlier else None
 
 
@@ -109,10 +116,10 @@ def _contents(part: Part) -> set[int]:
 
 
 def _digest(tensor: Tensor | None) -> list[object]:
-    """Changes with the values, and takes no copy of them. Empty if there are none yet."""
+    """Changes with the values, and keeps no copy of them. Empty if there are none yet."""
     with torch._C.DisableTorchFunction():
         if tensor is None or isinstance(tensor, nn.UninitializedParameter):
             return []
-        sums = tensors.checksum(tensor), tensors.fingerprint(tensor)
+        sums = *tensors.line_checksums(tensor), tensors.fingerprint(tensor)
         # As text, so that NaN equals itself.
-        return [str(one.tolist()) for one in sums if one is not None] or [tensors.version(tensor)]
+        return [hash(str(one.tolist())) for one in sums if one is not None] or [tensors.version(tensor)]

@@ -33,6 +33,7 @@ class Account(NamedTuple):
     flow: ParameterFlow
     position: int | None  # in the trace, if it is on the map
     has_gradient: bool  # of any size
+    is_reached: bool  # by a backward or an assignment; otherwise a gradient may be from before the block
     is_zero_by_design: bool  # if it is zero: a shift that cancels, or behind weights that start at zero
     silenced_at: Span | None  # the operation that passed it zeros or round-off
     used_at: Span | None

@@ -53,6 +53,9 @@ def breaches(
         own = arrivals.get(account.position, [])
         if account.position is not None:  # with the stop that the verdicts blame
             account = account._replace(flow=judged.get(account.flow.name, account.flow))
+        if not account.is_reached and (expectations.had_gradient(expected) or not account.has_gradient):
+            # The block may still have read, clipped or stepped on what was left in `.grad`.
+            account = account._replace(has_gradient=False, flow=account.flow._replace(status="none"))
         has_changed = expectations.has_changed(expected)
         if expected.side == "frozen":
             breach = _of_frozen(account, own, bool(has_changed))
@@ -82,7 +85,10 @@ def _of_frozen(account: Account, arrivals: Arrivals, has_moved: bool) -> Breach 
 
 def _of_trained(expected: Expected, account: Account, arrivals: Arrivals, outcome: Outcome) -> Breach | None:
     flow, stops = account.flow, outcome.report.trace.stops
-    if flow.status in ("frozen", "redundant") or not expected.parameter.requires_grad:
+    # One that the block freezes after its backward, as a GAN does, is still held to the gradient that it got.
+    if flow.status in ("frozen", "redundant") or not (
+        expected.parameter.requires_grad or account.has_gradient
+    ):
         return None
     # Before a step has measured it, only the map can tell that a gradient is negligible.
     is_faint = bool(arrivals) and all(one.state != "reaches" for *_, one in arrivals)

@@ -100,6 +100,7 @@ class LeafRecord:
 
     assigned = False  # its gradient was set by hand
     used = False  # its gradient was read, or asked for
+    supplied = False  # `autograd.grad` returned one for it, or values were seen to be put into `.grad`
     missed = False  # the user read its gradient and found None
     passed_over = False  # a backward could have reached it, but was given other `inputs`
     updated = False  # by hand

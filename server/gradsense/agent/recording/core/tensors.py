@@ -141,9 +141,23 @@ def _by_kind(tensors: Sequence[Tensor | None], function: Callable[[list[Tensor]]
 
 def checksum(tensor: Tensor) -> Tensor | None:
     """A sum of the bits, which shows the smallest change and needs no copy."""
+    bits = _bits(tensor)
+    return None if bits is None else bits.sum(dtype=bits.dtype)
+
+
+def line_checksums(tensor: Tensor) -> list[Tensor]:
+    """One for each index of each dimension, which also shows values that have changed places."""
+    if (bits := _bits(tensor)) is None:
+        return []
+    if bits.dim() < 2:
+        return [bits]
+    every = range(bits.dim())
+    return [bits.sum([other for other in every if other != kept], dtype=bits.dtype) for kept in every]
+
+
+def _bits(tensor: Tensor) -> Tensor | None:
     values = _measurable(tensor)
-    bits = None if values is None or values.is_complex() else _INTEGERS[values.element_size()]
-    return None if values is None or bits is None else values.view(bits).sum(dtype=bits)
+    return None if values is None or values.is_complex() else values.view(_INTEGERS[values.element_size()])
 
 
 def fingerprint(tensor: Tensor) -> Tensor | None:

@@ -35,6 +35,7 @@ def export(
             "flow": {key: value for key, value in flow.items() if key not in ("sharded", "ever_nonzero")},
             "position": positions.get(leaf),
             "has_gradient": bool(leaf.measured or leaf.fed),
+            "is_reached": bool(leaf.reached or leaf.supplied),
             "is_zero_by_design": zeros.is_by_design(leaf),
             "silenced_at": span(leaf.cut or (stamp.site if stamp else None)),
             "used_at": span(leaf.used_at),

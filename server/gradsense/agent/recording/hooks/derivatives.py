@@ -52,10 +52,11 @@ class Derivatives:
         if site is None:
             return
         self.short.returned(current)
-        for tensor in current.inputs:
+        for tensor, result in zip(current.inputs, results):
             leaf = run.registry.known(tensor)
             if leaf is not None:
                 leaf.used, leaf.note.is_dead_end = True, False
+                leaf.supplied = leaf.supplied or result is not None
         if current.creates_graph:
             graphs.stamp_new((g.grad_fn for g in gradients), Stamp(current.visit.stack, "grad", run.tick()))
             taint = self._cuts.at(site, "higher").bit

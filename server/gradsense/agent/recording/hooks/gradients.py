@@ -109,7 +109,7 @@ class Gradients:
         note = self._run.notes.get(value)
         zeros = note is not None and note.made is not None and note.made.operation.startswith("zeros")
         if value is not None and not zeros:
-            leaf.assigned = True
+            leaf.assigned = leaf.supplied = True
         self._run.timeline.add("clear" if value is None or zeros else "assign", call.site, [leaf])
 
     def edited(self, call: OperationCall, gradient: Note) -> None:
@@ -125,6 +125,7 @@ class Gradients:
         else:
             kind = "clip" if name.startswith(("clamp", "clip")) else "assign"
             leaf.assigned = leaf.assigned or not leaf.reached
+            leaf.supplied = leaf.supplied or "copy" in name or "add" in name
         self._run.timeline.add(kind, call.site, [leaf])
 
     def _zero_grad(self, original: Any, frame: FrameType, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
