@@ -9,6 +9,7 @@ import sys
 import tokenize
 import warnings
 from types import SimpleNamespace
+from unittest import mock
 
 from flow.sampling import Files
 from gradsense.facts import Evidence
@@ -24,6 +25,7 @@ from gradsense.workspace.gate import vetted
 from gradsense.workspace.workspace import Options, Workspace
 
 PATH = "/project/train.py"
+_GROUPS = []
 
 
 def with_preview():
@@ -145,9 +147,18 @@ def choices(text):
 def _fresh_start():
     import torch
 
+    def destroy_and_keep(destroy=torch.distributed.destroy_process_group):
+        # If DDP drops the last reference to a group, it waits for gloo's threads while it holds the GIL.
+        _GROUPS.append(torch.distributed.group.WORLD)
+        destroy()
+
     torch.manual_seed(0)
     try:
-        with contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
+        with (
+            contextlib.redirect_stdout(sys.stderr),
+            warnings.catch_warnings(action="ignore"),
+            mock.patch("torch.distributed.destroy_process_group", destroy_and_keep),
+        ):
             yield
     finally:
         torch.set_grad_enabled(True)
