@@ -44,8 +44,12 @@ def without_misplaced(timeline: Timeline, context: Context) -> Timeline:
     facts = (fact for fact in context.facts(Unoptimized) if fact.why in ("wrong-model", "other-stepped"))
     names = {name for fact in facts for name in fact.names}
     told = sum(1 << index for index, name in enumerate(timeline.names) if name in names)
-    for event in timeline.events:  # those that are stepped here only share their names
-        told &= ~event.leaves if event.kind == "step" else -1
+    fed = 0
+    for event in timeline.events:
+        if event.kind == "backward":
+            fed = event.leaves
+        elif event.kind == "step":  # those that step on their own backward here only share their names
+            told &= ~(event.leaves & fed)
     if not told:
         return timeline
     return timeline._replace(
