@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from gradsense.flow.choices import (
@@ -25,7 +26,7 @@ from gradsense.flow.places import Guard
 from gradsense.flow.reach import parameter_mask, tensors_in
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.stores import remember
-from gradsense.flow.values import Call, Choice, Const, Data, External, Instance, Map, Seq, Value
+from gradsense.flow.values import NONE, Call, Choice, Const, Data, External, Instance, Map, Seq, Value
 
 TABLE_LINES = 20
 CODE = (ast.Name, ast.Attribute)  # as the values of a table, they may be classes
@@ -209,16 +210,21 @@ def _is_tensor_on_each_branch(run: Run, value: Value) -> bool:
 def _delete(run: Run, node: ast.Delete) -> Signal:
     for target in node.targets:
         if type(target) is ast.Subscript:
-            owner = settle(run, run.evaluate(target.value))
-            if type(owner) is Seq:
-                containers.remove_items(run, owner, containers.is_whole(run.evaluate(target.slice)))
-            elif type(owner) is Map:
-                run.call_method(owner, "pop", Call([run.evaluate(target.slice)], {}, target))
+            owner, index = run.evaluate(target.value), run.evaluate(target.slice)
+            distribute(run, owner, partial(_delete_item, run, target, index))
         elif type(target) is ast.Attribute:
             owner = settle(run, run.evaluate(target.value))
             if type(owner) is Instance:
                 owner.attributes.pop(target.attr, None)
     return None
+
+
+def _delete_item(run: Run, target: ast.Subscript, index: Value, owner: Value) -> Value:
+    if type(owner) is Seq:
+        containers.remove_items(run, owner, containers.is_whole(index))
+    elif type(owner) is Map:
+        run.call_method(owner, "pop", Call([index], {}, target))
+    return NONE
 
 
 def evaluate_named(run: Run, node: ast.NamedExpr) -> Value:
