@@ -373,3 +373,18 @@ for i, x in enumerate(torch.randn(9, 5, 3)):
     never.step()
 """
     assert [(f.span.line, f.severity) for f in findings(text)] == [(5, "warning"), (9, "error")]
+
+
+def test_a_method_that_clears_after_its_rare_step_wipes_nothing():
+    text = """class Trainer:
+    def __init__(self, model, every):
+        self.model, self.every, self.optimizer = model, every, model.make_optimizer()
+        self.position = 0
+    def train_step(self, batch):
+        (self.model(batch) / self.every).backward()
+        if (self.position + 1) % self.every == 0:
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+"""
+    assert not faults(text)
+    assert faults(text.replace("    self.optimizer.zero", "self.optimizer.zero")) == [("gradients-wiped", 9)]

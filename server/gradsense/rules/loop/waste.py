@@ -91,9 +91,9 @@ def wasted(timeline: Timeline, context: Context) -> Iterator[Waste]:
 
 def _opens_last_batch(timeline: Timeline, index: int, item: _Open) -> bool:
     """Whether this clear shares the step's condition, but comes before the backward that they enclose."""
-    if not item.skipped:
-        return False
     clear = timeline.events[index]
+    if not item.skipped or (item.skipped.guard, item.skipped.loops) == (clear.guard, clear.loops):
+        return False  # wherever this clear runs, the step before it has run too
     rest = (e for e in islice(timeline.events, index + 1, None) if e.leaves & clear.leaves)
     backward, step = (next((e for e in rest if e.kind == kind), None) for kind in ("backward", "step"))
     if not (backward and step):
