@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gradsense.agent.failures import Refusal
-from gradsense.agent.models.driver import Driver
+from gradsense.agent.models import driver
 from gradsense.agent.models.loading import load
 from gradsense.agent.protocol import Request
 from probing import CUT_LINE, LOOP, MODEL, probe
@@ -83,7 +83,7 @@ def drive(project, monkeypatch):
     def run(model, **given):
         notes = []
         request = Request("model", str(project.root / "zoo.py"), model=model, device="cpu", **given)
-        Driver(request, load(request)).run(contextlib.nullcontext(), notes.append)
+        driver.run(request, load(request), contextlib.nullcontext(), notes.append)
         return notes[0]
 
     yield run

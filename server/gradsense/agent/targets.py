@@ -50,9 +50,9 @@ def run(request: Request, session: AgentSession) -> None:
         _run_notebook(request, main)
     elif request.kind == "model":
         loaded = loading.load(request)  # before our own import of torch: it may set variables for that
-        from .models.driver import Driver
+        from .models import driver
 
-        Driver(request, loaded).run(session.unobserved(), session.note)
+        driver.run(request, loaded, session.unobserved(), session.note)
     else:
         main.__file__ = request.target
         exec(_compile(request.target), vars(main))

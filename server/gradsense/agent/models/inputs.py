@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import torch
 from torch import nn
 
 from .arguments import required
@@ -81,11 +80,3 @@ def _nearest_first(sizes: list[int]) -> Iterator[tuple[int, ...]]:
     for largest in range(max(sizes, default=1)):
         ranges = [range(min(largest + 1, size)) for size in sizes]
         yield from (picked for picked in itertools.product(*ranges) if max(picked, default=0) == largest)
-
-
-def moved(value: object, device: str) -> object:
-    if isinstance(value, torch.Tensor):
-        return value.to(device)
-    if type(value) in (tuple, list) and isinstance(value, (tuple, list)):
-        return type(value)(moved(item, device) for item in value)
-    return {key: moved(item, device) for key, item in value.items()} if isinstance(value, dict) else value
