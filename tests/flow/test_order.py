@@ -360,6 +360,30 @@ for x in torch.randn(4, 5, 3):
     assert not faults(CHOICE.sub(r"\2", text))
 
 
+@pytest.mark.parametrize("clipping", ["clip(weight, 1.0)", "weight.grad.clamp_(-1, 1)"])
+@pytest.mark.parametrize("model", ["torch.nn.Linear(3, 1)", "unread.Model()"])
+def test_a_clip_inside_an_optimizer_is_part_of_its_step(model, clipping):
+    text = f"""{IMPORTS}import unread
+class Descent(torch.optim.Optimizer):
+    def __init__(self, params):
+        super().__init__(params, {{}})
+    @torch.no_grad()
+    def step(self):
+        for group in self.param_groups:
+            for weight in group["params"]:
+                {clipping}
+                weight -= 0.1 * weight.grad
+model = {model}
+optimizer = Descent(model.parameters())
+for x in torch.randn(4, 5, 3):
+    optimizer.zero_grad()
+    model(x).sum().backward()
+    optimizer.step()
+"""
+    assert not faults(text)
+    assert faults(text + "    clip(model.parameters(), 1.0)\n") == [("misplaced-clip", 20)]
+
+
 def test_a_rare_clear_does_not_hide_an_optimizer_that_is_never_cleared():
     text = """import torch
 first, second = torch.nn.Linear(3, 1), torch.nn.Linear(3, 1)

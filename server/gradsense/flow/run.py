@@ -296,6 +296,8 @@ class Run(ABC):
         optimizer: Instance | None = None,
         scaled: bool = False,
     ) -> None:
+        if kind == "clip" and _is_in_step(self.here(node)):
+            return  # the step was noted as it began, and this clip is a part of it
         calls = self.log.calls
         is_noted = kind == "clear" and calls and calls[-1].site.node is node and calls[-1].optimizer
         if kind in BY_HAND and not (self.muted or is_noted):
@@ -304,3 +306,12 @@ class Run(ABC):
             self.activity += 1
             self.log.pending &= ~leaves if kind == "update" else -1
             self.log.events.append(LoggedEvent(kind, self.here(node), leaves, optimizer, scaled))
+
+
+def _is_in_step(site: Site) -> bool:
+    """Whether it is inside the `step` of an optimizer that the project writes."""
+    return any(
+        type(frame.receiver) is Instance and frame.receiver.role == "optimizer"
+        for frame in (caller.frame for caller in site.callers())
+        if frame.function and frame.function.name == "step"
+    )

@@ -110,6 +110,7 @@ class Data(Value):
     differentiates = False  # it runs backward for its user, so its step() may also clear
     truth = 0  # the condition that it stands for
     tensor_if = 0  # the condition under which it is a tensor
+    class_of: Value | None = None  # it is `type()` of this value
     origin = ""  # the installed callable that returned it
     parent: Data | None = None  # it is an attribute of this
     of_instance: Instance | None = None  # or of this

@@ -8,6 +8,7 @@ from typing import Any
 from gradsense.flow.choices import Truth, boolean, choose, constant, negate, resolve, settle, truth
 from gradsense.flow.implications import Predicate
 from gradsense.flow.language.options import decide_branch
+from gradsense.flow.language.reflection import is_instance
 from gradsense.flow.language.settings import as_chosen
 from gradsense.flow.library import cuts
 from gradsense.flow.run import Run
@@ -113,6 +114,8 @@ def _answer(run: Run, op: type[ast.cmpop], left: Value, right: Value) -> Truth:
     if type(left) is Choice:
         yes, no = (boolean(run, _answer(run, op, arm, right)) for arm in (left.yes, left.no))
         return truth(run, choose(run, left.condition, yes, no))
+    if type(left) is Data and left.class_of and is_instance(run, left.class_of, right) is False:
+        return False
     known = _contains(left, right) if op is ast.In else _relation(op, left, right)
     if known is not None:
         return known

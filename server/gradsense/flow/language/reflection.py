@@ -25,6 +25,8 @@ from gradsense.flow.values import (
 )
 
 TENSOR_CLASSES = ("Tensor", "Variable", "Parameter")
+# The abstract classes by which code tells a tensor from a number or a container.
+NO_TENSORS = ("Number", "Real", "Integral", "Mapping", "MutableMapping", "Sequence", "Dict", "List", "Tuple")
 
 
 def _super(run: Run, call: Call) -> Value:
@@ -40,13 +42,17 @@ def _type(run: Run, call: Call) -> Value:
     value = first_argument(run, call)
     if type(value) is Seq and not value.fields:
         return External(f"builtins.{value.kind}")
-    return value.cls if type(value) is Instance and value.cls else run.unknown()
+    if type(value) is Instance and value.cls:
+        return value.cls
+    cls = run.unknown()
+    cls.class_of = call.get(0)
+    return cls
 
 
-def _is_instance(run: Run, value: Value, wanted: Value) -> Truth:
+def is_instance(run: Run, value: Value, wanted: Value) -> Truth:
     value = resolve(value, run.guard)
     if type(value) is Choice:
-        yes, no = (boolean(run, _is_instance(run, arm, wanted)) for arm in (value.yes, value.no))
+        yes, no = (boolean(run, is_instance(run, arm, wanted)) for arm in (value.yes, value.no))
         return truth(run, choose(run, value.condition, yes, no))
     classes = wanted.items if type(wanted) is Seq else [wanted]
     answers = [_belongs(run, value, cls) for cls in classes]
@@ -77,7 +83,9 @@ def _belongs(run: Run, value: Value, cls: Value) -> bool | None:
         return None
     name = cls.dotted.rpartition(".")[2]
     if type(value) is Data:
-        return name != "Parameter" or None if name in TENSOR_CLASSES else False if name.islower() else None
+        if name in TENSOR_CLASSES:
+            return name != "Parameter" or None
+        return False if name.islower() or name in NO_TENSORS else None
     if type(value) is Instance:
         if value.role == "module" and name in ("Module", value.builtin):
             return True
@@ -129,10 +137,10 @@ HANDLERS: dict[str, Handler] = {
     "builtins.super": _super,
     "builtins.type": _type,
     "builtins.isinstance": lambda run, call: boolean(
-        run, _is_instance(run, call.get(0) or NONE, call.get(1) or NONE)
+        run, is_instance(run, call.get(0) or NONE, call.get(1) or NONE)
     ),
     "torch.is_tensor": lambda run, call: boolean(
-        run, _is_instance(run, call.get(0) or NONE, External("torch.Tensor"))
+        run, is_instance(run, call.get(0) or NONE, External("torch.Tensor"))
     ),
     "builtins.getattr": _getattr,
     "builtins.hasattr": _hasattr,
