@@ -75,6 +75,10 @@ class Source:
             tuple(broken for part in parts for broken in part.broken),
         )
 
+    @property
+    def is_parsed(self) -> bool:
+        return "parsed" in vars(self)
+
     @cached_property
     def tree(self) -> ast.Module:
         """Never fails: a call of the unbound `_unparsed_` stands for a statement that does not parse."""

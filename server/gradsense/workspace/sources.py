@@ -8,9 +8,8 @@ from hashlib import sha1
 from gradsense.source import files
 from gradsense.source.text import Source
 
-# A syntax tree takes about 35 bytes for each character of its text.
-_CHARACTERS_KEPT = 2_500_000
-_OVERHEAD = 2_000  # of each file, in characters
+_BYTES_KEPT = 90_000_000
+_OVERHEAD = 70_000  # of each file, in bytes
 
 
 class SourceStore:
@@ -31,9 +30,9 @@ class SourceStore:
         self._recent.pop(path, None)
         self._recent[path] = stamp, source
         self._digests[path] = stamp, _digest(source)
-        characters = sum(len(kept.text) + _OVERHEAD for _, kept in self._recent.values())
-        while characters > _CHARACTERS_KEPT and len(self._recent) > 1:
-            characters -= len(self._recent.popitem(last=False)[1][1].text) + _OVERHEAD
+        size = sum(_size(kept) for _, kept in self._recent.values())
+        while size > _BYTES_KEPT and len(self._recent) > 1:
+            size -= _size(self._recent.popitem(last=False)[1][1])
         return source
 
     def digest(self, path: str) -> bytes:
@@ -55,6 +54,11 @@ class SourceStore:
         other = copy.copy(self)
         other.overlays = self.overlays | {source.path: source for source in sources}
         return other
+
+
+def _size(source: Source) -> int:
+    """Roughly, in bytes. The files that a search reads are mostly never parsed, and push out few trees."""
+    return len(source.text) * (35 if source.is_parsed else 4) + _OVERHEAD
 
 
 def _digest(source: Source) -> bytes:

@@ -13,9 +13,12 @@ from gradsense.flow.library import tensors, unreadable
 from gradsense.flow.places import Frame
 from gradsense.flow.run import Run
 from gradsense.flow.values import NONE, Call, Const, Data, Instance, Map, Native, Value
+from gradsense.source.scanning import without_prose
 from gradsense.source.text import Source
 
 MOST_FILES = 32
+# From the first decorator to the name. Parsing the bodies too would cost ten times as much.
+_HEADER = re.compile(r"^@.*?^(?:def|class|async[ \t]+def)[ \t]+\w+", re.MULTILINE | re.DOTALL)
 
 
 def recognise(run: Run, frame: Frame, name: str, value: Value) -> None:
@@ -82,7 +85,8 @@ def _members(run: Run, home: Source, name: str) -> dict[str, tuple[Source, str]]
 def _decorated(path: str, text: str, words: frozenset[str]) -> list[tuple[str, str]]:
     """The registered name and the own name of each definition whose decorator has one of these words."""
     found = []
-    for node in Source(path, text).tree.body:
+    headers = "".join(f"{header}(): pass\n" for header in _HEADER.findall(without_prose(text)))
+    for node in Source(path, headers).tree.body:
         for decorator in node.decorator_list if isinstance(node, ast.ClassDef | ast.FunctionDef) else ():
             callee = decorator.func if type(decorator) is ast.Call else decorator
             if words.intersection(ast.unparse(callee).split(".")):
