@@ -16,6 +16,7 @@ from repairing import assert_is_cured, findings, fixed, fixed_live, goes_wrong, 
 DOCS = Path(__file__).parents[2] / "docs" / "rules"
 STATIC = [name for name, rule in RULES.items() if not rule.probe_only]
 NEED_RANKS = ["unrecorded-all-reduce"]  # tests/probe/test_sharding.py runs it on two
+NEED_MODELS = ["unused-parameter"]  # tests/cli/test_library.py runs it under --models
 WITHOUT_FIX = {
     "aliased-copy",
     "unrecorded-all-reduce",
@@ -38,7 +39,7 @@ def test_bad_is_reported_once_and_good_is_not(name):
     assert findings(rule.good) == []
 
 
-@pytest.mark.parametrize("name", [name for name in RULES if name not in STATIC])
+@pytest.mark.parametrize("name", [name for name in RULES if name not in STATIC + NEED_MODELS])
 def test_a_run_reports_bad(name, tmp_path):
     assert [found.rule for found in observed(RULES[name].bad, tmp_path)] == [name]
 

@@ -49,7 +49,10 @@ def serve(warm: bool) -> None:
     session = _begin(scratch, request, guard)
     if warm:
         _insist_on_same_environment(scratch)
-    _run(request, session)
+    if request.kind == "library":
+        _run_library(request, scratch, session)
+    else:
+        _run(request, session)
 
 
 def join() -> None:
@@ -119,6 +122,14 @@ def _run(request: Request, session: AgentSession) -> None:
         sys.excepthook(type(error), error, error.__traceback__)
         session.end(error)  # the program may have replaced the hook
         os._exit(1)
+
+
+def _run_library(request: Request, scratch: Scratch, session: AgentSession) -> None:
+    from .library import serving  # imports torch, on which the session starts its recorder
+
+    with session.unobserved():
+        serving.run(request, scratch)
+        os._exit(0)  # whatever threads the library has started
 
 
 def _take_standard_input() -> Any:

@@ -22,7 +22,24 @@ DELETIONS = ".gradsense-deleted"  # in the mirror of a folder, holds a marker fo
 _SHARES = "UNC"  # stands for the two backslashes before a server's name
 
 Device = Literal["auto", "cpu", "cuda"]
-TargetKind = Literal["script", "module", "notebook", "model"]
+TargetKind = Literal["script", "module", "notebook", "model", "library"]
+ClassOutcome = Literal[
+    "ran", "skipped", "not-imported", "not-built", "failed", "timeout", "crashed", "not-reached"
+]
+
+
+class ModuleClass(NamedTuple):
+    """One class of a library."""
+
+    number: int
+    path: str
+    name: str
+    line: int
+    module: str  # the dotted name of its file
+    folders: Sequence[str]  # to import from; that name counts from the first
+    is_imported: bool = True  # by another file of the library
+    init: str = ""
+    input: str = ""
 
 
 class Request(NamedTuple):
@@ -43,6 +60,9 @@ class Request(NamedTuple):
     landlock: bool = True
     seed: int | None = None  # None leaves the random numbers alone
     gradcheck: Mapping[str, Any] | None = None  # makes it a baseline or a trial, in place of a recorded run
+    classes: Sequence[ModuleClass] = ()  # of a library
+    forks: int = 0  # how many of them run at once; with 0, they run in the process itself
+    seconds: float = 0  # for each of them
 
 
 class Scratch:
@@ -54,6 +74,7 @@ class Scratch:
         self.temporary = os.path.join(root, "tmp")
         self.request = os.path.join(root, "request.json")  # for the processes that the program starts
         self.stop = os.path.join(root, "stop")  # exists once every process should report
+        self.channel = ""  # the file that this process answers in, if it is not named after the process
 
     def marker(self, path: str) -> str:
         """Of a deleted file. It bears the file's name, so that a disk which ignores case does so here too."""
@@ -66,7 +87,8 @@ class Scratch:
 
     def send(self, kind: str, **fields: object) -> None:
         line = json.dumps({"kind": kind, **fields}, default=str) + "\n"
-        with FileIO(os.path.join(self.messages, str(os.getpid())), "a") as file:  # `open` is redirected
+        # Not `open`, which is redirected.
+        with FileIO(os.path.join(self.messages, self.channel or str(os.getpid())), "a") as file:
             file.write(line.encode())
 
 

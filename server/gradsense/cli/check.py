@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError("standard input cannot be checked together with other paths")
     if args.write_baseline and (args.fix or args.diff):
         raise ConfigError("--write-baseline cannot be used with --fix or --diff")
-    options = reporting.options_from(args)._replace(cache=not args.no_cache, jobs=args.jobs or _cpu_count())
+    options = reporting.options_from(args)._replace(cache=not args.no_cache, jobs=args.jobs or cpu_count())
     if args.write_baseline:
         options = options._replace(overrides={**options.overrides, "baseline": None})
     workspace = Workspace(options)
@@ -146,6 +146,6 @@ def _job_count(text: str) -> int:
     return min(int(text), 61)  # the most that Windows can wait for
 
 
-def _cpu_count() -> int:
+def cpu_count() -> int:
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(count, 16)  # each process parses for itself the files that many import

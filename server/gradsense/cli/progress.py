@@ -10,8 +10,10 @@ _QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
-    due = time.monotonic() + _QUIET_SECONDS if sys.stderr.isatty() else float("inf")
+def progress_bar(
+    total: int, unit: str = "files", *, at_once: bool = False
+) -> Iterator[Callable[[int], None]]:
+    due = time.monotonic() + (-1 if at_once else _QUIET_SECONDS) if sys.stderr.isatty() else float("inf")
     done = 0
     bar: Any = None
 
@@ -23,7 +25,8 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
         elif time.monotonic() > due:
             from tqdm import tqdm  # slow to import
 
-            bar = stack.enter_context(tqdm(total=total, initial=done, unit=" files", leave=False))
+            bar = stack.enter_context(tqdm(total=total, initial=done, unit=f" {unit}", leave=False))
 
     with ExitStack() as stack:
+        advance(0)
         yield advance

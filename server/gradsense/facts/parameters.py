@@ -63,6 +63,14 @@ class UnregisteredLayers(NamedTuple):
     holds: Literal["modules", "parameters"]
 
 
+class UnusedParameter(NamedTuple):
+    """A module's layer or parameter gets no gradient, and none of its methods names it. `--models` only."""
+
+    site: Span  # the assignment
+    name: str
+    owner: str  # the class
+
+
 class LayerInForward(NamedTuple):
     """A layer or Parameter is made anew on every forward pass."""
 

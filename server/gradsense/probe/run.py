@@ -13,7 +13,7 @@ from gradsense.probe.decoding import Decoder
 from gradsense.probe.keeping import KeptDownloads
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Ending, Progress, Report
-from gradsense.probe.transcript import Transcript
+from gradsense.probe.transcript import Message, Transcript
 
 DEFAULT_TIMEOUT = 120.0
 CANCELLED = "The probe was cancelled."
@@ -33,6 +33,7 @@ class Launch(NamedTuple):
         # Python resolves the links in a script's folder.
         path = os.path.normpath(os.path.join(self.folder, filename))
         named = self.folder if self.request.kind == "module" else os.path.dirname(self.request.target)
+        named = self.request.target if os.path.isdir(self.request.target) else named
         real = os.path.realpath(named)
         return os.path.join(named, os.path.relpath(path, real)) if is_within(path, real) else path
 
@@ -46,6 +47,7 @@ class Observer(NamedTuple):
     on_progress: Callable[[Progress], None] = ignore
     on_evidence: Callable[[Evidence], None] = ignore
     cancel: threading.Event | None = None
+    on_message: Callable[[Message], None] = ignore
 
 
 class ProbeRun:
@@ -99,6 +101,7 @@ class ProbeRun:
         revision = transcript.revision
         for sender, message in self._process.messages():
             transcript.hear(sender, message)
+            self._observer.on_message(message)
         if transcript.furthest != self._progress:
             self._progress = transcript.furthest
             self._observer.on_progress(self._progress)

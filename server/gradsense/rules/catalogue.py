@@ -25,6 +25,7 @@ _FAMILIES: dict[str, dict[str, str | None]] = {
         "rebuilt-optimizer": "RebuiltOptimizer",
         "repeated-parameters": "RepeatedParameters",
         "aliased-copy": "AliasedCopy",
+        "unused-parameter": "UnusedParameter",
     },
     "higher_order": {"missing-create-graph": "ConstantGradient", "not-in-graph": "NotInGraph"},
     "reuse": {"graph-reused": "GraphReused"},

@@ -25,6 +25,11 @@ from gradsense.workspace.probing.repairing import Attempt, Repair, repair
 
 def run(args: argparse.Namespace) -> int:
     try:
+        if args.models is not None:
+            from gradsense.cli.probe import library
+
+            with _cancelled_by_signals() as cancel:
+                return library.run(args, cancel)
         if args.against is not None:
             return _compare(args)
         outcome, repaired = _probe(args)

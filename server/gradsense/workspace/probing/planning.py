@@ -61,6 +61,26 @@ def plan(job: Job, workspace: Workspace) -> Launch:
     )
 
 
+def plan_library(job: Job, workspace: Workspace, seconds: float) -> Launch:
+    """For the classes under the job's path, which the request does not list yet. Raises ProbeError."""
+    assert job.folder
+    if not os.path.exists(job.path):
+        raise ProbeError(f"{job.path}: no such file or folder")
+    folder = job.path if os.path.isdir(job.path) else os.path.dirname(job.path)
+    settings = workspace.configuration.for_folder(folder).probe
+    request = Request(
+        "library",
+        job.path,
+        device="cpu",  # a process that has used a GPU cannot fork
+        steps=job.steps,
+        writable=[*job.writable, *settings.writable],
+        allow_subprocesses=job.allow_subprocesses or settings.allow_subprocesses,
+        allow_network=job.allow_network or settings.allow_network,
+    )
+    python = interpreter.find(job.python or settings.python, folder)
+    return Launch(request, python, job.folder, {}, job.timeout or seconds)
+
+
 def entry_files(job: Job) -> list[str]:
     """What is known beforehand to be run: for pytest or torchrun, the files among the arguments."""
     if job.path:

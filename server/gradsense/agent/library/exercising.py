@@ -1,0 +1,98 @@
+"""Trains one class as a user would: as it comes, with each boolean option, and on zeros."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+import time
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from .. import failures
+from ..counting import SETTLED, listing
+from ..models import search
+from ..models.choices import Choice, NoChoice
+from ..protocol import ClassOutcome, ModuleClass
+from . import variants
+from .trials import ModelTrial
+
+_LONGEST_REASON = 400
+_SHARE_TO_SEARCH, _SHARE_FOR_OPTIONS = 1 / 20, 1 / 6  # of the time limit
+
+
+def reason_for(error: BaseException) -> str:
+    text = error.reason if isinstance(error, NoChoice) else str(failures.describe(error)["error"])
+    return textwrap.shorten(text, _LONGEST_REASON, placeholder=" ...")
+
+
+class Exercise:
+    def __init__(
+        self,
+        module: ModuleType,
+        wanted: ModuleClass,
+        send: Callable[[dict[str, Any]], None],
+        steps: int | None,
+        seconds: float,
+    ) -> None:
+        self._module, self._wanted, self._send = module, wanted, send
+        self._steps, self._seconds = steps or SETTLED, seconds
+
+    def run(self) -> tuple[ClassOutcome, str]:
+        """How it went, and why; for a class that ran, what was left out."""
+        wanted, began = self._wanted, time.monotonic()
+        kind = getattr(self._module, wanted.name, None)
+        if not (isinstance(kind, type) and issubclass(kind, torch.nn.Module)):
+            return "skipped", "once its file is imported, this name is no module class"
+        if inspect.isabstract(kind) or not (wanted.init or _can_be_called(kind)):
+            return "skipped", "it is abstract, or has no `forward`"
+        torch.set_grad_enabled(True)  # an import, or the class before, may have switched it off
+        try:
+            seconds = self._seconds * _SHARE_TO_SEARCH
+            choice = search.find(
+                self._module, wanted.name, init=wanted.init, input=wanted.input, seconds=seconds
+            )
+        except failures.Refusal as error:
+            return "not-built", reason_for(error)
+        choice = choice._replace(place=(self._module.__file__ or wanted.path, wanted.line, wanted.name))
+        signature = _signature(getattr(kind, choice.method))
+        if error_text := self._train(choice, signature, ""):
+            return "failed", error_text
+        left_out = []
+        for option, variant in variants.with_each_option(choice, signature):
+            is_late = time.monotonic() - began > self._seconds * _SHARE_FOR_OPTIONS
+            if is_late or self._train(variant, signature, option):
+                left_out.append(option)
+        return "ran", f"not with {listing(left_out)}" if left_out else ""
+
+    def _train(self, choice: Choice, signature: inspect.Signature, option: str) -> str:
+        """Returns the error, if there was one that is no finding."""
+        tried = variants.with_gradients(choice, signature)
+        trial = ModelTrial(tried, self._steps)
+        if trial.error and not trial.is_explained and tried.input != choice.input:
+            tried, trial = choice, ModelTrial(choice, self._steps)
+        if trial.error and not trial.is_explained:
+            return f"{tried.describe()} raised {reason_for(trial.error)}"
+        self._report(tried, trial, option, at_zero=False)
+        if trial.has_pole and not trial.error:
+            zeros = variants.with_gradients(variants.with_zeros(choice, signature), signature)
+            if zeros.input != tried.input and not (trial := ModelTrial(zeros, 1)).error:
+                self._report(zeros, trial, option, at_zero=True)
+        return ""
+
+    def _report(self, choice: Choice, trial: ModelTrial, option: str, at_zero: bool) -> None:
+        how = {"init": choice.init, "input": choice.input, "method": choice.method, "device": choice.device}
+        setting = {**how, "option": option, "at_zero": at_zero, "is_finite": trial.is_finite}
+        self._send({"setting": setting, "facts": trial.facts, "record": trial.record})
+
+
+def _can_be_called(kind: type[torch.nn.Module]) -> bool:
+    return kind.forward is not torch.nn.Module.forward or hasattr(kind, "training_step")
+
+
+def _signature(method: Callable[..., object]) -> inspect.Signature:
+    """Without `self`."""
+    parameters = list(inspect.signature(method).parameters.values())
+    return inspect.Signature([one for one in parameters if one.name != "self"])

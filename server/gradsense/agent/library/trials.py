@@ -1,0 +1,93 @@
+"""One short training of a model, under a recorder of its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from ..failures import causes
+from ..models import training
+from ..models.choices import Choice
+from ..recording.core.listener import Json
+from ..recording.recorder import Recorder
+from ..user_code import is_user_file
+from . import unused
+
+_POLE = re.compile(
+    r"(Sqrt|Rsqrt|Pow|Log\d*|Log1P|Div|Reciprocal|\w*Std\w*|Norm|LinalgVectorNorm|Atan2|Angle|Acos|Asin|Hypot"
+    r"|Cdist|Xlogy|LinalgSvd|LinalgEigh?)Backward"
+)
+
+
+class ModelTrial:
+    """Also the recorder's listener."""
+
+    def __init__(self, choice: Choice, steps: int) -> None:
+        self.facts: list[Json] = []
+        self.error: Exception | None = None
+        self.is_explained = False  # the error is one of autograd's, and the recorder knows its cause
+        self.is_finite = True  # otherwise the made-up input lies outside the model's domain
+        self.has_pole = False
+        self._model: torch.nn.Module | None = None
+        self._recorder = recorder = Recorder(is_user_file, self)
+        recorder.install()
+        try:
+            training.train(self._watched(choice), steps)
+        except Exception as error:
+            self.error, self.is_explained = error, any(map(recorder.explain, causes(error)))
+        finally:
+            self.record = recorder.finish(self.error is None)
+            recorder.uninstall()
+        if self._model is not None and self.error is None:
+            self.facts += [fact.as_json() for fact in unused.facts(self._model)]
+
+    def fact(self, fact: Json) -> None:
+        self.facts.append(fact)
+
+    def backward(self, site: object) -> None:
+        pass
+
+    def step(self, site: object) -> None:
+        pass
+
+    def _watched(self, choice: Choice) -> Choice:
+        trial = self
+
+        class WatchedChoice(Choice):
+            def function(self, model: torch.nn.Module) -> Any:
+                function = choice.function(model)
+                return lambda *args, **kwargs: trial._inspect(model, function(*args, **kwargs))
+
+        return WatchedChoice(*choice)
+
+    def _inspect(self, model: torch.nn.Module, output: object) -> object:
+        with torch._C.DisableTorchFunction():
+            tensors = [tensor for tensor in _tensors(output) if tensor.requires_grad and not tensor.is_meta]
+            self.is_finite &= all(bool(tensor.isfinite().all()) for tensor in tensors)
+            if self._model is None:
+                self._model, self.has_pole = model, _has_pole([tensor.grad_fn for tensor in tensors])
+        return output
+
+
+def _tensors(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif depth and not isinstance(value, torch.nn.Module):
+        fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+        for item in value if isinstance(value, (list, tuple)) else fields.values():
+            yield from _tensors(item, depth - 1)
+
+
+def _has_pole(nodes: list[Any]) -> bool:
+    seen = set()
+    while nodes:
+        node = nodes.pop()
+        if node is not None and node not in seen:
+            if _POLE.match(node.name()):
+                return True
+            seen.add(node)
+            nodes += [following for following, _ in node.next_functions]
+    return False

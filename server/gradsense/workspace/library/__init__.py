@@ -1,0 +1,1 @@
+"""`gradsense probe --models`: every module class in a file or folder."""

@@ -1,0 +1,44 @@
+"""What a trial may claim, given that its caller, its loop and its input are made up."""
+
+from collections.abc import Callable, Iterator
+
+from gradsense.agent.protocol import ModuleClass
+from gradsense.facts import Fact, Observation
+from gradsense.facts.basis import INVENTED_CALLER
+from gradsense.facts.graph import Cut, SingularGradient, ZeroGradient
+from gradsense.facts.modes import TrainingWithoutGrad
+from gradsense.facts.parameters import NothingToTrain, UnusedParameter
+from gradsense.probe.library import TrialResult, TrialSetting
+from gradsense.verdicts.cuts.suspicion import RANKS
+
+
+def believable(
+    trial: TrialResult, tried: ModuleClass, is_named_elsewhere: Callable[[str], bool]
+) -> Iterator[Observation]:
+    basis = INVENTED_CALLER._replace(proviso=_proviso(tried.name, trial.setting))
+    for seen in trial.evidence.observations:
+        fact = seen.fact
+        is_our_own = fact.site[:2] == (tried.path, tried.line)  # the loop stands on the line of the class
+        is_used = isinstance(fact, UnusedParameter) and is_named_elsewhere(fact.name)
+        if not is_our_own and not is_used and _is_fault(fact, trial.setting):
+            yield seen._replace(basis=basis)
+
+
+def _is_fault(fact: Fact, setting: TrialSetting) -> bool:
+    match fact:
+        case SingularGradient():
+            return setting.is_finite  # or else the input lies outside the domain
+        case _ if setting.at_zero:
+            return False
+        case ZeroGradient():  # the others hang on the sizes, the values and the first weights
+            return fact.why == "constant" and "softmax" in fact.operation
+        case TrainingWithoutGrad() | NothingToTrain():
+            return False  # a freeze
+        case Cut() if fact.how in RANKS:  # a stop that is written as one, or a metric's argmax
+            return bool(fact.starved) and not fact.may_be_meant
+    return True
+
+
+def _proviso(name: str, setting: TrialSetting) -> str:
+    option = f" with `{setting.option}`" if setting.option else ""
+    return f"when `{name}` is trained{option}{' on an input of zeros' * setting.at_zero}"
