@@ -237,11 +237,11 @@ def test_the_configuration_gives_arguments_and_writable_folders(project):
     assert project.read("out/log") == "real"
 
 
-def test_a_hard_coded_cuda_is_explained(project):
-    project.write({"train.py": "import torch\ntorch.ones(1).to('cuda')"})
+def test_what_the_cpu_cannot_stand_in_for_is_explained(project):
+    project.write({"train.py": "import torch\ntorch.cuda.cudart()"})
     probed = probe(project, "train.py", "--device", "cpu")
     assert probed.status == 2
-    assert 'asks for "cuda" outright, but --device cpu hides the GPUs' in probed.err
+    assert 'the CPU cannot do, and --device cpu hides the GPUs' in probed.err
     assert "train.py:2" in probed.run["summary"]
 
 

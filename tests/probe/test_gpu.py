@@ -85,8 +85,8 @@ def test_a_model_is_placed(project, device, placed):
 def test_cpu_hides_the_gpus_from_a_script_that_names_one(project):
     code = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '0'\nimport torch\ntorch.ones(1).cuda()"
     probed = probe(project.write({"train.py": code}), "train.py", "--device", "cpu")
-    assert probed.status == 2
-    assert "--device cpu hides the GPUs" in probed.err
+    assert probed.status == 0
+    assert any("The CPU stood in" in note for note in probed.run["notes"])
 
 
 @needs_gpu

@@ -74,9 +74,12 @@ class AgentSession:
 
     @contextlib.contextmanager
     def unobserved(self) -> Iterator[None]:
+        from .devices.stand_in import Lookout
+
         if self._recorder:
             self._recorder.uninstall()
-        yield
+        with Lookout():
+            yield
         if self._recorder:
             self._recorder.install()
 
@@ -95,6 +98,10 @@ class AgentSession:
             self._refuse(f"A probe needs torch 2.4 or newer; {sys.executable} has {torch.__version__}.")
         if self._request.device == "cuda" and not torch.cuda.device_count():
             self._refuse(f"The device is set to cuda, but torch {torch.__version__} finds no GPU.")
+        if self._request.device == "cpu" or not torch.cuda.device_count():
+            from .devices import offer
+
+            offer.install(self.note)
         EagerExecution().start()
         if self._request.gradcheck:
             from .gradcheck.start import start

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import sysconfig
 from types import FrameType
 
@@ -38,3 +39,9 @@ def user_line(frame: FrameType | None) -> tuple[str, int] | None:
     while frame and not is_user_file(frame.f_code.co_filename):
         frame = frame.f_back
     return (frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def user_place() -> str:
+    """The user's line that is running, in brackets for a note."""
+    at = user_line(sys._getframe())
+    return f" ({os.path.basename(at[0])}, line {at[1]})" if at else ""

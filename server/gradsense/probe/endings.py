@@ -32,10 +32,7 @@ def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
             return f"The program ran out of memory. Try a smaller batch or model. {error}"
         case "no-gpu":
             reason = "--device cpu hides the GPUs" if gpus_hidden else "torch finds no GPU"
-            return (
-                f'The program asks for "cuda" outright, but {reason}. Let it choose: '
-                '`"cuda" if torch.cuda.is_available() else "cpu"`.'
-            )
+            return f"The program needs a GPU for something that the CPU cannot do, and {reason}: {error}"
         case "autograd":
             return f"The program raised an error whose cause gradsense could not trace: {error}"
         case "exit":

@@ -21,6 +21,7 @@ from torch.optim import optimizer as optimizers
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import dataloader
 
+from ..devices.stand_in import gpu
 from ..recording.core import graphs, optable, tensors
 from ..recording.core.optable import OperationInfo
 from ..recording.core.patches import Patches
@@ -108,6 +109,7 @@ class Following(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        gpu.notice(function, args, kwargs)
         if not self._is_watching:
             return function(*args, **kwargs)
         info, frame = _classify(function), sys._getframe(1)

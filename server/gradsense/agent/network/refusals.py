@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import errno
-import os
-import sys
 
 from ..protocol import Scratch
-from ..user_code import user_line
+from ..user_code import user_place
 
 _MOST_NOTES = 20  # from one process
 _HOW_TO_ALLOW = "To allow it, pass --allow-network."
@@ -23,7 +21,7 @@ class Refusals:
         self._said: set[str] = set()
 
     def refuse(self, what: str) -> Refused:
-        self._note(f"The probe refused {what}{_place()}: it lets only reads through. {_HOW_TO_ALLOW}")
+        self._note(f"The probe refused {what}{user_place()}: it lets only reads through. {_HOW_TO_ALLOW}")
         return Refused(errno.EPERM, f"gradsense refused {what}. {_HOW_TO_ALLOW}")
 
     def refuse_native(self, address: str, program: str) -> None:
@@ -40,8 +38,3 @@ class Refusals:
         if text not in self._said and len(self._said) < _MOST_NOTES:
             self._said.add(text)
             self._scratch.send("note", text=text)
-
-
-def _place() -> str:
-    at = user_line(sys._getframe())
-    return f" ({os.path.basename(at[0])}, line {at[1]})" if at else ""

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from ...devices.stand_in import REQUESTS, gpu
 from ..core import graphs, optable
 from ..core.calls import OperationCall
 from ..core.optable import OperationInfo
@@ -84,6 +85,8 @@ class Operations(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         run, kwargs = self._run, kwargs or {}
         op = self._known.get(func) or self._known.setdefault(func, optable.classify(func))
+        if kwargs or func in REQUESTS:
+            gpu.notice(func, args, kwargs)
         if op.role == "ignored" or run.thread.paused or not run.active or _is_tracing():
             return func(*args, **kwargs)
         if op.writes or (kwargs and (kwargs.get("inplace") is True or kwargs.get("out") is not None)):

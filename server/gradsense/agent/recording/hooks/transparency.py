@@ -12,9 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...protocol import AGENT_FOLDER
 from ..core.calls import THIN
 from ..core.recording import Recording
-from ..core.sites import RECORDER_FOLDER, outwards
+from ..core.sites import outwards
 
 
 class Transparency:
@@ -60,9 +61,7 @@ class Transparency:
         """Moves a warning from our frames to the line that it would name without the recorder."""
         frames = list(outwards(frame))
         ours = [
-            index
-            for index, outer in enumerate(frames)
-            if outer.f_code.co_filename.startswith(RECORDER_FOLDER)
+            index for index, outer in enumerate(frames) if outer.f_code.co_filename.startswith(AGENT_FOLDER)
         ]
         if ours and _is_in_between(warning.filename):
             caller = next((f for f in frames[ours[0] :] if not _is_in_between(f.f_code.co_filename)), frame)
@@ -74,4 +73,4 @@ class Transparency:
 
 
 def _is_in_between(path: str) -> bool:
-    return path.startswith(RECORDER_FOLDER) or path in THIN
+    return path.startswith(AGENT_FOLDER) or path in THIN
