@@ -241,7 +241,7 @@ def test_what_the_cpu_cannot_stand_in_for_is_explained(project):
     project.write({"train.py": "import torch\ntorch.cuda.cudart()"})
     probed = probe(project, "train.py", "--device", "cpu")
     assert probed.status == 2
-    assert 'the CPU cannot do, and --device cpu hides the GPUs' in probed.err
+    assert "the CPU cannot do, and --device cpu hides the GPUs" in probed.err
     assert "train.py:2" in probed.run["summary"]
 
 
