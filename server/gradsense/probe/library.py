@@ -43,6 +43,7 @@ class Settled(NamedTuple):
     number: int
     outcome: ClassOutcome
     reason: str = ""
+    seconds: float | None = None  # of CPU time
 
 
 class LibraryRun:
@@ -132,7 +133,7 @@ class _Lane:
             case "trial":
                 self._news.put(message)
             case "settled":
-                self._settle(Settled(message["number"], message["outcome"], message["reason"]))
+                self._settle(Settled(**{key: value for key, value in message.items() if key != "kind"}))
             case "lost" if message["status"] == 0:  # its last words may not have been read yet
                 self._lost[message["number"]] = 0
             case "lost":

@@ -20,7 +20,7 @@ from . import variants
 from .trials import ModelTrial
 
 _LONGEST_REASON = 400
-_SHARE_TO_SEARCH, _SHARE_FOR_OPTIONS = 1 / 20, 1 / 6  # of the time limit
+_SHARE = 1 / 20  # of the time limit: for the search, and again for the options
 
 
 def reason_for(error: BaseException) -> str:
@@ -42,7 +42,7 @@ class Exercise:
 
     def run(self) -> tuple[ClassOutcome, str]:
         """How it went, and why; for a class that ran, what was left out."""
-        wanted, began = self._wanted, time.monotonic()
+        wanted = self._wanted
         kind = getattr(self._module, wanted.name, None)
         if not (isinstance(kind, type) and issubclass(kind, torch.nn.Module)):
             return "skipped", "once its file is imported, this name is no module class"
@@ -50,7 +50,7 @@ class Exercise:
             return "skipped", "it is abstract, or has no `forward`"
         torch.set_grad_enabled(True)  # an import, or the class before, may have switched it off
         try:
-            seconds = self._seconds * _SHARE_TO_SEARCH
+            seconds = self._seconds * _SHARE
             choice = search.find(
                 self._module, wanted.name, init=wanted.init, input=wanted.input, seconds=seconds
             )
@@ -58,12 +58,12 @@ class Exercise:
             return "not-built", reason_for(error)
         choice = choice._replace(place=(self._module.__file__ or wanted.path, wanted.line, wanted.name))
         signature = _signature(getattr(kind, choice.method))
+        began = time.process_time()  # so that a busy machine tries the same options
         if error_text := self._train(choice, signature, ""):
             return "failed", error_text
-        left_out = []
+        left_out, last_start = [], began + self._seconds * _SHARE
         for option, variant in variants.with_each_option(choice, signature):
-            is_late = time.monotonic() - began > self._seconds * _SHARE_FOR_OPTIONS
-            if is_late or self._train(variant, signature, option):
+            if time.process_time() > last_start or self._train(variant, signature, option):
                 left_out.append(option)
         return "ran", f"not with {listing(left_out)}" if left_out else ""
 

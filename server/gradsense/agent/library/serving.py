@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 import sys
+import time
 import warnings
 from types import ModuleType
 
@@ -52,8 +53,10 @@ def _exercise(request: Request, scratch: Scratch, wanted: ModuleClass, module: M
     def send(trial: dict[str, object]) -> None:
         scratch.send("trial", number=wanted.number, **trial)
 
+    began = time.process_time()
     try:
         outcome, reason = Exercise(module, wanted, send, request.steps, request.seconds).run()
     except BaseException as error:
         outcome, reason = "failed", reason_for(error)
-    scratch.send("settled", number=wanted.number, outcome=outcome, reason=reason)
+    seconds = round(time.process_time() - began, 3)
+    scratch.send("settled", number=wanted.number, outcome=outcome, reason=reason, seconds=seconds)

@@ -16,6 +16,7 @@ from ..recording.recorder import Recorder
 from ..user_code import is_user_file
 from . import unused
 
+_MOST_POLES = 24
 _POLE = re.compile(
     r"(Sqrt|Rsqrt|Pow|Log\d*|Log1P|Div|Reciprocal|\w*Std\w*|Norm|LinalgVectorNorm|Atan2|Angle|Acos|Asin|Hypot"
     r"|Cdist|Xlogy|LinalgSvd|LinalgEigh?)Backward"
@@ -82,12 +83,12 @@ def _tensors(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
 
 
 def _has_pole(nodes: list[Any]) -> bool:
+    """Not in a deep model: each of its norms multiplies the gradient at zero, until it overflows."""
     seen = set()
     while nodes:
         node = nodes.pop()
         if node is not None and node not in seen:
-            if _POLE.match(node.name()):
-                return True
             seen.add(node)
             nodes += [following for following, _ in node.next_functions]
-    return False
+    poles = sum(bool(_POLE.match(node.name())) for node in seen)
+    return poles > 0 and poles + 2 * sum("NormBackward" in node.name() for node in seen) <= _MOST_POLES

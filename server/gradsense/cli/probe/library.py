@@ -5,7 +5,7 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gradsense.cli import reporting
@@ -17,6 +17,8 @@ from gradsense.cli.progress import progress_bar
 from gradsense.workspace.library.survey import ClassResult, LibrarySurvey, SurveyResult
 from gradsense.workspace.workspace import Workspace
 
+_SECONDS_BETWEEN_LINES = 30
+
 
 def run(args: argparse.Namespace, cancel: threading.Event) -> int:
     """Raises ProbeError."""
@@ -24,8 +26,8 @@ def run(args: argparse.Namespace, cancel: threading.Event) -> int:
     with contextlib.ExitStack() as stack:
         stack.callback(workspace.shut_down)
         survey = LibrarySurvey(library_job_from(args), workspace)
-        with progress_bar(len(survey.classes), "classes", at_once=True) as advance:
-            result = survey.run(args.jobs or cpu_count(), lambda: advance(1), cancel)
+        with _progress(len(survey.classes)) as advance:
+            result = survey.run(args.jobs or cpu_count(), advance, cancel)
         summary = _summary(result.classes, time.monotonic() - began)
         extra = {
             "classes": list(map(_as_json, result.classes)),
@@ -44,10 +46,27 @@ def run(args: argparse.Namespace, cancel: threading.Event) -> int:
     return status
 
 
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[], None]]:
+    """A bar on a terminal, and elsewhere a line now and then."""
+    done, due = 0, time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    def advance() -> None:
+        nonlocal done, due
+        done += 1
+        advance_bar(1)
+        if time.monotonic() > due and not sys.stderr.isatty():
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            print(f"probing: {done:,} of {total:,} classes", file=sys.stderr, flush=True)
+
+    with progress_bar(total, "classes", at_once=True) as advance_bar:
+        yield advance
+
+
 def _not_run(result: SurveyResult) -> Iterator[str]:
     """The classes of one file share a line if they share the reason."""
     names: dict[tuple[str, str], list[str]] = {}
-    for tried, outcome, reason, trials in result.classes:
+    for tried, outcome, reason, _, trials in result.classes:
         if outcome not in ("ran", "not-reached"):
             reason = f"only in part, since {reason}" if trials else reason
             names.setdefault((tried.path, reason), []).append(tried.name)
@@ -68,6 +87,10 @@ def _summary(classes: Sequence[ClassResult], seconds: float) -> str:
 
 
 def _as_json(result: ClassResult) -> dict[str, Any]:
-    tried, outcome, reason, trials = result
+    tried = result.tried
     place = {"name": tried.name, "path": shown_path(tried.path), "line": tried.line}
-    return {**place, "outcome": outcome, "reason": reason, "trials": [trial._asdict() for trial in trials]}
+    return (
+        place
+        | {name: getattr(result, name) for name in ("outcome", "reason", "seconds")}
+        | {"trials": [trial._asdict() for trial in result.trials]}
+    )

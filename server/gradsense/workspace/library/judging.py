@@ -11,6 +11,9 @@ from gradsense.facts.parameters import NothingToTrain, UnusedParameter
 from gradsense.probe.library import TrialResult, TrialSetting
 from gradsense.verdicts.cuts.suspicion import RANKS
 
+# These have no pole, but a chain of them overflows on zeros.
+_WITH_EPSILON = ("normalize", "layer_norm", "batch_norm", "group_norm", "instance_norm", "rms_norm")
+
 
 def believable(
     trial: TrialResult, tried: ModuleClass, is_named_elsewhere: Callable[[str], bool]
@@ -27,11 +30,12 @@ def believable(
 def _is_fault(fact: Fact, setting: TrialSetting) -> bool:
     match fact:
         case SingularGradient():
-            return setting.is_finite  # or else the input lies outside the domain
+            # An output that is not finite means an input outside the domain.
+            return setting.is_finite and fact.operation not in _WITH_EPSILON
         case _ if setting.at_zero:
             return False
-        case ZeroGradient():  # the others hang on the sizes, the values and the first weights
-            return fact.why == "constant" and "softmax" in fact.operation
+        case ZeroGradient():
+            return False  # it hangs on the sizes, the values and the first weights
         case TrainingWithoutGrad() | NothingToTrain():
             return False  # a freeze
         case Cut() if fact.how in RANKS:  # a stop that is written as one, or a metric's argmax

@@ -31,6 +31,7 @@ class ClassResult(NamedTuple):
     tried: ModuleClass
     outcome: ClassOutcome
     reason: str
+    seconds: float | None
     trials: Sequence[TrialSetting]
 
 
