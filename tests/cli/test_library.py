@@ -57,6 +57,29 @@ class Running(nn.Module):
         self.mean = 0.9 * self.mean + 0.1 * hidden.mean(0)  # <- graph-reused
         return hidden - self.mean
 
+class Rebuilt(nn.Module):
+    def forward(self, x):
+        return torch.tensor([row.square().mean() for row in x], requires_grad=True).mean()  # <- graph-cut
+
+class Statistic(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.mean = nn.Linear(4, 4), 0
+    def forward(self, x):
+        hidden = self.layer(x)
+        self.mean = 0.9 * self.mean + 0.1 * hidden.square().mean(0)  # <- graph-retained
+        return hidden
+
+class Dropped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(4, 4)
+        self.second = nn.Linear(4, 4)  # <- unused-parameter
+    def forward(self, x):
+        hidden = self.first(x)
+        out = self.second(hidden)
+        return hidden
+
 class Accepted(nn.Module):
     def forward(self, x):
         return x.sigmoid().mul_(2)  # gradsense: ignore[saved-tensor-overwritten]
@@ -170,6 +193,7 @@ FILES = {
     "lib/unused.py": RULES["unused-parameter"].bad.replace("4)\n\n", "4)  # <- unused-parameter\n\n"),
     "lib/broken.py": HEAD + "import not_installed\n" + HANGS.replace("time", "not_installed"),
     "lib/dies.py": HEAD + "class Early(nn.Linear):\n    size = os.abort()\n",
+    "lib/old.py": HEAD + "print 1\nclass Old(nn.Tanh):\n    pass\n",
     "setup.py": MARK,
     "data.py": MARK + "import torch\nclass Rows(torch.utils.data.Dataset):\n    pass\n",
     "train.py": HEAD + SCRIPT,
@@ -197,7 +221,7 @@ def test_each_fault_is_found_once_and_nothing_else(surveyed):
     ]
     diagnostics = probed.document["diagnostics"]
     assert [(found["path"], found["line"], found["rule"]) for found in diagnostics] == marked
-    assert {found["severity"] for found in diagnostics} == {"warning"}
+    assert "error" not in {found["severity"] for found in diagnostics}
     assert diagnostics[0]["message"].endswith("(when `Gate` is trained with `doubled=True`)")
     assert probed.status == 1
 
@@ -214,6 +238,7 @@ def test_a_class_costs_only_itself(surveyed):
     assert {name: row["outcome"] for name, row in classes.items() if row["outcome"] != "ran"} == {
         "Hangs": "not-imported",
         "Early": "not-imported",
+        "Old": "not-imported",
         "Crashes": "crashed",
         "Exits": "crashed",
         "Greedy": "not-built",

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import NamedTuple
 
+from gradsense.agent.counting import SETTLED
 from gradsense.agent.protocol import ClassOutcome, ModuleClass, is_within
-from gradsense.facts import Evidence
 from gradsense.probe.decoding import Decoder
 from gradsense.probe.launcher import Launcher
 from gradsense.probe.report import Report
@@ -29,6 +29,7 @@ class TrialSetting(NamedTuple):
     method: str = "forward"
     device: str = "cpu"
     option: str = ""  # the boolean argument that was set the other way
+    steps: int = SETTLED
     at_zero: bool = False
     is_finite: bool = True  # of the model's output
 
@@ -36,7 +37,7 @@ class TrialSetting(NamedTuple):
 class TrialResult(NamedTuple):
     number: int  # of the class
     setting: TrialSetting
-    evidence: Evidence
+    report: Report
 
 
 class Settled(NamedTuple):
@@ -81,7 +82,8 @@ class LibraryRun:
         for fact in message["facts"]:
             transcript.add_fact(fact)
         transcript.add_record(message["record"])
-        return TrialResult(message["number"], TrialSetting(**message["setting"]), transcript.evidence())
+        setting = TrialSetting(**message["setting"])
+        return TrialResult(message["number"], setting, transcript.report("finished"))
 
 
 class _Lane:

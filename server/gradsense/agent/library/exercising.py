@@ -20,6 +20,7 @@ from . import variants
 from .trials import ModelTrial
 
 _LONGEST_REASON = 400
+_STEPS_TO_SEE_GROWTH = 8  # of graphs that pile up
 _SHARE = 1 / 20  # of the time limit: for the search, and again for the options
 
 
@@ -75,6 +76,9 @@ class Exercise:
             tried, trial = choice, ModelTrial(choice, self._steps)
         if trial.error and not trial.is_explained:
             return f"{tried.describe()} raised {reason_for(trial.error)}"
+        if not trial.error and self._steps < _STEPS_TO_SEE_GROWTH and trial.keeps_a_graph:
+            longer = ModelTrial(tried, _STEPS_TO_SEE_GROWTH)
+            trial = trial if longer.error and not longer.is_explained else longer
         self._report(tried, trial, option, at_zero=False)
         if trial.has_pole and not trial.error:
             zeros = variants.with_gradients(variants.with_zeros(choice, signature), signature)
@@ -84,7 +88,13 @@ class Exercise:
 
     def _report(self, choice: Choice, trial: ModelTrial, option: str, at_zero: bool) -> None:
         how = {"init": choice.init, "input": choice.input, "method": choice.method, "device": choice.device}
-        setting = {**how, "option": option, "at_zero": at_zero, "is_finite": trial.is_finite}
+        setting = {
+            **how,
+            "option": option,
+            "steps": trial.steps,
+            "at_zero": at_zero,
+            "is_finite": trial.is_finite,
+        }
         self._send({"setting": setting, "facts": trial.facts, "record": trial.record})
 
 

@@ -27,6 +27,7 @@ class ModelTrial:
     """Also the recorder's listener."""
 
     def __init__(self, choice: Choice, steps: int) -> None:
+        self.steps = steps
         self.facts: list[Json] = []
         self.error: Exception | None = None
         self.is_explained = False  # the error is one of autograd's, and the recorder knows its cause
@@ -44,6 +45,12 @@ class ModelTrial:
             recorder.uninstall()
         if self._model is not None and self.error is None:
             self.facts += [fact.as_json() for fact in unused.facts(self._model)]
+
+    @property
+    def keeps_a_graph(self) -> bool:
+        """Whether an attribute or a buffer of the model holds a computed tensor."""
+        layers = self._model.modules() if self._model is not None else ()
+        return any(tensor.grad_fn is not None for layer in layers for tensor in _tensors(vars(layer), 2))
 
     def fact(self, fact: Json) -> None:
         self.facts.append(fact)

@@ -27,41 +27,48 @@ def facts(model: nn.Module) -> Iterator[FactMessage]:
             continue  # it was not called, which says nothing about its parts
         for name, parameters in parts.items():
             is_idle = all(one.grad is None for one in parameters) and any(p.requires_grad for p in parameters)
-            if is_idle and (site := _assignment(type(owner), name)) and not _may_use(type(owner), name):
+            if is_idle and (site := _unused_assignment(type(owner), name)):
                 size = sum(one.numel() for one in parameters)
                 measured = f"its {size:,} weights got no gradient"
                 yield FactMessage("UnusedParameter", site, measured, name=name, owner=type(owner).__name__)
 
 
-def _assignment(kind: type, name: str) -> ast.AST | None:
-    """The statement that makes it, unless a constructor also hands it on."""
-    mentions = [
-        node
-        for _, code in _methods(kind.__mro__)
-        if name in code.co_names and is_user_file(code.co_filename)
-        for node in ast.walk(syntax.definition(code))
-        if isinstance(node, ast.Attribute) and node.attr == name
-    ]
-    stores = [syntax.parent(node) for node in mentions if isinstance(node.ctx, ast.Store)]
-    made = [one for one in stores if isinstance(getattr(one, "value", None), (ast.Call, ast.IfExp))]
-    is_handed_on = any(
-        not isinstance(syntax.statement(node), ast.Expr) for node in mentions if _is_read(node)
-    )
-    return None if is_handed_on or not made else made[0]
-
-
-def _is_read(node: ast.Attribute) -> bool:
-    return isinstance(node.ctx, ast.Load)
-
-
-def _may_use(kind: type, name: str) -> bool:
-    """Whether a method other than those that only construct, of any base or subclass, may reach it."""
-    family = [*kind.__mro__, *_subclasses(kind)]
-    methods = [(key, set(_names(code))) for key, code in _methods(family)]
-    at_start = set().union(*(names for key, names in methods if key == "__init__"))
-    later = set().union(*(names for key, names in methods if key != "__init__"))
+def _unused_assignment(kind: type, name: str) -> ast.AST | None:
+    """The statement that makes the attribute, if no base or subclass has a use for it."""
+    methods = [(key, code, set(_names(code))) for key, code in _methods([*kind.__mro__, *_subclasses(kind)])]
+    at_start = set().union(*(names for key, _, names in methods if key == "__init__"))
+    later = set().union(*(names for key, _, names in methods if key != "__init__"))
     constructing = (at_start - later - {"forward"}) | {"__init__"}
-    return any(names & {name, *_REFLECTION} for key, names in methods if key not in constructing)
+    made = []
+    for key, code, names in methods:
+        if key not in constructing and names & _REFLECTION:
+            return None
+        if name not in names:
+            continue
+        nodes = list(ast.walk(syntax.definition(code)))
+        if not is_user_file(code.co_filename) or any(getattr(node, "value", None) == name for node in nodes):
+            return None
+        for node in (node for node in nodes if isinstance(node, ast.Attribute) and node.attr == name):
+            statement = syntax.statement(node)
+            if key not in constructing:
+                if not _is_called_in_vain(node):
+                    return None
+            elif isinstance(node.ctx, ast.Store):
+                made += [statement] * isinstance(getattr(statement, "value", None), (ast.Call, ast.IfExp))
+            elif not isinstance(statement, ast.Expr):  # it is handed on, and not just initialised
+                return None
+    return next(iter(made), None)
+
+
+def _is_called_in_vain(layer: ast.Attribute) -> bool:
+    """As in `hidden = self.layer(x)`, where nothing reads `hidden`."""
+    statement = syntax.statement(layer)
+    if not isinstance(statement, ast.Assign) or getattr(statement.value, "func", None) is not layer:
+        return False
+    variable = getattr(statement.targets[0], "id", "_")
+    inside = set(ast.walk(statement))
+    others = (node for node in ast.walk(syntax.scope(layer)) if node not in inside)
+    return variable != "_" and not any(getattr(node, "id", "") == variable for node in others)
 
 
 def _subclasses(kind: type) -> Iterator[type]:
@@ -71,7 +78,7 @@ def _subclasses(kind: type) -> Iterator[type]:
         yield from _subclasses(subclass)
 
 
-def _methods(classes: list[type] | tuple[type, ...]) -> Iterator[tuple[str, CodeType]]:
+def _methods(classes: list[type]) -> Iterator[tuple[str, CodeType]]:
     for kind in classes:
         for key, member in vars(kind).items() if kind is not nn.Module else ():
             parts = (getattr(member, part, None) for part in ("fget", "func", "__func__"))

@@ -9,7 +9,7 @@ from gradsense.rules.rule import Rule
 def check(fact: UnusedParameter, context: Context) -> Iterator[Finding]:
     yield RULE.finding(
         fact.site,
-        f"no method of `{fact.owner}` uses `self.{fact.name}`, so its weights never get a gradient",
+        f"no result of `{fact.owner}` depends on `self.{fact.name}`, so its weights never get a gradient",
         advice="use it in `forward`, or remove it; if checkpoints need it, freeze it",
     )
 
@@ -24,7 +24,7 @@ Either the layer was forgotten in `forward`, or it is dead weight: it is saved a
 makes `DistributedDataParallel` raise in the second step.
 
 Only `gradsense probe --models` reports this. It is silent if the layer is frozen, if any method of the
-class, its bases or its subclasses names it, or if other code under the probed path reads an attribute of
+class, its bases or its subclasses may use it, or if other code under the probed path reads an attribute of
 that name.
 """,
     bad="""

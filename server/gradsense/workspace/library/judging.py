@@ -1,14 +1,16 @@
 """What a trial may claim, given that its caller, its loop and its input are made up."""
 
 from collections.abc import Callable, Iterator
+from typing import cast
 
 from gradsense.agent.protocol import ModuleClass
 from gradsense.facts import Fact, Observation
 from gradsense.facts.basis import INVENTED_CALLER
-from gradsense.facts.graph import Cut, SingularGradient, ZeroGradient
+from gradsense.facts.graph import Cut, CutKind, SingularGradient, ZeroGradient
 from gradsense.facts.modes import TrainingWithoutGrad
 from gradsense.facts.parameters import NothingToTrain, UnusedParameter
 from gradsense.probe.library import TrialResult, TrialSetting
+from gradsense.trace import Trace
 from gradsense.verdicts.cuts.suspicion import RANKS
 
 # These have no pole, but a chain of them overflows on zeros.
@@ -19,12 +21,23 @@ def believable(
     trial: TrialResult, tried: ModuleClass, is_named_elsewhere: Callable[[str], bool]
 ) -> Iterator[Observation]:
     basis = INVENTED_CALLER._replace(proviso=_proviso(tried.name, trial.setting))
-    for seen in trial.evidence.observations:
+    for seen in (*trial.report.evidence.observations, *_rebuilt_inputs(trial.report.trace)):
         fact = seen.fact
         is_our_own = fact.site[:2] == (tried.path, tried.line)  # the loop stands on the line of the class
         is_used = isinstance(fact, UnusedParameter) and is_named_elsewhere(fact.name)
         if not is_our_own and not is_used and _is_fault(fact, trial.setting):
             yield seen._replace(basis=basis)
+
+
+def _rebuilt_inputs(trace: Trace) -> Iterator[Observation]:
+    """The verdicts pass over these, since only here does an input stand for the layers before it."""
+    for backward in trace.backwards:
+        for stop in (trace.stops[route.stop] for route in backward.routes if route.is_direct):
+            is_new_leaf = stop.of_activation and not set(stop.into).isdisjoint(backward.reaches)
+            if stop.how in ("constructor", "numpy") and is_new_leaf and not stop.behind:
+                how = cast(CutKind, stop.how)
+                cut = Cut(stop.site, how, "path", (), stop.source, backward.site, listed=stop.listed)
+                yield Observation(cut, "the gradient ended at this new tensor")
 
 
 def _is_fault(fact: Fact, setting: TrialSetting) -> bool:

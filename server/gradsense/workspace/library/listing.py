@@ -134,9 +134,5 @@ class ClassIndex:
     def _read_outline(self, path: str) -> FileOutline:
         try:
             return outline(self._workspace.source(path))
-        except SyntaxError as error:
-            if path in self._files:
-                self.problems.append(Problem(path, f"does not parse, so its classes were not run: {error}"))
         except FileError:
-            pass
-        return FileOutline({}, {}, [])
+            return FileOutline({}, {}, [])

@@ -29,12 +29,11 @@ class FileOutline(NamedTuple):
 
 
 def outline(source: Source) -> FileOutline:
-    """Raises SyntaxError."""
     with warnings.catch_warnings(action="ignore"):
         try:
             tree = ast.parse(source.text)
-        except (ValueError, RecursionError, MemoryError) as error:
-            raise SyntaxError(str(error)) from error
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            tree = source.tree  # the import will say what is wrong
     found = FileOutline({}, {}, [])
     for statement in _top_level(tree.body):
         match statement:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from gradsense.agent.counting import SETTLED
 from gradsense.agent.protocol import ClassOutcome, ModuleClass
 from gradsense.facts import Evidence
 from gradsense.findings import Finding, Span
@@ -95,7 +96,9 @@ class LibrarySurvey:
     def _command(self, tried: ModuleClass, setting: TrialSetting) -> str:
         method = "" if setting.method == "forward" else f".{setting.method}"
         target = f"{self._place(tried.path, None)}::{tried.name}{method}"
-        return shlex.join(["gradsense", "probe", target, "--init", setting.init, "--input", setting.input])
+        steps = ["--steps", str(setting.steps)] * (setting.steps > SETTLED)
+        words = [target, "--init", setting.init, "--input", setting.input, *steps]
+        return shlex.join(["gradsense", "probe", *words])
 
     def _notes(self, reports: Sequence[Report]) -> list[str]:
         return list(
