@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from . import failures
 from .compilation import EagerExecution
 from .hooks import intercept, when_imported
+from .missing import lacks
 from .protocol import Request, Scratch
 from .stopping import Budget
 from .user_code import is_user_file, user_line
@@ -37,6 +38,7 @@ class AgentSession:
         self._reporting = threading.RLock()
         self._reported = False
         self._asked_to_stop = False
+        self._death: dict[str, Any] = {}  # of a program that lacked its data, while its model is probed
 
     def begin(self) -> None:
         atexit.register(gc.freeze)  # or the last collections would walk all of torch, for half a second
@@ -45,6 +47,7 @@ class AgentSession:
         intercept("threading", "excepthook", self._uncaught_in_thread)
         intercept("os", "_exit", self._exit)
         intercept("multiprocessing.process", "BaseProcess.run", self._run_child)
+        lacks.install()
         when_imported("torch", self._attach)
         threading.Thread(target=self._keep_watch, name="gradsense", daemon=True).start()
 
@@ -91,7 +94,40 @@ class AgentSession:
         # A test runner catches the exception and only exits with a status, but leaves it for a debugger.
         caught = getattr(sys, "last_value", None) if isinstance(error, SystemExit) else None
         explained = self._explain(error) or self._explain(caught)
-        self._report("autograd-error" if explained else "crashed", **failures.describe(error))
+        details = failures.describe(error)
+        if not (explained or self._reported or self._death) and os.getpid() == self._pid:
+            self._do_without_data(error, details)
+        self._report("autograd-error" if explained else "crashed", **details)
+
+    def _do_without_data(self, error: BaseException, details: dict[str, Any]) -> None:
+        """If a script lacks a file, says which, and probes its model unless it has trained already."""
+        is_script = self._request.kind in ("script", "module", "notebook") and not self._request.gradcheck
+        if not (is_script and details["at"] and details["symptom"] in ("", "exit", "autograd", "refusal")):
+            return
+        if not (lack := lacks.lack_behind(error)):
+            return
+        self._death = {**details, "symptom": "no-data", "lack": lack, "probed": [], "commands": []}
+        if self._recorder and not self._budget.backwards:
+            try:
+                self._probe_model(error, details["at"])
+            except BaseException as failure:  # the program's own code runs in there
+                if not self._explain(failure):
+                    self.note(f"The model could not be trained on guessed inputs: {failure!r}")
+
+    def _probe_model(self, error: BaseException, at: tuple[str, int]) -> None:
+        from .missing.substitute import Substitute
+        from .recording.recorder import Recorder
+
+        substitute = Substitute(error, self._request, at)
+        with self.unobserved():
+            substitute.prepare()
+            # The old one would miss the steps of the program's own optimizers.
+            self._recorder = Recorder(is_user_file, self)
+        self._death.update(probed=substitute.names, commands=substitute.commands)
+        for text in substitute.notes:
+            self.note(text)
+        if substitute.names:
+            substitute.train()
 
     def _attach(self, torch: ModuleType) -> None:
         if torch.__version__ < OLDEST_TORCH:
@@ -135,6 +171,8 @@ class AgentSession:
             if self._reported:
                 return
             self._reported = True
+            if self._death:
+                ending, details = "crashed", self._death
             for stream in (sys.stdout, sys.stderr):
                 with contextlib.suppress(Exception):
                     stream.flush()
@@ -146,6 +184,8 @@ class AgentSession:
             self._scratch.send("end", ending=ending, record=record, **details)
 
     def _is_due(self) -> bool:
+        if self._death:
+            return self._asked_to_stop
         recorder = self._recorder
         state = (recorder.has_optimizer, recorder.is_in_closure) if recorder else (False, False)
         return self._asked_to_stop or self._budget.is_spent(time.monotonic(), *state)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from .guard import landlock
 from .hooks import intercept
 from .network import hub, kernel, trackers
+from .network.absent_trackers import AbsentTrackerFinder
 from .network.listeners import Listeners
 from .network.refusals import Refusals
 from .network.sockets import SocketGuard
@@ -38,12 +40,16 @@ def prepare(request: Request, scratch: Scratch) -> None:
 
     intercept("matplotlib.pyplot", "show", skip_window)
     trackers.Trackers(scratch).install()
+    # After the hooks for trackers, which come first and then apply to a stand-in too.
+    sys.meta_path.insert(1, AbsentTrackerFinder(lambda text: scratch.send("note", text=text)))
     if not request.allow_network:
         refusals = Refusals(scratch)
         SocketGuard(Listeners(scratch), refusals).install()
         hub.install(refusals)
     if request.device == "cpu":
         intercept("os", "_Environ.__setitem__", _keep_gpus_hidden)
+        intercept("torch.backends.mps", "is_available", lambda _: False)  # which no variable hides
+        intercept("torch.mps", "device_count", lambda _: 0)
 
 
 def _confine_network(scratch: Scratch) -> None:

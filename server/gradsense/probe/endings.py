@@ -22,6 +22,8 @@ def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
     match end["symptom"]:
         case "refusal":
             return error
+        case "no-data":
+            return _of_missing_data(end, error)
         case "no-torch":
             return f"torch is not installed for {python}. {_CHOOSE_PYTHON}"
         case "no-module":
@@ -38,6 +40,20 @@ def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
         case "exit":
             return f"The program exited with an error: {error.removeprefix('SystemExit: ')}"
     return f"The program failed, and not because of autograd: {error}"
+
+
+def _of_missing_data(end: Message, error: str) -> str:
+    died = f"The program died for lack of {end['lack']} ({error.rstrip('.')})."
+    has_trained = bool(end["record"] and end["record"]["backwards"])
+    if end["probed"] and has_trained:
+        return (
+            f"{died} Its own training loop did not run. The map is of {', '.join(end['probed'])} on guessed "
+            "inputs, with a made-up loss and optimizer."
+        )
+    if has_trained:
+        return died
+    commands = " or ".join(f"`{command}`" for command in end["commands"])
+    return f"{died} To probe its model alone, run {commands or '`gradsense probe FILE.py::CLASS`'}."
 
 
 def of_silent_death(status: int | None, python: str, output: str, has_spoken: bool) -> str:

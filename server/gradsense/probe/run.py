@@ -113,7 +113,8 @@ class ProbeRun:
 
     def _conclude(self, interruption: Ending | None, status: int | None) -> Report:
         transcript = self._transcript
-        if interruption:
+        has_died = any(end.get("symptom") == "no-data" for end in transcript.ends.values())
+        if interruption and not (has_died and interruption == "timeout"):
             return self._interrupted(interruption)
         # A launcher's own failure only follows from that of a rank, which has the user's line.
         ends = sorted(transcript.ends.values(), key=lambda end: not end.get("at"))

@@ -1,0 +1,127 @@
+"""Trains a dead program's models on guessed inputs, in the place of its own loop."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+import time
+from typing import Any
+
+import torch
+from torch import nn
+
+from ..failures import causes
+from ..models import search, training
+from ..models.choices import Choice, NoChoice
+from ..protocol import Request
+from ..user_code import is_user_file
+from . import built, lacks
+from .rehearsal import GUESSED_SIZE, Rehearsal
+
+_STEPS = 3
+_SECONDS = 50.0  # to find inputs for all the models
+_REHEARSED = (
+    "The program died before it had built its model, so it was run again, past the statements that fail. "
+    f"Sizes that come from the data were taken to be {GUESSED_SIZE}, and missing weights were not loaded."
+)
+
+
+class Together(nn.Module):
+    """Several models, such as those of a GAN, each on its own input."""
+
+    def __init__(self, choices: list[Choice]) -> None:
+        super().__init__()
+        self.choices = choices
+        for choice in choices:
+            name = choice.place[2]
+            self.add_module(f"{name}_{len(self._modules)}" if name in self._modules else name, choice.build())
+
+    def forward(self) -> list[Any]:
+        results = []
+        for choice, model in zip(self.choices, self.children()):
+            args, kwargs = choice.draw()
+            results.append(choice.function(model)(*args, **kwargs))
+        return results
+
+
+class Substitute:
+    def __init__(self, error: BaseException, request: Request, at: tuple[str, int]) -> None:
+        self._error, self._request, self._at = error, request, at
+        self._choices: list[Choice] = []
+        self._classes: list[type] = []
+        self.notes: list[str] = []
+
+    @property
+    def names(self) -> list[str]:
+        """Of the models that `train` trains."""
+        return [choice.place[2] for choice in self._choices]
+
+    @property
+    def commands(self) -> list[str]:
+        """Those that probe the likeliest model classes by themselves."""
+        targets = (f"{os.path.abspath(built.file_of(kind))}::{kind.__name__}" for kind in self._classes)
+        return [f"gradsense probe {shlex.quote(target)}" for target in targets]
+
+    def prepare(self) -> None:
+        """Finds the models, and inputs for them. Call it with the recorder off."""
+        self._classes = built.model_classes()
+        if torch.distributed.is_available() and torch.distributed.is_initialized():  # noqa: SIM102
+            if torch.distributed.get_world_size() > 1:  # a model may wait for the other ranks
+                return
+        models, unfinished = self._models()
+        self._classes = [type(model) for model in models if built.file_of(type(model))] or self._classes
+        deadline = time.monotonic() + _SECONDS
+        for index, model in enumerate(models):
+            seconds = (deadline - time.monotonic()) / (len(models) - index)
+            try:
+                choice = self._choice(model, id(model) not in unfinished, seconds)
+            except NoChoice as failure:
+                self.notes.append(f"{failure.reason}.")
+            else:
+                self._choices.append(choice)
+                self.notes += [f"Probed {choice.describe()}.", *choice.notes]
+
+    def train(self) -> None:
+        """Whatever the models raise is passed on."""
+        first, *others = self._choices
+        if others:
+            together = Together(self._choices)
+            first = Choice("", "()", {}, first.place, first.device, built=together)
+        if not is_user_file(first.place[0]):
+            first = first._replace(place=(*self._at, ""))
+        training.train(first, _STEPS)
+
+    def _models(self) -> tuple[list[nn.Module], set[int]]:
+        """With the ids of those whose constructors failed."""
+        frames = (frame for cause in causes(self._error) for frame in lacks.frames_of(cause))
+        modules, unfinished = built.alive(), built.under_construction(frames)
+        if (unfinished or not built.models_among(modules)) and self._may_rehearse():
+            rehearsal = Rehearsal()
+            rehearsal.run(sys.modules["__main__"])
+            modules, unfinished = list(rehearsal.modules.values()), rehearsal.unfinished
+            self.notes += [_REHEARSED] if built.models_among(modules) else []
+        torch.set_grad_enabled(True)
+        return built.models_among(modules), set(map(id, unfinished))
+
+    def _may_rehearse(self) -> bool:
+        """Statements that follow a failure may do anything, so nothing that they do may last."""
+        request, path = self._request, getattr(sys.modules["__main__"], "__file__", None) or ""
+        is_sealed = not (request.writable or request.allow_network or request.allow_subprocesses)
+        return is_sealed and request.kind != "notebook" and path.endswith(".py") and is_user_file(path)
+
+    def _choice(self, model: nn.Module, is_whole: bool, seconds: float) -> Choice:
+        """For the model as it was built, or else for a new one of its class."""
+        kind = type(model)
+        device = "cuda" if any(each.is_cuda for each in model.parameters()) else "cpu"
+        module = sys.modules.get(kind.__module__)
+        can_build = bool(built.file_of(kind)) and getattr(module, kind.__name__, None) is kind
+        if is_whole:
+            try:
+                return search.find_input(model, device=device, seconds=seconds * 2 / 3)
+            except NoChoice:
+                if not can_build:
+                    raise
+        if not (module and can_build):
+            raise NoChoice(f"The program could not finish building {kind.__name__}")
+        return search.find(module, kind.__name__, device=device, seconds=seconds / (3 if is_whole else 1))
