@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: operations pages old-pair demo test lint score ecosystem
+.PHONY: operations pages old-pair demo test test-gpu lint score ecosystem
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -16,6 +16,14 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --ignore tests/editors
+
+# GPU_PYTHON names an environment that has a CUDA build of torch, pytest and our dependencies already.
+test-gpu: export PYTHONPATH := $(CURDIR)/server
+test-gpu: GPU_PYTHON ?= $(BIN)/python
+test-gpu: $(if $(GPU_PYTHON),,$(INSTALLED))
+	@$(GPU_PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit(f"torch {torch.__version__} finds no GPU.")'
+	$(GPU_PYTHON) -m pytest tests/probe/test_gpu.py tests/agent/recording/test_devices.py; tests=$$?; \
+	$(GPU_PYTHON) tests/bench/probe_overhead.py --gpu && exit $$tests
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,7 +1,11 @@
 """A program that is written for a GPU runs without one, and moves its tensors as it would with one."""
 
-import pytest
+import itertools
 
+import pytest
+import torch
+
+from gradsense.agent.recording.core import randomness
 from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL, launch, probe
 
 # Each assertion states what CUDA does. `moves` tells a tensor on the CPU from one on the GPU.
@@ -151,6 +155,23 @@ print(torch.amp.GradScaler().is_enabled(), torch.cuda.device_count(), torch._C._
     report, output = launch(tmp_path, SOUND_MODEL + LOOP + fallback, device="cpu")
     assert output.endswith("False 0 1\n")
     assert not used_stand_in(report.notes)
+
+
+def test_cpu_hides_apples_gpu_too(tmp_path):
+    code = """
+        import torch
+        torch._C._mps_is_available = lambda: True
+        print(torch.backends.mps.is_available(), torch.mps.is_available())
+    """
+    assert launch(tmp_path, code, device="cpu").output == "False False\n"
+
+
+def test_a_draw_on_apples_gpu_changes_the_random_states(monkeypatch):
+    counter = itertools.count()
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "get_rng_state", lambda: torch.tensor([next(counter)]))
+    assert randomness.states() != randomness.states()
+    assert randomness.states(with_torch=False) == randomness.states(with_torch=False)
 
 
 @pytest.mark.parametrize("options", [("--gradcheck",), ("--diff", "--unsafe-fixes")])

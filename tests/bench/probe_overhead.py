@@ -1,6 +1,6 @@
 """What recording costs, beside `detect_anomaly`: time for each step, memory, and how both scale.
 
-python tests/bench/probe_overhead.py
+python tests/bench/probe_overhead.py [--gpu]
 """
 
 import contextlib
@@ -185,16 +185,18 @@ def measure():
         scaling(),
         *memory(),
     ]
-    if torch.cuda.is_available():
-        card = torch.cuda.get_device_name()
-        rows.append(overhead(f"tiny MLP on {card}", tiny_mlp, steps=100, device="cuda", rounds=3))
-        rows.append(overhead(f"GPT-2-sized model on {card}", gpt2_sized, steps=10, device="cuda", rounds=3))
-    return rows
+    return [*rows, *on_gpu()] if torch.cuda.is_available() else rows
+
+
+def on_gpu():
+    card = torch.cuda.get_device_name()
+    yield overhead(f"tiny MLP on {card}", tiny_mlp, steps=100, device="cuda", rounds=3)
+    yield overhead(f"GPT-2-sized model on {card}", gpt2_sized, steps=10, device="cuda", rounds=3)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
+    if len(sys.argv) > 2:
         print_peaks(*sys.argv[1:])
     else:
-        for row in measure():
-            print(*row, sep=" | ")
+        for row in on_gpu() if sys.argv[1:] == ["--gpu"] else measure():
+            print(*row, sep=" | ", flush=True)

@@ -26,6 +26,21 @@ def finding(line, witness="probe", rule="graph-cut", severity="error", column=1,
     return Finding(rule, severity, witness, span, fixes=fixes, evidence=(witness,), observed=observed)
 
 
+@pytest.mark.parametrize(
+    ("ending", "findings", "advice"),
+    [
+        ("stopped", [], "pass --steps 120, and a --timeout that allows it."),
+        ("timeout", [finding(3, severity="info")], "raise --timeout."),
+        ("stopped", [finding(3)], ""),
+        ("finished", [], ""),
+    ],
+)
+def test_a_clean_run_that_is_cut_short_says_how_to_look_further(ending, findings, advice):
+    report = live.Report(Evidence("probe", [], []), ending, steps=12, backwards=12)
+    outcome = Outcome(Job("/a.py"), Workspace(), CheckReport([], findings, [], {}), [], report)
+    assert outcome.summary.partition("to look further, ")[2] == advice
+
+
 def test_one_fault_is_one_finding_with_the_static_fix_first():
     [merged] = merge([finding(3, "static", fix="read")], [finding(3, column=5, fix="run")])
     assert (merged.evidence, merged.observed) == (("static", "probe"), "measured")

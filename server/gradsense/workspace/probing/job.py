@@ -68,7 +68,8 @@ class Outcome(NamedTuple):
 
     @property
     def summary(self) -> str:
-        return wording.summary(self.report, self.place)
+        is_clean = not self.job.model and all(finding.severity == "info" for finding in self.findings)
+        return wording.summary(self.report, self.place) + wording.further(self.report) * is_clean
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -76,6 +76,17 @@ def summary(report: Report, where: Place) -> str:
     return f"{ending} after {_work(report.steps, report.backwards)}{ranks}{reach}."
 
 
+def further(report: Report) -> str:
+    """How to see more of a run that was cut short, to follow its summary."""
+    if report.failure or not report.backwards or report.ending not in ("stopped", "timeout"):
+        return ""
+    steps = f"--steps {10 * (report.steps or report.backwards)}"
+    options = (
+        "raise --timeout" if report.ending == "timeout" else f"pass {steps}, and a --timeout that allows it"
+    )
+    return f" A fault may begin later: to look further, {options}."
+
+
 def notes(report: Report, unreached: Sequence[Span], where: Place) -> Iterator[str]:
     if unreached:
         sites = listed(list(dict.fromkeys(where(site.path, site.line) for site in unreached)))

@@ -61,9 +61,8 @@ class Trial:
         return [results[index] for index in self._slots]
 
     def value(self, arguments: list[Any]) -> Tensor:
-        return torch.cat(
-            [(o.detach().double() * u).flatten() for o, u in zip(self._apply(arguments), self.upstream)]
-        )
+        pairs = zip(self._apply(arguments), self.upstream)  # added up on the CPU, since MPS has no float64
+        return torch.cat([(o.detach().cpu().double() * u.cpu()).flatten() for o, u in pairs])
 
     def gradients(self, arguments: list[Any], scale: float = 1.0, graph: bool = False) -> list[Any]:
         inputs, outputs = [arguments[index] for index in self.indices], self._apply(arguments)
@@ -269,7 +268,8 @@ def _widened(argument: Any) -> Any:
 
 
 def same_randomness(involved: list[Tensor]) -> Any:
-    return torch.random.fork_rng(devices=list({tensor.device for tensor in involved if tensor.is_cuda}))
+    devices = list({tensor.device for tensor in involved if tensor.is_cuda or tensor.is_mps})
+    return torch.random.fork_rng(devices, device_type=devices[0].type if devices else "cuda")
 
 
 @contextlib.contextmanager
