@@ -44,7 +44,7 @@ main()
 
 def lack_in(tmp_path, code):
     (tmp_path / "script.py").write_text(code)
-    with pytest.raises(BaseException) as caught:  # noqa: PT011
+    with pytest.raises(BaseException) as caught:
         runpy.run_path(
             str(tmp_path / "script.py"), {"os": os, "torch": torch, "urllib": urllib, "glob": glob}
         )

@@ -17,11 +17,11 @@ from ..models.choices import Choice, NoChoice
 from ..protocol import Request
 from ..user_code import is_user_file
 from . import built, lacks
-from .rehearsal import GUESSED_SIZE, Rehearsal
+from .second_run import GUESSED_SIZE, SecondRun
 
 _STEPS = 3
 _SECONDS = 50.0  # to find inputs for all the models
-_REHEARSED = (
+_RUN_AGAIN = (
     "The program died before it had built its model, so it was run again, past the statements that fail. "
     f"Sizes that come from the data were taken to be {GUESSED_SIZE}, and missing weights were not loaded."
 )
@@ -96,15 +96,15 @@ class Substitute:
         """With the ids of those whose constructors failed."""
         frames = (frame for cause in causes(self._error) for frame in lacks.frames_of(cause))
         modules, unfinished = built.alive(), built.under_construction(frames)
-        if (unfinished or not built.models_among(modules)) and self._may_rehearse():
-            rehearsal = Rehearsal()
-            rehearsal.run(sys.modules["__main__"])
-            modules, unfinished = list(rehearsal.modules.values()), rehearsal.unfinished
-            self.notes += [_REHEARSED] if built.models_among(modules) else []
+        if (unfinished or not built.models_among(modules)) and self._may_run_again():
+            second_run = SecondRun()
+            second_run.run(sys.modules["__main__"])
+            modules, unfinished = list(second_run.modules.values()), second_run.unfinished
+            self.notes += [_RUN_AGAIN] if built.models_among(modules) else []
         torch.set_grad_enabled(True)
         return built.models_among(modules), set(map(id, unfinished))
 
-    def _may_rehearse(self) -> bool:
+    def _may_run_again(self) -> bool:
         """Statements that follow a failure may do anything, so nothing that they do may last."""
         request, path = self._request, getattr(sys.modules["__main__"], "__file__", None) or ""
         is_sealed = not (request.writable or request.allow_network or request.allow_subprocesses)

@@ -33,7 +33,7 @@ from . import built, lacks
 GUESSED_SIZE = 16
 _SECONDS = 25.0
 _MOST_FAILURES = 1000
-_NAME = "__gradsense_rehearsal__"
+_NAME = "__gradsense_second_run__"
 # With unknown arguments, none of these can be trusted.
 _REFUSED = frozenset(
     """os.kill os.killpg os.system os.fork os.forkpty os.exec os.spawn os.posix_spawn
@@ -42,7 +42,7 @@ _REFUSED = frozenset(
 
 
 class Enough(BaseException):
-    """Ends the rehearsal, past the script's own handlers."""
+    """Ends the second run, past the script's own handlers."""
 
 
 class Unknown(int):
@@ -91,7 +91,7 @@ _TOLERATED = (
 )  # fmt: skip
 
 
-class Rehearsal:
+class SecondRun:
     def __init__(self) -> None:
         self.errors: tuple[type[BaseException], ...] = ()  # those that are passed over
         self.modules: dict[int, nn.Module] = {}
