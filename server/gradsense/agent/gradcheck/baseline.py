@@ -23,7 +23,7 @@ from ..recording.core.sites import CallSite
 from . import export
 from .following import BackwardRoots, FollowedCall, Following, aside, plain_tensors
 from .forking import ForkPoint, can_fork
-from .module_hooks import ModuleHooks
+from .module_hooks import BackwardHookWatcher
 from .orders import order_path
 from .stops import SegmentLog, Stops
 from .suppliers import Suppliers, Supply
@@ -48,7 +48,7 @@ class BaselineRun:
         self._following, self._scratch = following, scratch
         self._to_skip = skipped  # backward passes
         self._stops, self._suppliers = Stops(following), Suppliers(following)
-        ModuleHooks(self._suppliers, following.locator).install()
+        BackwardHookWatcher(self._suppliers, following.locator).install()
         self._segments: dict[int, _Segment] = {}
         self._checked: dict[CallSite | None, set[int]] = {}  # the leaves that each place has been checked for
         self._orders = 0

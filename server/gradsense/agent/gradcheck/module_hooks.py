@@ -20,7 +20,7 @@ from ..recording.core.sites import CallSite, Locator
 from .suppliers import CALL, Suppliers
 
 
-class ModuleHooks:
+class BackwardHookWatcher:
     def __init__(self, suppliers: Suppliers, locator: Locator) -> None:
         self._suppliers, self._locator = suppliers, locator
         # Each hook's place, and whether the user's own code registered it: by its id and its module's, and
