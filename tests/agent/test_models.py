@@ -1,6 +1,7 @@
 """Probing a model that has no training script."""
 
 import contextlib
+import re
 import sys
 
 import pytest
@@ -12,9 +13,12 @@ from gradsense.agent.protocol import Request
 from probing import CUT_LINE, LOOP, MODEL, probe
 
 ZOO = """
+import not_installed
+from not_installed.registry import MODELS
 import torch
 from torch import nn
 
+@MODELS.register()
 class Images(nn.Module):
     def __init__(self, num_classes):
         super().__init__()
@@ -65,6 +69,78 @@ class Stack(nn.Module):
 def small_stack(config):
     return Stack(config, nn.Tanh)
 
+class Faces(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 2, 3), nn.MaxPool2d(4), nn.Flatten(), nn.Linear(2738, 2))
+    def forward(self, x):
+        return self.layers(x)
+
+class Nested(nn.Module):
+    def __init__(self, cfg):
+        super().__init__()
+        assert cfg.model.pooling in ("mean", "sum")
+        self.layer = nn.Linear(cfg.model.latent, getattr(cfg, "outputs", 2))
+    def forward(self, **batch):
+        return self.layer(batch["x"])
+
+class Wrapper(nn.Module):
+    def __init__(self, attention):
+        super().__init__()
+        self.attention, self.query, self.key = attention, nn.Linear(5, 5), nn.Linear(5, 5)
+    def forward(self, x):
+        result, weights = self.attention(self.query(x), self.key(x))
+        return result
+
+class Conditioned(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.film = nn.Linear(5, 5), nn.Linear(7, 5)
+    def forward(self, x, style=None):
+        return self.layer(x) if style is None else self.layer(x) * self.film(style)
+
+class LogLoss(nn.Module):
+    def forward(self, x):
+        return -x.log().mean()
+
+class Positions(nn.Module):
+    def forward(self, x):
+        return torch.arange(x.size(1)).float()
+
+class Graph(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(6, 6)
+    def forward(self, x, edge_index):
+        source, target = edge_index
+        return x.index_add(0, target, self.layer(x[source]))
+
+class Stepped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(6, 3)
+    def encode(self, x):
+        return self.layer(x)
+    def training_step(self, batch, batch_idx):
+        x, labels = batch
+        return nn.functional.cross_entropy(self.layer(x), labels)
+
+class Blank(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.FloatTensor(3, 2))
+    def forward(self, x):
+        return x @ self.weight
+
+class Plotting(nn.Module):
+    def forward(self, x):
+        return not_installed.plot(x)
+
+class Broken(nn.Module):
+    def __init__(self):
+        super().__init__()
+        raise OSError("no checkpoint")
+
 raise SystemExit("the rest of the file is a script")
 """
 CALLER = """
@@ -76,7 +152,7 @@ critic = zoo.Critic(STATES, action_dim=args.actions)
 
 @pytest.fixture
 def drive(project, monkeypatch):
-    project.write({"zoo.py": ZOO, "caller.py": CALLER})
+    project.write({"zoo.py": ZOO, "caller.py": CALLER, "conf/a.yaml": "model:\n  latent: 12\n"})
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
@@ -84,7 +160,7 @@ def drive(project, monkeypatch):
         notes = []
         request = Request("model", str(project.root / "zoo.py"), model=model, device="cpu", **given)
         driver.run(request, load(request), contextlib.nullcontext(), notes.append)
-        return notes[0]
+        return notes
 
     yield run
     sys.modules.pop("zoo", None)
@@ -93,24 +169,51 @@ def drive(project, monkeypatch):
 @pytest.mark.parametrize(
     ("model", "init", "input_"),
     [
-        ("Images", "Images(num_classes=16)", "torch.randn(4, 1, 28, 28)"),
-        ("Text", "Text(vocab_size=32, d_model=16, n_heads=2)", "torch.randint(32, (4, 8))"),
-        ("LateEmbedding", "LateEmbedding()", "torch.randint(7, (4, 8))"),
+        ("Images", "Images(num_classes=32)", "torch.randn(4, 1, 28, 28)"),
+        ("Text", "Text(vocab_size=32, d_model=32, n_heads=2)", "torch.randint(32, (4, 32))"),
+        ("LateEmbedding", "LateEmbedding()", "torch.randint(7, (4, 32))"),
         ("Stack", "Stack(config=StackConfig(), activation=nn.Tanh)", "torch.randn(4, 6)"),
         ("Critic", "Critic(state_dim=5, action_dim=2)", "(torch.randn(4, 5), torch.randn(4, 2))"),
+        ("Configured", "Configured(config=Fields(width=6))", "(Fields(x=torch.randn(4, 6)),)"),
+        (
+            "Nested",
+            "Nested(cfg=Fields(model=Fields(pooling='mean', latent=12)))",
+            "{'x': torch.randn(4, 12)}",
+        ),
+        ("Wrapper", "Wrapper(attention=AnyModule(returns=2))", "torch.randn(4, 5)"),
+        ("Conditioned", "Conditioned()", "(torch.randn(4, 5), torch.randn(4, 7))"),
+        ("LogLoss", "LogLoss()", "torch.rand(4, 32)"),
+        ("Graph", "Graph()", "(torch.randn(4, 6), torch.randint(4, (2, 32)))"),
+        ("Stepped.encode", "Stepped().encode", "torch.randn(4, 6)"),
+        ("Stepped", "Stepped().training_step", "((torch.randn(4, 6), torch.randint(2, (4,))), 0)"),
     ],
 )
 def test_arguments_and_inputs_are_worked_out(drive, model, init, input_):
-    assert drive(model) == f"Probed {init} on cpu, with the input {input_}."
+    assert drive(model)[0] == f"Probed {init} on cpu, with the input {input_}."
+
+
+def test_the_side_of_a_flattened_image_is_solved_for(drive):
+    assert re.search(r"randn\(4, 3, (15[0-3]), \1\)", drive("Faces")[0])
+
+
+def test_what_was_skipped_or_has_no_gradient_is_said(drive):
+    _, skipped, constant = drive("Positions")
+    assert "import not_installed (No module named 'not_installed')" in skipped
+    assert constant.startswith("Positions has no weights to train")
+    assert "leaves weight uninitialised" in drive("Blank")[-1]
 
 
 def test_what_cannot_be_worked_out_is_asked_for(drive):
     init = "Configured({'width': 3})"
-    with pytest.raises(Refusal, match=r"Cannot construct Configured.*--init"):
-        drive("Configured")
-    with pytest.raises(Refusal, match=r"Cannot find an input.*--input"):
-        drive("Configured", init=init)
-    assert init in drive("Configured", init=init, input="{'batch': {'x': torch.ones(2, 3)}}")
+    with pytest.raises(
+        Refusal, match=r"Cannot construct Broken: OSError: no checkpoint \(zoo.py:\d+\).*--init"
+    ):
+        drive("Broken")
+    with pytest.raises(Refusal, match=r"Cannot find an input.*No module named 'not_installed'.*--input"):
+        drive("Plotting")
+    with pytest.raises(Refusal, match=r"Cannot find an input.*cannot be multiplied"):
+        drive("Configured", init=init, input="{'batch': {'x': torch.ones(2, 4)}}")
+    assert init in drive("Configured", init=init, input="{'batch': {'x': torch.ones(2, 3)}}")[0]
     with pytest.raises(Refusal, match="Its classes are: Images, Text"):
         drive("Absent")
 

@@ -26,6 +26,9 @@ def run(
             loaded.module, name, device=device, method=method, init=request.init, input=request.input
         )
     choice = choice._replace(place=(request.target, loaded.definition.lineno, name))
-    for text in (f"Probed {choice.describe()}.", *choice.notes):
+    for text in filter(None, (f"Probed {choice.describe()}.", loaded.note, *choice.notes)):
         note(text)
+    if choice.is_constant:
+        note(f"{name} has no weights to train, and its result has no gradient with respect to its input.")
+        return
     training.train(choice, request.steps or _STEPS)

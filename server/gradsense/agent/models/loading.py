@@ -1,9 +1,9 @@
 """Importing a model's file for its definitions."""
 
 from __future__ import annotations
+import __future__
 
 import ast
-import importlib
 import os
 import sys
 from types import ModuleType
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..failures import Refusal
 from ..protocol import Request
+from . import imports
 
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -18,6 +19,7 @@ _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDe
 class Loaded(NamedTuple):
     module: ModuleType
     definition: ast.stmt
+    note: str = ""  # on what was skipped
 
 
 def parse(path: str) -> ast.Module:
@@ -36,35 +38,50 @@ def load(request: Request) -> Loaded:
         package = f"{parent}.{package}".rstrip(".")
     if package:
         sys.path[0] = folder
-        importlib.import_module(package)
     sys.path.append(os.getcwd())  # where the script that imports this file would lie
     module = ModuleType(f"{package}.{name}".lstrip("."))
-    module.__file__, module.__package__ = path, package
-    sys.modules.setdefault(module.__name__, module)
+    module.__file__, module.__package__ = path, package or imports.package_around(path)
     body = [statement for statement in tree.body if statement.lineno <= model.lineno or _defines(statement)]
-    for statement in body:
-        code = compile(ast.Module([*_futures(tree), statement], []), path, "exec", dont_inherit=True)
-        try:
-            exec(code, vars(module))
-        except NameError:
-            if statement.lineno <= model.lineno:  # later ones may rely on what was skipped
-                raise
-    return Loaded(module, model)
+    with imports.forgiving(path) as skipped:
+        if package:
+            imports.import_package(package)
+        sys.modules[module.__name__ if package or name not in sys.modules else _rename(module)] = module
+        for statement in body:
+            code = compile(ast.Module([statement], []), path, "exec", _futures(tree), dont_inherit=True)
+            try:
+                exec(code, vars(module))
+            except (Exception, SystemExit) as error:
+                if statement is model:
+                    raise Refusal(
+                        f"Cannot define {request.model}: {error!r}.{imports.summary(skipped)}"
+                    ) from error
+                if statement.lineno < model.lineno:  # later ones may rely on what was left out
+                    skipped.append(f"line {statement.lineno} ({error!r})")
+    return Loaded(module, model, imports.summary(skipped).strip())
+
+
+def _rename(module: ModuleType) -> str:
+    """For a file that is called like a module which is loaded already."""
+    module.__name__ += "_probed"
+    return module.__name__
 
 
 def _find_definition(tree: ast.Module, request: Request) -> ast.stmt:
     kinds = (ast.ClassDef, ast.FunctionDef)
     definitions = {node.name: node for node in tree.body if isinstance(node, kinds)}
-    if request.model not in definitions:
+    name = request.model.partition(".")[0]
+    if name not in definitions:
         known = ", ".join(name for name, node in definitions.items() if isinstance(node, ast.ClassDef))
-        raise Refusal(f"The file defines no class {request.model}. Its classes are: {known or 'none'}.")
-    return definitions[request.model]
+        raise Refusal(f"The file defines no class {name}. Its classes are: {known or 'none'}.")
+    return definitions[name]
 
 
-def _futures(tree: ast.Module) -> list[ast.stmt]:
-    return [
-        node for node in tree.body[:5] if isinstance(node, ast.ImportFrom) and node.module == "__future__"
-    ]
+def _futures(tree: ast.Module) -> int:
+    imported = (
+        node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"
+    )
+    is_lazy = any(name.name == "annotations" for node in imported for name in node.names)
+    return __future__.annotations.compiler_flag if is_lazy else 0
 
 
 def _defines(statement: ast.stmt) -> bool:

@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import re
+import io
+import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
 import torch
 
-from ..failures import Refusal, symptom_of
-from . import arguments, inputs
+from ..counting import listing
+from . import memory, placeholders, usage
+from .arguments import Constructions
 from .choices import Choice, NoChoice
+from .exploration import Exploration, Guess, start
+from .values import Written, name_of, walk
 
 SECONDS = 30.0
 _SAVING = "These can be saved under [tool.gradsense.probe.targets]."
+_OTHER_METHODS = ("training_step", "loss", "compute_loss", "cal_loss", "calculate_loss", "log_prob")
+_META = (
+    "The model is too large for this machine's memory, so it ran on the meta device: the report shows "
+    "which parameters a gradient reaches, and nothing of its values."
+)
 
 
 def find(
@@ -37,29 +47,24 @@ def find(
     `fixed` has keyword arguments of the constructor that must be as given; `init` and `input` are
     the user's own expressions.
     """
-    names = {"torch": torch, "nn": torch.nn, **vars(module)}
-    path, deadline = module.__file__ or "", time.monotonic() + seconds
-    blank = Choice(init, input, names, _place(names[name]), device, method or "forward")
-    constructions = [(init, [int(number) for number in re.findall(r"\b\d+\b", init)])] if init else []
-    for keywords in () if init else arguments.candidates(names[name], path, device, names):
-        listed = ", ".join(f"{key}={value!r}" for key, value in {**keywords, **(fixed or {})}.items())
-        constructions.append((f"{name}({listed})", [v for v in keywords.values() if type(v) is int]))
-    failures: list[NoChoice] = []
-    for init, widths in constructions:
-        choice = blank._replace(init=init)
+    names = {**placeholders.NAMES, **vars(module)}
+    # A wrong index would leave a GPU unusable for the rest of the process.
+    blank = Choice(init, input, names, _place(names[name]), device if init and input else "cpu")
+    constructions = Constructions(names, module.__file__ or "", "cpu")
+    pinned = {("init", key): Written(repr(value)) for key, value in (fixed or {}).items()}
+    seeds = [start(init)] if init else [start(*seed).changed(pinned) for seed in constructions.seeds(name)]
+    methods = [method] if method else _methods(names[name], bool(input))
+    for index, each in enumerate(methods):
         try:
-            model = choice.build()
-        except Refusal:
-            raise
-        except Exception as error:
-            advice = f'Say how, with --init "{name}(...)". {_SAVING}'
-            failures.append(NoChoice(f"Cannot construct {name}: `{init}` raised {error!r}", advice))
-            continue
-        try:
-            return _with_input(choice, model, widths, deadline)
+            tried = blank._replace(method=each)
+            return _explore(tried, constructions, seeds, seconds / len(methods), device, set(pinned))
         except NoChoice as failure:
-            failures.insert(0, failure)
-    raise failures[0]
+            if blank.device != device and "cuda" in failure.reason:  # the code chooses the GPU itself
+                tried, constructions = tried._replace(device=device), Constructions(names, "", device)
+                return _explore(tried, constructions, seeds, seconds, device, set(pinned))
+            if index == len(methods) - 1:
+                raise
+    raise AssertionError("there is always a method")
 
 
 def find_input(
@@ -67,27 +72,66 @@ def find_input(
 ) -> Choice:
     """How to call a model that is built already, or `NoChoice`."""
     kind = type(model)
-    names = {"torch": torch, "nn": torch.nn, **getattr(sys.modules.get(kind.__module__), "__dict__", {})}
-    choice = Choice(kind.__name__, "", names, _place(kind), device, method or "forward", model)
-    return _with_input(choice, choice.build(), [], time.monotonic() + seconds)
+    names = {**placeholders.NAMES, **getattr(sys.modules.get(kind.__module__), "__dict__", {})}
+    method = method or _methods(kind, has_input=True)[0]
+    blank = Choice(kind.__name__, "", names, _place(kind), device, method, model)
+    constructions = Constructions(names, usage.file_of(kind), device)
+    return _explore(blank, constructions, [start(blank.init)], seconds, device, set())
 
 
-def _with_input(choice: Choice, model: torch.nn.Module, widths: Sequence[int], deadline: float) -> Choice:
-    problem = ""
-    for input_ in [choice.input] if choice.input else inputs.candidates(model, widths):
-        tried = choice._replace(input=input_)
-        try:
-            args, kwargs = tried.draw()
-            tried.function(model)(*args, **kwargs)
-        except Exception as error:
-            if symptom_of(error) != "autograd":  # which would be the model's own fault
-                problem = problem or f"`{choice.init}` on `{input_}` raised {error!r}"
-                if time.monotonic() > deadline:
-                    break
-                continue
-        return tried
-    advice = 'Give --input an expression like "torch.randn(4, 8)", and --init if the model should be made'
-    raise NoChoice(f"Cannot find an input for {choice.place[2]}: {problem}", f"{advice} otherwise. {_SAVING}")
+def _methods(kind: Any, has_input: bool) -> list[str]:
+    """Those to try in turn. A training step says more than `forward`, but needs more."""
+    if not isinstance(kind, type):
+        return ["forward"]
+    own = {getattr(node, "name", "") for tree, _ in usage.definitions(kind) for node in vars(tree)["body"]}
+    inherited = getattr(kind, "forward", None)
+    if "forward" in own or not own.intersection(_OTHER_METHODS):
+        return ["training_step", "forward"] if "training_step" in own and not has_input else ["forward"]
+    return [name for name in _OTHER_METHODS if name in own][:1] if inherited else ["forward"]
+
+
+def _explore(
+    blank: Choice,
+    constructions: Constructions,
+    seeds: list[Guess],
+    seconds: float,
+    device: str,
+    pinned: set[Any],
+) -> Choice:
+    is_given = blank.init and blank.input  # then there is nothing to give up for
+    exploration = Exploration(blank, constructions, time.monotonic() + (1e9 if is_given else seconds), pinned)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(memory.allocations_within(3 * memory.room()))
+        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
+        found = exploration.run(seeds)
+    if found is None:
+        raise _failure(exploration, blank)
+    guess, attempt = found
+    devices = [route for route, value in walk(guess.tree) if value == "cpu" and "device" in name_of(route)]
+    device, notes = ("meta", [_META]) if exploration.trials.is_meta else (device, [])
+    if filled := exploration.trials.filled:
+        notes.append(f"The constructor leaves {listing(filled)} uninitialised, so random values were put in.")
+    choice = exploration.choice(guess.changed(dict.fromkeys(devices, device)))
+    return choice._replace(device=device, notes=notes, is_constant=attempt.is_constant)
+
+
+def _failure(exploration: Exploration, blank: Choice) -> NoChoice:
+    assert exploration.furthest is not None
+    (choice, attempt), name = exploration.furthest, blank.place[2]
+    assert attempt.clues is not None
+    path, line = attempt.clues.place
+    problem = " ".join(attempt.clues.message.split()).rstrip(".:")
+    problem += f" ({os.path.basename(path)}:{line})" if path else ""
+    if attempt.progress[0] == 0:
+        advice = f'Say how, with --init "{name}(...)". {_SAVING}'
+        return NoChoice(f"Cannot construct {name}: {problem}", f"The best try was `{choice.init}`. {advice}")
+    advice = (
+        f"The best try was `{choice.init}` on `{choice.input}`. Give --input a tensor, or a tuple or dict of "
+        f"arguments, and --init if the model should be made otherwise. {_SAVING}"
+    )
+    return NoChoice(f"Cannot find an input for {name}: {problem}", advice)
 
 
 def _place(definition: Any) -> tuple[str, int, str]:

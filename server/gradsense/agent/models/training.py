@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
 
 import torch
 
-from ..failures import Refusal
 from .choices import Choice
+from .outputs import loss_of
 
 # Compiled as if it stood on the line of the class, so that what it does has a place in the user's code.
 _TRAINING = """
 model = build()
 optimizer = torch.optim.SGD(trainable(model), lr=1e-5)
 for _ in range(steps):
-    args, kwargs = draw()
+    args, kwargs = draw(model)
     optimizer.zero_grad()
     loss = loss_of(function(model)(*args, **kwargs))
     loss.backward()
@@ -34,10 +33,10 @@ def train(choice: Choice, steps: int, *, inputs_require_grad: bool = False) -> N
     names = {
         "torch": torch,
         "build": choice.build,
-        "draw": lambda: choice.draw(inputs_require_grad),
+        "draw": lambda model: choice.draw(inputs_require_grad or not _has_weights(model)),
         "function": choice.function,
         "trainable": _trainable,
-        "loss_of": _loss_of,
+        "loss_of": loss_of,
         "steps": steps,
     }
     exec(compile(training, path, "exec"), names)
@@ -49,21 +48,5 @@ def _trainable(model: torch.nn.Module) -> list[torch.Tensor]:
     return parameters or [torch.zeros(())]
 
 
-def _loss_of(output: object) -> torch.Tensor:
-    """A random projection: a plain sum would give softmax and normalisation a gradient of zero."""
-    tensors = [tensor for tensor in _tensors_in(output) if tensor.is_floating_point() and tensor.numel()]
-    if not tensors:
-        raise Refusal("The model returns no floating-point tensor, so there is nothing to differentiate.")
-    # Outputs without a graph, beside others with one, are metrics.
-    tensors = [tensor for tensor in tensors if tensor.requires_grad] or tensors[:1]
-    terms = [(tensor * torch.randn(tensor.shape, device=tensor.device)).mean() for tensor in tensors]
-    return sum(terms[1:], terms[0])
-
-
-def _tensors_in(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif depth and not isinstance(value, torch.nn.Module):
-        fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-        for item in value if isinstance(value, (list, tuple)) else fields.values():
-            yield from _tensors_in(item, depth - 1)
+def _has_weights(model: torch.nn.Module) -> bool:
+    return any(parameter.requires_grad for parameter in model.parameters())

@@ -1,0 +1,282 @@
+"""The order in which guesses are tried: those that got furthest are repaired first."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from . import repairs, usage
+from .arguments import Constructions
+from .choices import Choice
+from .clues import Clues
+from .inputs import Feeds, is_data
+from .trials import TAG, Attempt, Trials
+from .values import SEQUENCES, SIZE, Compound, Draw, Omitted, Route, Written, name_of, replaced, walk, written
+
+_MOST_OPTIONS, _MOST_FIELDS, _MOST_COST, _POLISHING_COST = 60, 200, 4000, 40
+_HOPELESS = r"AbsentImport|No module named|cannot import name"
+
+
+class Guess(NamedTuple):
+    tree: Compound  # with the parts `init` and, once that has been built, `input`
+    is_faithful: bool = False  # new fields take the project's own sizes
+    first: Mapping[Route, Any] = MappingProxyType({})  # what the changed places held at first
+
+    def changed(self, change: dict[Route, Any]) -> Guess:
+        tree, places = self.tree, dict(walk(self.tree))
+        first = {**{route: places[route] for route in change if route in places}, **self.first}
+        for route, value in change.items():
+            tree = replaced(tree, route, value)
+        return self._replace(tree=tree, first=first)
+
+
+class Level:
+    """The untried changes to all the guesses that got equally far."""
+
+    def __init__(self) -> None:
+        self.spent = 0.0
+        self.messages: Counter[str] = Counter()
+        self.queues: dict[object, list[tuple[float, int, Guess, dict[Route, Any]]]] = {}
+        self._taken: Counter[object] = Counter()
+
+    def add(self, cost: float, order: int, guess: Guess, change: dict[Route, Any]) -> None:
+        heapq.heappush(self.queues.setdefault(tuple(change), []), (cost, order, guess, change))
+
+    def take(self) -> tuple[float, Guess]:
+        """The cheapest. A place grows dearer each time that it is changed, so that others get their turn."""
+        places = min(self.queues, key=lambda at: self.queues[at][0][0] + 0.5 * math.log2(1 + self._taken[at]))
+        self._taken[places] += 1
+        cost, _, guess, change = heapq.heappop(self.queues[places])
+        if not self.queues[places]:
+            del self.queues[places]
+        return cost, guess.changed(change)
+
+
+class Exploration:
+    def __init__(
+        self, blank: Choice, constructions: Constructions, deadline: float, pinned: set[Route]
+    ) -> None:
+        """`blank` has the user's own expressions, if any; the places in `pinned` are never changed."""
+        self._blank, self._constructions, self._pinned = blank, constructions, pinned
+        self.trials = Trials(deadline)
+        self.furthest: tuple[Choice, Attempt] | None = None
+        self._levels: dict[tuple[int, int], Level] = {}
+        self._tried: set[str] = set()
+        self._order = itertools.count()
+        self._feeds: Feeds | None = None
+        self._options: dict[object, list[Any]] = {}
+
+    def run(self, seeds: list[Guess]) -> tuple[Guess, Attempt] | None:
+        large = []
+        for seed in seeds:
+            guess, attempt = self._try(seed)
+            if attempt and not attempt.clues:
+                return self._polished(guess, attempt)
+            if attempt and attempt.clues and attempt.clues.message.startswith("TooLarge"):
+                large.append(guess)
+            elif attempt:
+                large.clear()
+                self._expand(guess, attempt, 0)
+        if large and not self.trials.allows_large:  # so it is not for a guess that it is large
+            self.trials.allows_large = True
+            self._tried.clear()
+            return self.run(large[-1:])
+        constant = None
+        while (level := self._next_level()) and time.monotonic() < self.trials.deadline:
+            cost, changed = level.take()
+            guess, attempt = self._try(changed)
+            if attempt and not attempt.clues and not attempt.is_constant:
+                return self._polished(guess, attempt)
+            level.spent += attempt.cost if attempt else 0.1
+            if attempt and attempt.clues:
+                self._expand(guess, attempt, cost)
+            elif attempt:  # perhaps only because the input has become integers
+                constant, level.spent = constant or (guess, attempt), level.spent + _MOST_COST / 20
+        return constant
+
+    def choice(self, guess: Guess, tag: str = "") -> Choice:
+        parts = dict(guess.tree.parts)
+        choice = self._blank._replace(init=written(parts["init"], tag, ("init",)))
+        if choice.input or "input" not in parts or self._feeds is None:
+            return choice
+        given = [(key, part) for key, part in parts["input"].parts if not isinstance(part, Omitted)]
+        data = [(at, key) for at, (key, _) in enumerate(given) if at and is_data(str(key))]
+        choice = choice._replace(data=frozenset(itertools.chain(*data)))
+        is_leading = given == list(parts["input"].parts[: len(given)])
+        head = "tuple" if is_leading and all(self._feeds.is_positional(key) for key, _ in given) else "dict"
+        if head == "tuple" and len(given) == 1 and isinstance(given[0][1], Draw):
+            return choice._replace(input=written(given[0][1], tag, ("input", given[0][0])))
+        return choice._replace(input=written(parts["input"]._replace(head=head), tag, ("input",)))
+
+    def _next_level(self) -> Level | None:
+        levels = [level for _, level in sorted(self._levels.items(), reverse=True) if level.queues]
+        if sum(level.spent for level in self._levels.values()) > _MOST_COST:
+            return None
+        ranked = ((level.spent + 20) * (1 + rank) ** 1.5 for rank, level in enumerate(levels))
+        return min(zip(ranked, levels), key=lambda pair: pair[0], default=(0, None))[1]
+
+    def _expand(self, guess: Guess, attempt: Attempt, cost: float) -> None:
+        clues = attempt.clues
+        assert clues is not None
+        is_new = attempt.progress not in self._levels
+        level = self._levels.setdefault(attempt.progress, Level())
+        repeats = level.messages[clues.message]
+        level.messages[clues.message] += 1
+        if repeats > 1 or len(level.messages) > 80 or re.search(_HOPELESS, clues.message):
+            return
+        # A mismatch that has shrunk is worth following, although the same line still fails.
+        gap = min((abs(math.log(a / b)) for a, b in clues.pairs), default=1.0)
+        base = 0.0 if is_new else 0.3 * cost + 0.5 + min(gap, 1) + 2 * repeats
+        sizes = self._feeds.sizes if self._feeds and attempt.progress[0] else []
+        proposed = repairs.changes(guess.tree, clues, lambda route: self._others(guess, route), sizes)
+        for extra, change in proposed:
+            is_device = (
+                any(name_of(route).endswith("device") for route in change) and "evice" not in clues.message
+            )
+            if change and self._pinned.isdisjoint(change) and not is_device:
+                level.add(base + extra, next(self._order), guess, change)
+
+    def _try(self, guess: Guess) -> tuple[Guess, Attempt | None]:
+        """Runs a guess, adding each field that turns out to be read. No attempt if it was tried before."""
+        attempt = None
+        for _ in range(_MOST_FIELDS):
+            text = written(guess.tree)
+            text += "*" * (guess.is_faithful and "Fields(" in text)  # it will be filled in otherwise
+            if text in self._tried:
+                return guess, None
+            self._tried.add(text)
+            guess, attempt = self._attempt(guess)
+            routes = self._missing(guess, attempt.clues) if attempt.clues else []
+            if not routes or time.monotonic() > self.trials.deadline:
+                break
+            guess = guess.changed({route: self._first(guess, route, attempt) for route in routes})
+        if attempt and (self.furthest is None or attempt.progress > self.furthest[1].progress):
+            self.furthest = self.choice(guess), attempt
+        return guess, attempt
+
+    def _attempt(self, guess: Guess, afresh: bool = False) -> tuple[Guess, Attempt]:
+        previous = self.trials.model
+        if failure := self.trials.build(self.choice(guess, TAG), afresh):
+            return guess, failure
+        model, parts = self.trials.model, dict(guess.tree.parts)
+        assert model is not None
+        if model is not previous:
+            held = [(name_of(at), getattr(value, "default", value)) for at, value in walk(parts["init"])]
+            given = [("", int(number)) for number in re.findall(r"\b\d+\b", self._blank.init)]
+            self._feeds = Feeds(model, self._blank.method, [*given, *held])
+        if "input" not in parts and not self._blank.input and self._feeds:
+            guess = guess.changed({("input",): self._feeds.call()})
+        attempt = self.trials.run(self.choice(guess, TAG))
+        if (
+            not attempt.clues
+            and model is previous
+            and self._blank.built is None
+            and not self.trials.allows_large
+        ):
+            return self._attempt(guess, afresh=True)  # earlier attempts may have left something in the model
+        building = 0 if model is previous else self.trials.cost_to_build
+        return guess, attempt._replace(cost=attempt.cost + building)
+
+    def _missing(self, guess: Guess, clues: Clues) -> list[Route]:
+        """The places of the fields or keywords that the code asks for and the guess lacks."""
+        places = dict(walk(guess.tree))
+        owner, keys = clues.owner, [clues.key]
+        if lacking := re.search(r"missing \d+ required .*arguments?: (.*)", clues.message):
+            owner, keys = clues.spread, re.findall(r"'(\w+)'", lacking[1])
+        if owner is None and clues.reads_keywords:
+            owner = ("input",) if self.trials.model is not None else ("init",)
+        if owner is None or not isinstance(places.get(owner), Compound):
+            return []
+        routes = [(*owner, key) for key in keys if isinstance(key, str) and not key.startswith("_")]
+        return [route for route in routes if isinstance(places.get(route, Omitted(None)), Omitted)]
+
+    def _first(self, guess: Guess, route: Route, attempt: Attempt) -> Any:
+        """For a new field, of the kind that the statement which reads it needs."""
+        kinds = usage.kinds_in(attempt.clues.statement if attempt.clues else [], route[-1])
+        options = self._others(guess, route)
+        if "fields" in kinds:
+            return Compound("Fields")
+        plain = (each for each in options if getattr(each, "head", "list") in (*SEQUENCES, "Fields"))
+        return options[0] if "called" in kinds else next(plain, options[0])
+
+    def _others(self, guess: Guess, route: Route) -> list[Any]:
+        places = dict(walk(guess.tree))
+        if route[0] == "input" and self._feeds:
+            draws = ((at, value) for at, value in places.items() if at[:1] == ("input",))
+            at, first = next(((at, value) for at, value in draws if isinstance(value, Draw)), (route, None))
+            options = self._feeds.options(name_of(route), None if at == route else first)
+            return list(itertools.islice(options, _MOST_OPTIONS))
+        heads = [places[route[:end]].head for end in range(1, len(route))]
+        head = next((each for each in reversed(heads) if self._constructions.is_class(each)), heads[0])
+        key = head, name_of(route), guess.is_faithful
+        if key not in self._options:
+            found = {written(each): each for each in self._constructions.options(*key, depth=len(route) // 3)}
+            self._options[key] = list(found.values())[:_MOST_OPTIONS]
+        return self._options[key]
+
+    def _polished(self, guess: Guess, attempt: Attempt) -> tuple[Guess, Attempt]:
+        """A guess nearby under which more weights get a gradient, so that none is blamed for the guess."""
+        guess, attempt = self._tidied(guess, attempt)
+        spent, improved = 0.0, True
+        while improved and attempt.flaws:
+            improved = False
+            for change in self._variations(guess):
+                if not self._pinned.isdisjoint(change):
+                    continue
+                if spent > _POLISHING_COST or time.monotonic() > self.trials.deadline:
+                    break
+                other, result = self._try(guess.changed(change))
+                spent += result.cost if result else 0
+                if result and not result.clues and result.flaws < attempt.flaws:
+                    guess, attempt, improved = other, result, True
+                    break
+        return guess, attempt
+
+    def _tidied(self, guess: Guess, attempt: Attempt) -> tuple[Guess, Attempt]:
+        """Takes back the changes that the search made on its way and that are not needed."""
+        for route, value in list(walk(guess.tree)):
+            first = guess.first.get(route, value)
+            if (
+                isinstance(first, Draw)
+                and isinstance(value, Draw)
+                and first.kind in ("ones", "true", "false")
+            ):
+                first = value._replace(kind=first.kind)
+            elif not isinstance(first, Omitted):
+                continue
+            if route in dict(walk(guess.tree)) and time.monotonic() < self.trials.deadline:
+                other, result = self._try(guess._replace(tree=replaced(guess.tree, route, first)))
+                if result and not result.clues and result.flaws <= attempt.flaws:
+                    guess, attempt = other, result
+        return guess, attempt
+
+    def _variations(self, guess: Guess) -> Iterator[dict[Route, Any]]:
+        places = [(route, value) for route, value in walk(guess.tree) if len(route) > 1]
+        optional = [at for at, value in places if at[0] == "input" and value in (Omitted(None), None)]
+        for rank in range(4):
+            yield from ({route: self._others(guess, route)[rank]} for route in optional)
+            for route, value in places:
+                if isinstance(value, Draw) and rank == 0:
+                    kinds = {"true": "false", "false": "true", "ones": "false", "uniform": "normal"}
+                    yield {route: value._replace(kind=kinds.get(value.kind, value.kind))}
+                    yield {route: value._replace(shape=tuple(SIZE if n == 1 else n for n in value.shape))}
+                    yield {route: value._replace(shape=(*value.shape[:1], SIZE, *value.shape[1:]))}
+                    yield {route: value._replace(shape=(*value.shape[:2], *(2 * n for n in value.shape[2:])))}
+                elif isinstance(value, (bool, str)) and rank < 2:
+                    alike = [each for each in self._others(guess, route) if type(each) is type(value)]
+                    yield from ({route: each} for each in alike[rank : rank + 1])
+                elif type(value) is int and value <= 2 and rank == 1:
+                    yield {route: 4}
+                elif value == Omitted(False) and route[0] == "input" and rank == 0:
+                    yield {route: True}
+
+
+def start(init: Any, is_faithful: bool = False) -> Guess:
+    return Guess(Compound("dict", (("init", Written(init) if isinstance(init, str) else init),)), is_faithful)
