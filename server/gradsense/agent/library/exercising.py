@@ -21,7 +21,7 @@ from .trials import ModelTrial
 
 _LONGEST_REASON = 400
 _STEPS_TO_SEE_GROWTH = 8  # of graphs that pile up
-_SHARE = 1 / 20  # of the time limit: for the search, and again for the options
+_SHARE = 1 / 15  # of the time limit: for the search, and again for the options
 
 
 def reason_for(error: BaseException) -> str:
@@ -61,6 +61,8 @@ class Exercise:
         signature = _signature(getattr(kind, choice.method))
         began = time.process_time()  # so that a busy machine tries the same options
         if error_text := self._train(choice, signature, ""):
+            if choice.is_constant:
+                return "skipped", "it has no weights, and its result has no gradient"
             return "failed", error_text
         left_out, last_start = [], began + self._seconds * _SHARE
         for option, variant in variants.with_each_option(choice, signature):

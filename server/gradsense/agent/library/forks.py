@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import gc
 import itertools
 import os
@@ -15,6 +16,7 @@ from ..protocol import Scratch
 
 _POLL_SECONDS = 0.004
 _LEAST_MEMORY = 2 << 30
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # of glibc's mallopt
 
 
 class Fork(NamedTuple):
@@ -44,6 +46,7 @@ class Forks:
             os.setpgid(0, 0)
             self._scratch.channel = channel
             self._limit_memory()
+            _reuse_memory()
             work()
             status = 0
         finally:
@@ -81,3 +84,11 @@ class Forks:
             limit = int(sizes.read().split()[5]) * page + share
             resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def _reuse_memory() -> None:
+    """glibc would return each large tensor's pages, and fault them in again for the next."""
+    with contextlib.suppress(AttributeError, OSError):
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_MAX, 0)
+        mallopt(_TRIM_THRESHOLD, 1 << 30)

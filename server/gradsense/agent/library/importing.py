@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -13,6 +14,7 @@ from types import CodeType, ModuleType
 
 from ..failures import Refusal
 from ..hooks import intercept
+from ..models import imports
 from ..protocol import ModuleClass, Scratch
 from ..user_code import is_user_file
 from . import scripts
@@ -42,7 +44,13 @@ class Importer:
         if path not in self._failures:
             self._scratch.send("importing", path=path)
             try:
-                return _import(name, path)
+                with contextlib.suppress(Exception):
+                    return _import(name, path)
+                with imports.forgiving(path) as skipped:  # the classes may not need what is missing
+                    module = _import(name, path)
+                if skipped:
+                    self._scratch.send("note", text=f"In {name}:{imports.summary(skipped)}")
+                return module
             except BaseException as error:
                 self._failures[path] = error
             finally:

@@ -12,6 +12,7 @@ from types import ModuleType
 
 import torch
 
+from ..models import project
 from ..protocol import ModuleClass, Request, Scratch
 from ..recording.core import syntax
 from .exercising import Exercise, reason_for
@@ -38,8 +39,8 @@ def run(request: Request, scratch: Scratch) -> None:
             for one in in_file:
                 scratch.send("settled", number=one.number, outcome="not-imported", reason=reason_for(error))
             continue
-        syntax.tree_of(module.__file__ or path)  # which each fork would parse
         for one in in_file:
+            _read_ahead(module.__file__ or path, one.name)
             work = functools.partial(_exercise, request, scratch, one, module)
             if request.forks:
                 forks.start(one.number, work)
@@ -47,6 +48,13 @@ def run(request: Request, scratch: Scratch) -> None:
                 scratch.send("exercising", number=one.number)
                 work()
     forks.wait()
+
+
+def _read_ahead(path: str, name: str) -> None:
+    """Fills the caches of the recorder and of the search, which each fork would fill anew."""
+    syntax.tree_of(path)
+    for call, file in project.calls(path, name):
+        project.constant(call, file)
 
 
 def _exercise(request: Request, scratch: Scratch, wanted: ModuleClass, module: ModuleType) -> None:

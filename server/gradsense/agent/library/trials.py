@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ import torch
 from ..failures import causes
 from ..models import training
 from ..models.choices import Choice
+from ..models.outputs import tensors_in
 from ..recording.core.listener import Json
 from ..recording.recorder import Recorder
 from ..user_code import is_user_file
@@ -50,7 +50,7 @@ class ModelTrial:
     def keeps_a_graph(self) -> bool:
         """Whether an attribute or a buffer of the model holds a computed tensor."""
         layers = self._model.modules() if self._model is not None else ()
-        return any(tensor.grad_fn is not None for layer in layers for tensor in _tensors(vars(layer), 2))
+        return any(one.grad_fn is not None for layer in layers for one in tensors_in(vars(layer), 2))
 
     def fact(self, fact: Json) -> None:
         self.facts.append(fact)
@@ -73,20 +73,12 @@ class ModelTrial:
 
     def _inspect(self, model: torch.nn.Module, output: object) -> object:
         with torch._C.DisableTorchFunction():
-            tensors = [tensor for tensor in _tensors(output) if tensor.requires_grad and not tensor.is_meta]
-            self.is_finite &= all(bool(tensor.isfinite().all()) for tensor in tensors)
+            tensors = [one for one in tensors_in(output) if one.requires_grad]
+            dense = (one for one in tensors if one.layout == torch.strided and not one.is_meta)
+            self.is_finite &= all(bool(tensor.isfinite().all()) for tensor in dense)
             if self._model is None:
                 self._model, self.has_pole = model, _has_pole([tensor.grad_fn for tensor in tensors])
         return output
-
-
-def _tensors(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif depth and not isinstance(value, torch.nn.Module):
-        fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-        for item in value if isinstance(value, (list, tuple)) else fields.values():
-            yield from _tensors(item, depth - 1)
 
 
 def _has_pole(nodes: list[Any]) -> bool:

@@ -11,11 +11,8 @@ from typing import Any
 import torch
 
 from ..models.choices import Choice
+from ..models.inputs import is_data
 
-# Arguments that come from the data set, and so from no earlier layer.
-_DATA = re.compile(
-    r"(^|_)(t|y|gt|true|ids?|idx|ind(ex|ices)|pos)$|(^|_)gt_|target|label|mask|weight|time|sigma|len|coord|position"
-)
 _IN_PLACE = re.compile(r"in_?place")  # whoever asks for that takes on its risks
 
 
@@ -23,7 +20,7 @@ def with_gradients(choice: Choice, signature: inspect.Signature) -> Choice:
     """Floating inputs become results of earlier layers: they require grad, and are not leaves."""
 
     def computed(text: str, name: str, value: torch.Tensor) -> str:
-        is_given = _DATA.search(name.lower()) or value.requires_grad
+        is_given = is_data(name) or value.requires_grad
         return text if is_given else f"{text}.requires_grad_().clone()"
 
     return _with_tensors(choice, signature, computed)
@@ -48,7 +45,7 @@ def with_each_option(choice: Choice, signature: inspect.Signature) -> Iterator[t
                 words = [ast.keyword(*pair) for pair in {**given, name: value}.items()]
                 init = ast.unparse(ast.Call(call.func, call.args, words))
                 yield f"{name}={value.value!r}", choice._replace(init=init)
-    given = _arguments(ast.parse(choice.input, mode="eval").body, signature)
+    given = _arguments(ast.parse(choice.input or "()", mode="eval").body, signature)
     for name, value in (
         _flipped(signature, given) if given and given.keys() <= signature.parameters.keys() else ()
     ):
@@ -68,6 +65,8 @@ def _arguments(node: ast.expr, signature: inspect.Signature) -> dict[str, ast.ex
     """The parts of an input, by the names of the parameters that take them."""
     if isinstance(node, ast.Dict):
         return {getattr(key, "value", ""): value for key, value in zip(node.keys, node.values)}
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "dict":
+        return {word.arg or "": word.value for word in node.keywords}
     parts = node.elts if isinstance(node, ast.Tuple) else [node]
     names = [name for name, one in signature.parameters.items() if one.kind <= one.POSITIONAL_OR_KEYWORD]
     return dict(zip([*names, *map(str, range(len(parts)))], parts))
@@ -76,7 +75,7 @@ def _arguments(node: ast.expr, signature: inspect.Signature) -> dict[str, ast.ex
 def _with_tensors(
     choice: Choice, signature: inspect.Signature, change: Callable[[str, str, Any], str]
 ) -> Choice:
-    tree = ast.parse(choice.input, mode="eval")
+    tree = ast.parse(choice.input or "()", mode="eval")
     names = {part: name for name, part in _arguments(tree.body, signature).items()}
 
     def changed(node: ast.expr, name: str) -> ast.expr:
@@ -85,6 +84,9 @@ def _with_tensors(
             node.elts = [changed(item, name) for item in node.elts]
         elif isinstance(node, ast.Dict):
             node.values = [changed(v, str(getattr(k, "value", name))) for k, v in zip(node.keys, node.values)]
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("dict", "Fields"):
+            for word in node.keywords:
+                word.value = changed(word.value, word.arg or name)
         elif not isinstance(node, ast.Starred):
             value = eval(text := f"({ast.unparse(node)})", choice.names)
             if isinstance(value, torch.Tensor) and value.is_floating_point():

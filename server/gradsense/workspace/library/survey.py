@@ -25,7 +25,7 @@ from gradsense.workspace.probing.job import Job
 from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Workspace
 
-SECONDS_PER_CLASS = 60.0
+SECONDS_PER_CLASS = 30.0
 
 
 class ClassResult(NamedTuple):
