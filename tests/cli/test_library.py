@@ -172,6 +172,7 @@ class Writes(nn.Module):
         return x * 2
 """
 HANGS = "class Hangs(nn.Module):\n    def forward(self, x):\n        time.sleep(300)\n"
+NEEDS = "class Apart(nn.Tanh):\n    pass\nclass Foreign(not_installed.Model):\n    def forward(self): pass\n"
 MARK = 'open("out/ran", "w").close()\n'
 SCRIPT = f"""
 WIDTH = int("4")
@@ -191,7 +192,7 @@ FILES = {
     "lib/sound.py": HEAD + SOUND,
     "lib/unruly.py": HEAD + UNRULY,
     "lib/unused.py": RULES["unused-parameter"].bad.replace("4)\n\n", "4)  # <- unused-parameter\n\n"),
-    "lib/broken.py": HEAD + "import not_installed\n" + HANGS.replace("time", "not_installed"),
+    "lib/broken.py": HEAD + "import not_installed\n" + HANGS.replace("time", "not_installed") + NEEDS,
     "lib/dies.py": HEAD + "class Early(nn.Linear):\n    size = os.abort()\n",
     "lib/old.py": HEAD + "print 1\nclass Old(nn.Tanh):\n    pass\n",
     "setup.py": MARK,
@@ -236,7 +237,8 @@ def test_a_finding_can_be_repeated(surveyed):
 def test_a_class_costs_only_itself(surveyed):
     _, _, classes = surveyed
     assert {name: row["outcome"] for name, row in classes.items() if row["outcome"] != "ran"} == {
-        "Hangs": "not-imported",
+        "Hangs": "not-built",
+        "Foreign": "not-imported",
         "Early": "not-imported",
         "Old": "not-imported",
         "Crashes": "crashed",
@@ -245,6 +247,8 @@ def test_a_class_costs_only_itself(surveyed):
         "Abstract": "skipped",
     }
     assert "not_installed" in classes["Hangs"]["reason"]
+    assert "not_installed" in classes["Foreign"]["reason"]
+    assert classes["Apart"]["outcome"] == "ran"
     assert "MemoryError" in classes["Greedy"]["reason"]
 
 
@@ -260,8 +264,8 @@ def test_scripts_do_not_run_and_no_process_is_left(surveyed):
 
 def test_the_report_lists_a_class_that_hangs(project):
     project.write({"layers.py": HEAD + HANGS + "class Fine(nn.Tanh):\n    pass\n"})
-    done = command(project, "--models", "layers.py", "--timeout", "3")
-    assert "layers.py::Hangs: it took more than 3 s" in done.stdout
+    done = command(project, "--models", "layers.py", "--timeout", "5")
+    assert "layers.py::Hangs: it took more than 5 s" in done.stdout
     assert "Ran 1 of 2 module classes" in done.stdout
     assert done.returncode == 0
 

@@ -13,13 +13,14 @@ import torch
 
 from .. import failures
 from ..counting import SETTLED, listing
-from ..models import search
+from ..models import imports, search
 from ..models.choices import Choice, NoChoice
 from ..protocol import ClassOutcome, ModuleClass
 from . import variants
 from .trials import ModelTrial
 
 _LONGEST_REASON = 400
+_LEAST_SECONDS = 2.0
 _STEPS_TO_SEE_GROWTH = 8  # of graphs that pile up
 _SHARE = 1 / 15  # of the time limit: for the search, and again for the options
 
@@ -39,21 +40,22 @@ class Exercise:
         seconds: float,
     ) -> None:
         self._module, self._wanted, self._send = module, wanted, send
-        self._steps, self._seconds = steps or SETTLED, seconds
+        self._steps, self._seconds = steps or SETTLED, max(seconds * _SHARE, _LEAST_SECONDS)
 
     def run(self) -> tuple[ClassOutcome, str]:
         """How it went, and why; for a class that ran, what was left out."""
         wanted = self._wanted
         kind = getattr(self._module, wanted.name, None)
+        if isinstance(kind, type) and type(kind).__module__ == imports.__name__:  # its base is a stand-in
+            return "not-imported", getattr(kind, "reason", "")
         if not (isinstance(kind, type) and issubclass(kind, torch.nn.Module)):
             return "skipped", "once its file is imported, this name is no module class"
         if inspect.isabstract(kind) or not (wanted.init or _can_be_called(kind)):
             return "skipped", "it is abstract, or has no `forward`"
         torch.set_grad_enabled(True)  # an import, or the class before, may have switched it off
         try:
-            seconds = self._seconds * _SHARE
             choice = search.find(
-                self._module, wanted.name, init=wanted.init, input=wanted.input, seconds=seconds
+                self._module, wanted.name, init=wanted.init, input=wanted.input, seconds=self._seconds
             )
         except failures.Refusal as error:
             return "not-built", reason_for(error)
@@ -64,7 +66,7 @@ class Exercise:
             if choice.is_constant:
                 return "skipped", "it has no weights, and its result has no gradient"
             return "failed", error_text
-        left_out, last_start = [], began + self._seconds * _SHARE
+        left_out, last_start = [], began + self._seconds
         for option, variant in variants.with_each_option(choice, signature):
             if time.process_time() > last_start or self._train(variant, signature, option):
                 left_out.append(option)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import threading
 from collections.abc import Callable, Sequence
@@ -101,9 +102,11 @@ class LibrarySurvey:
         return shlex.join(["gradsense", "probe", *words])
 
     def _notes(self, reports: Sequence[Report]) -> list[str]:
-        return list(
-            dict.fromkeys(note for report in reports for note in wording.notes(report, (), self._place))
-        )
+        """Of those that differ only in the place that they name in brackets, the first."""
+        notes: dict[str, str] = {}
+        for note in (note for report in reports for note in wording.notes(report, (), self._place)):
+            notes.setdefault(re.sub(r"\(.*, line \d+\)", "", note), note)
+        return list(notes.values())
 
     def _place(self, path: str, line: int | None) -> str:
         return wording.place(path, line, self._job.folder, self._workspace.source)
