@@ -57,6 +57,14 @@ class Running(nn.Module):
         self.mean = 0.9 * self.mean + 0.1 * hidden.mean(0)  # <- graph-reused
         return hidden - self.mean
 
+class Turned(nn.Module):
+    def __init__(self, wide=False):
+        super().__init__()
+        self.wide, self.layer = wide, nn.Linear(7 if wide else 3, 2)
+    def forward(self, x):
+        out = self.layer(x).tanh()
+        return out.add_(1) if self.wide else out  # <- saved-tensor-overwritten
+
 class Rebuilt(nn.Module):
     def forward(self, x):
         return torch.tensor([row.square().mean() for row in x], requires_grad=True).mean()  # <- graph-cut
@@ -270,6 +278,13 @@ def test_the_report_lists_a_class_that_hangs(project):
     assert done.returncode == 0
 
 
+def test_a_baseline_accepts_the_findings(project):
+    project.write({"layers.py": HEAD + FAULTS.partition("class Length")[0]})
+    words = ("--models", "layers.py", "--baseline", "models.json")
+    assert "Wrote 1 finding" in command(project, *words, "--write-baseline").stderr
+    assert probe(project, *words).document["diagnostics"] == []
+
+
 def test_without_fork_a_new_process_takes_over(project, monkeypatch):
     monkeypatch.setattr(library, "CAN_FORK", False)
     project.write(
@@ -313,6 +328,8 @@ def test_module_classes_are_known_from_the_text(project):
         ("net.py --gradcheck", "takes no --gradcheck"),
         ("net.py --init Net()", "takes no --init"),
         ("net.py --device cuda", "runs on the CPU"),
+        ("net.py --write-baseline", "needs --baseline"),
+        ("layers.py --baseline gone.json", "cannot read the baseline"),
         ("net.py train.py", "takes no TARGET"),
         ("net.py::Net", "leave out --models"),
         ("gone", "no such file or folder"),
@@ -320,6 +337,8 @@ def test_module_classes_are_known_from_the_text(project):
     ],
 )
 def test_bad_usage(project, words, message):
-    done = project.write({"net.py": "print(1)\n"}).run("probe", "--models", *words.split())
+    done = project.write({"net.py": "print(1)\n", "layers.py": HEAD + HANGS}).run(
+        "probe", "--models", *words.split()
+    )
     assert (done.status, done.out) == (2, "")
     assert message in done.err

@@ -61,7 +61,7 @@ def _check_paths(workspace: Workspace, paths: list[str], args: argparse.Namespac
     report = _without_imported(workspace, report, set(found))
     report = report._replace(problems=[*(Problem(*problem) for problem in missing), *report.problems])
     if args.write_baseline:
-        return _write_baseline(workspace, report, args)
+        return write_baseline(workspace, report, args)
     return reporting.conclude(workspace, report, args, sum_up_info=any(map(os.path.isdir, paths)))
 
 
@@ -98,7 +98,7 @@ def _check_stdin(workspace: Workspace, args: argparse.Namespace) -> int:
         workspace.open(files.from_bytes(path, data))
         report = workspace.check([] if _is_forced_out(path, workspace, args) else [path])
         if args.write_baseline:
-            return _write_baseline(workspace, report, args)
+            return write_baseline(workspace, report, args)
         out = sys.stderr if is_filter else sys.stdout
         return reporting.conclude(workspace, report, args, out=out, write=keep_fixed)
     except files.FileError as error:
@@ -109,7 +109,7 @@ def _check_stdin(workspace: Workspace, args: argparse.Namespace) -> int:
             sys.stdout.buffer.write(data)
 
 
-def _write_baseline(workspace: Workspace, report: CheckReport, args: argparse.Namespace) -> int:
+def write_baseline(workspace: Workspace, report: CheckReport, args: argparse.Namespace) -> int:
     from gradsense.workspace.baseline import Baseline
 
     if report.problems:

@@ -68,9 +68,24 @@ class Exercise:
             return "failed", error_text
         left_out, last_start = [], began + self._seconds
         for option, variant in variants.with_each_option(choice, signature):
-            if time.process_time() > last_start or self._train(variant, signature, option):
+            if time.process_time() > last_start or not self._train_option(variant, choice, signature, option):
                 left_out.append(option)
         return "ran", f"not with {listing(left_out)}" if left_out else ""
+
+    def _train_option(
+        self, variant: Choice, plain: Choice, signature: inspect.Signature, option: str
+    ) -> bool:
+        """Whether it could be trained. An option of the constructor may call for another input."""
+        if not self._train(variant, signature, option):
+            return True
+        if variant.init == plain.init or self._wanted.input:
+            return False
+        try:
+            name, seconds = self._wanted.name, self._seconds / 4
+            other = search.find(self._module, name, init=variant.init, method=variant.method, seconds=seconds)
+        except failures.Refusal:
+            return False
+        return not self._train(other._replace(place=plain.place), signature, option)
 
     def _train(self, choice: Choice, signature: inspect.Signature, option: str) -> str:
         """Returns the error, if there was one that is no finding."""

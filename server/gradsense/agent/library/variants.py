@@ -13,7 +13,8 @@ import torch
 from ..models.choices import Choice
 from ..models.inputs import is_data
 
-_IN_PLACE = re.compile(r"in_?place")  # whoever asks for that takes on its risks
+# Whoever asks for writes in place takes on their risks; the others would fetch weights.
+_LEFT_ALONE = re.compile(r"in_?place|pre_?train|download")
 
 
 def with_gradients(choice: Choice, signature: inspect.Signature) -> Choice:
@@ -57,7 +58,7 @@ def with_each_option(choice: Choice, signature: inspect.Signature) -> Iterator[t
 def _flipped(signature: inspect.Signature, given: dict[str, ast.expr]) -> Iterator[tuple[str, ast.Constant]]:
     for name, parameter in signature.parameters.items():
         value = getattr(given[name], "value", None) if name in given else parameter.default
-        if isinstance(value, bool) and not _IN_PLACE.search(name):
+        if isinstance(value, bool) and not _LEFT_ALONE.search(name):
             yield name, ast.Constant(not value)
 
 

@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--input", metavar="EXPRESSION", help="its input: a tensor, a tuple of arguments, or a dict of them")
     add = parser.add_argument_group("with --models, where --timeout is for each class").add_argument
     add("-j", "--jobs", type=_count, metavar="N", help="classes to run at once (default: one for each CPU)")
+    add("--write-baseline", action="store_true", help="accept the present findings, in the --baseline file")
     reporting.add_arguments(parser)
 
 
@@ -41,8 +42,8 @@ def job_from(args: argparse.Namespace) -> Job:
     """Raises ProbeError."""
     if bool(args.target) == bool(args.module):
         raise ProbeError("name one script, notebook or model, or -m MODULE; its own arguments go after `--`")
-    if args.jobs:
-        raise ProbeError("--jobs is for --models; --ranks runs a script in several processes")
+    if args.jobs or args.write_baseline:
+        raise ProbeError("--jobs and --write-baseline are only for --models")
     module = args.module or (TORCHRUN if args.target == "torchrun" else "")
     file, _, model = ("" if module else args.target).partition("::")
     path = file and os.path.abspath(file)
@@ -99,6 +100,8 @@ def library_job_from(args: argparse.Namespace) -> Job:
     for name, (is_given, advice) in refused.items():
         if is_given:
             raise ProbeError(f"--models takes no {name}: {advice}")
+    if args.write_baseline and not args.baseline:
+        raise ProbeError("--write-baseline needs --baseline FILE here, so as not to replace that of `check`")
     if not args.models or (os.path.isfile(args.models) and not args.models.endswith(".py")):
         raise ProbeError(f"--models takes a .py file or a folder, unlike {args.models!r}")
     return Job(

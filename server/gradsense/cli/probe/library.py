@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gradsense.cli import reporting
-from gradsense.cli.check import cpu_count
+from gradsense.cli.check import cpu_count, write_baseline
 from gradsense.cli.output.escaping import complain, counted, line_start, printable
 from gradsense.cli.output.places import shown_path
 from gradsense.cli.probe.arguments import library_job_from
@@ -22,12 +22,17 @@ _SECONDS_BETWEEN_LINES = 30
 
 def run(args: argparse.Namespace, cancel: threading.Event) -> int:
     """Raises ProbeError."""
-    began, workspace = time.monotonic(), Workspace(reporting.options_from(args))
+    began, options = time.monotonic(), reporting.options_from(args)
+    if args.write_baseline:
+        options = options._replace(overrides={**options.overrides, "baseline": None})
+    workspace = Workspace(options)
     with contextlib.ExitStack() as stack:
         stack.callback(workspace.shut_down)
         survey = LibrarySurvey(library_job_from(args), workspace)
         with _progress(len(survey.classes)) as advance:
             result = survey.run(args.jobs or cpu_count(), advance, cancel)
+        if args.write_baseline and not result.failure:
+            return write_baseline(workspace, result.checked, args)
         summary = _summary(result.classes, time.monotonic() - began)
         extra = {
             "classes": list(map(_as_json, result.classes)),
@@ -74,6 +79,8 @@ def _not_run(result: SurveyResult) -> Iterator[str]:
         yield from ("", "Not run:")
     for (path, reason), alike in names.items():
         yield f"  {shown_path(path)}::{', '.join(alike)}: {reason}"
+    if partly := sum(one.outcome == "ran" and bool(one.reason) for one in result.classes):
+        yield f"Some options were left out for {partly:,} of the classes; --output-format json names them."
     if any(one.outcome in ("not-built", "failed") for one in result.classes):
         yield "To help a class, give its `init` and `input` in [tool.gradsense.probe.targets]."
 

@@ -56,6 +56,9 @@ class LibrarySurvey:
         self._problems = [*(Problem(*problem) for problem in missing), *self._index.problems]
         if not self.classes and not self._problems:
             raise ProbeError(f"found no module class in {self._place(job.path, None)}")
+        rehearsed = workspace.filtered(CheckReport([one.path for one in self.classes[:1]], [], [], {}))
+        if fault := next((problem for problem in rehearsed.problems if not problem.path), None):
+            raise ProbeError(fault.message)  # such as a missing baseline, which should not cost a whole run
         self._findings: dict[tuple[str, Span], Finding] = {}
 
     def run(self, jobs: int, on_settled: Callable[[], None], cancel: threading.Event) -> SurveyResult:
@@ -76,7 +79,8 @@ class LibrarySurvey:
             for one in self.classes
         ]
         checked = self._workspace.filtered(CheckReport([], list(self._findings.values()), self._problems, {}))
-        files = list(dict.fromkeys(one.path for one in self.classes))
+        paths = [*(one.path for one in self.classes), *(one.span.path for one in self._findings.values())]
+        files = list(dict.fromkeys(paths))
         failure = next((report.failure for report in run.reports if report.failure), "")
         return SurveyResult(checked._replace(files=files), classes, self._notes(run.reports), failure)
 
