@@ -15,7 +15,9 @@ from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL, launch, probe, untouched
 
 DATA_FIRST = """
 import argparse, numpy, subprocess
-from layers import Net, nn, torch
+import torch
+from torch import nn
+from parts import layers
 
 class Critic(nn.Module):
     def __init__(self, width):
@@ -26,13 +28,19 @@ class Critic(nn.Module):
     def forward(self, x):
         return self.layer(x)
 
+class Holder(nn.Module):
+    def __init__(self, critic):
+        super().__init__()
+        self.critics = nn.ModuleList([critic])
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--width", type=int)
     options = parser.parse_args()
     rows = numpy.load("data/rows.npy")
+    options.rows, options.columns = rows.shape
     subprocess.run(["touch", "ran"])
-    model, critic = Net(options.width).cuda(), Critic(rows.shape[1])
+    model, critic = layers.Net(options.width).cuda(), Holder(Critic(options.columns))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     while True:
         for row in rows:
@@ -72,6 +80,10 @@ def lack_in(tmp_path, code):
         ("raise ValueError('Layer encoder.fc not found')", ""),
         ("assert os.path.exists('.') and False", ""),
         ("[][0]", ""),
+        (
+            "assert torch.cuda.device_count() > 0",
+            "a GPU, which it insists on" * (not torch.cuda.is_available()),
+        ),
     ],
 )
 def test_what_is_lacking_is_named(tmp_path, code, lack):
@@ -88,7 +100,8 @@ def test_the_model_that_was_built_is_probed(project):
 
 
 def test_models_that_come_after_the_data_are_built_with_the_scripts_options(tmp_path):
-    (tmp_path / "layers.py").write_text(SOUND_MODEL)
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/layers.py").write_text(SOUND_MODEL)
     report, _ = untouched_by(tmp_path, DATA_FIRST, args=["--width", "5"])
     assert "The map is of Net, Critic on guessed inputs" in report.failure
     assert {(8, 5), (1, 16)} <= {parameter.shape for parameter in report.parameters}
@@ -140,7 +153,7 @@ def test_trackers_that_are_not_installed_take_any_call(tmp_path):
     code = """
         import argparse, os, sys
         sys.path[:] = [folder for folder in sys.path if "-packages" not in folder]
-        import wandb, mlflow.pytorch, comet_ml
+        import wandb, mlflow.pytorch, comet_ml, visdom
         from tensorboardX import SummaryWriter
 
         class Writer(SummaryWriter):
@@ -150,10 +163,11 @@ def test_trackers_that_are_not_installed_take_any_call(tmp_path):
             wandb.config.update({"depth": 2})
             wandb.log({"image": wandb.Image(None)})
             run.summary["best"] = 1
+            assert visdom.Visdom(env="main").check_connection()
             Writer("logs").add_scalar("loss", 1.0)
             comet_ml.Experiment(api_key="k").log_metric("loss", 1.0)
             print(wandb.config.lr * run.config["depth"], os.path.join("runs", wandb.run.name))
     """
     report, output = launch(tmp_path, code)
     assert output == "1.0 runs/probe\n"
-    assert sum("is not installed, so a stand-in" in note for note in report.notes) == 4
+    assert sum("is not installed, so a stand-in" in note for note in report.notes) == 5

@@ -89,7 +89,7 @@ def intercept(module: str, attribute: str, wrapper: Callable[..., Any]) -> None:
         def intercepted(*args: Any, **kwargs: Any) -> Any:
             return wrapper(original, *args, **kwargs)
 
-        is_static = parents and isinstance(inspect.getattr_static(owner, name), staticmethod)
+        is_static = parents and isinstance(inspect.getattr_static(owner, name, None), staticmethod)
         setattr(owner, name, staticmethod(intercepted) if is_static else intercepted)
 
     when_imported(module, replace)

@@ -108,6 +108,8 @@ class AgentSession:
             return
         self._death = {**details, "symptom": "no-data", "lack": lack, "probed": [], "commands": []}
         if self._recorder and not self._budget.backwards:
+            # This stands if the process does not live to report again.
+            self._scratch.send("end", ending="crashed", record=None, **self._death)
             try:
                 self._probe_model(error, details["at"])
             except BaseException as failure:  # the program's own code runs in there
@@ -119,6 +121,7 @@ class AgentSession:
         from .recording.recorder import Recorder
 
         substitute = Substitute(error, self._request, at)
+        self._death.update(commands=substitute.commands)
         with self.unobserved():
             substitute.prepare()
             # The old one would miss the steps of the program's own optimizers.

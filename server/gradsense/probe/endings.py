@@ -43,7 +43,8 @@ def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
 
 
 def _of_missing_data(end: Message, error: str) -> str:
-    died = f"The program died for lack of {end['lack']} ({error.rstrip('.')})."
+    detail = "" if end["lack"].strip("`") in error else f" ({error.rstrip('.')})"
+    died = f"The program died for lack of {end['lack']}{detail}."
     has_trained = bool(end["record"] and end["record"]["backwards"])
     if end["probed"] and has_trained:
         return (

@@ -33,12 +33,22 @@ def models_among(modules: Iterable[nn.Module]) -> list[nn.Module]:
     roots = [root for root in roots if file_of(type(root)) or any(True for _ in root.children())] or roots
     chosen: dict[object, nn.Module] = {}
     taken: set[int] = set()
+    kinds: set[type] = set()  # a layer that a model has copied is no model
     for root in sorted(roots, key=lambda root: (not file_of(type(root)), -_size(root))):
         weights = set(map(id, root.parameters()))
-        if taken.isdisjoint(weights):
+        if taken.isdisjoint(weights) and (type(root) is nn.Sequential or type(root) not in kinds):
             chosen.setdefault((type(root), _size(root)), root)
+        kinds.update(type(part) for part in root.modules() if part is not root)
         taken |= weights
     return list(chosen.values())[:_MOST_MODELS]
+
+
+def parts_of(model: nn.Module) -> list[nn.Module]:
+    """Its outermost submodules of the user's own classes that have weights to train, one of each kind."""
+    parts = [
+        part for child in model.children() for part in ([child] if file_of(type(child)) else parts_of(child))
+    ]
+    return list({(type(part), _size(part)): part for part in reversed(parts) if _size(part)}.values())[::-1]
 
 
 def model_classes() -> list[type]:

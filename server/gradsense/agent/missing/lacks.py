@@ -28,6 +28,8 @@ _PATH = re.compile(r"[\w.~*:-]*[/\\][\w.~*/\\-]+|[\w-]+\.[a-z]\w{0,4}\b(?![.(])"
 _URL = re.compile(r"https?://[^\s'\"?#)]+")
 _DOWNLOAD_ERRORS = ("URLError", "HTTPError", "gaierror", "ConnectError", "OfflineModeIsEnabled")
 _CHECKS = ("exists", "isfile", "isdir", "is_file", "is_dir")
+_GPU_CHECKS = ("cuda.is_available", "cuda.device_count")
+_MAKE_PATHS = ("join", "Path", "str", "format", "expanduser", "abspath")  # and can be called again
 _SUFFIXES = (".csv", ".txt", ".json", ".npy", ".npz", ".pkl", ".h5", ".pt", ".pth", ".ckpt", ".bin")
 _LOADS_CODE = ("subprocess.py", "cpp_extension.py")
 
@@ -48,9 +50,10 @@ def lack_behind(error: BaseException) -> str:
     if isinstance(error, (ImportError, SyntaxError, NameError)):
         return ""
     for explain in (_failed_download, _missing_file, _failed_check):
-        with contextlib.suppress(Exception):  # it looks at the program's own objects
-            if lack := next(filter(None, map(explain, reversed(chain))), ""):
-                return lack
+        for cause in reversed(chain):
+            with contextlib.suppress(Exception):  # it looks at the program's own objects
+                if lack := explain(cause):
+                    return lack
     return _empty_search(error)
 
 
@@ -114,20 +117,22 @@ def vars_of(value: object) -> dict[str, Any]:
 
 
 def _failed_check(error: BaseException) -> str:
-    """The path in `assert os.path.exists(path)`, or in an `if` that raises or exits without it."""
-    places = [
-        place for place in traceback.walk_tb(error.__traceback__) if is_user_file(place[0].f_code.co_filename)
-    ]
-    for frame, line in places[-1:]:
-        with contextlib.suppress(Exception):
-            tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-            for test in (node.test for node in ast.walk(tree) if _ends_the_program(node, line)):  # type: ignore[attr-defined]
-                for call in ast.walk(test):
-                    if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(_CHECKS):
-                        operand = ast.unparse(call.args[0] if call.args else vars(call.func)["value"])
-                        path = eval(operand, {**frame.f_globals, **frame.f_locals})
-                        if not os.path.exists(path):
-                            return f"`{os.fsdecode(path)}`"
+    """What an `assert`, or an `if` that raises or exits, has looked for in vain."""
+    places = traceback.walk_tb(error.__traceback__)
+    for frame, line in [place for place in places if is_user_file(place[0].f_code.co_filename)][-1:]:
+        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+        tests = (vars(node)["test"] for node in ast.walk(tree) if _ends_the_program(node, line))
+        for call in (node for test in tests for node in ast.walk(test) if isinstance(node, ast.Call)):
+            called, names = ast.unparse(call.func), {**frame.f_globals, **frame.f_locals}
+            if called.endswith(_GPU_CHECKS) and not sys.modules["torch"].cuda.is_available():
+                return "a GPU, which it insists on"
+            if called.endswith(_CHECKS):
+                operand = call.args[0] if call.args else vars(call.func)["value"]
+                calls = (node.func for node in ast.walk(operand) if isinstance(node, ast.Call))
+                if all(ast.unparse(function).endswith(_MAKE_PATHS) for function in calls):
+                    path = eval(ast.unparse(operand), names)
+                    if not os.path.exists(path):
+                        return f"`{os.fsdecode(path)}`"
     return ""
 
 

@@ -104,8 +104,7 @@ class SecondRun:
         """The process is not fit to go on with the program afterwards."""
         setattr(builtins, _NAME, self)
         for name, module in list(sys.modules.items()):
-            path = lacks.vars_of(module).get("__file__")
-            if isinstance(path, str) and path.endswith(".py") and is_user_file(path):
+            if _is_users(module):
                 del sys.modules[name]
         sys.modules["__main__"] = fresh = ModuleType("__main__")
         vars(fresh).update({name: vars(main).get(name) for name in ("__file__", "__package__", "__spec__")})
@@ -160,6 +159,15 @@ class SecondRun:
             raise PermissionError(f"gradsense refused {event} while it looked for the model")
 
 
+def _is_users(module: object) -> bool:
+    names = lacks.vars_of(module)
+    if isinstance(path := names.get("__file__"), str):
+        return path.endswith(".py") and is_user_file(path)
+    # A package without `__init__.py` has only folders, and holds the modules that were imported from it.
+    folders = getattr(names.get("__path__"), "_path", ())
+    return isinstance(folders, list) and any(map(is_user_file, folders))
+
+
 def _stop(*_: object) -> NoReturn:
     raise Enough
 
@@ -177,12 +185,12 @@ def _instead(statement: ast.AST) -> str:
     """The handler for a statement."""
     if isinstance(statement, ast.Return):
         return f"return {_NAME}.failed()"
-    # An `if` or `with` that fails at its start has not run its body.
+    # Nothing has stood in for what the body of a `with` or `try` would have assigned.
     inner = [statement, *(statement.body if isinstance(statement, (ast.With, ast.Try)) else ())]
     targets = [t for each in inner for t in getattr(each, "targets", ()) if isinstance(each, ast.Assign)]
     targets += [statement.target] if isinstance(statement, ast.AnnAssign) else []
     parts = [part for target in targets for part in getattr(target, "elts", [target])]
-    names = [name for name in map(ast.unparse, parts) if name.removeprefix("self.").isidentifier()]
+    names = [name for name in map(ast.unparse, parts) if name.replace(".", "").isidentifier()]
     if not names:
         return f"{_NAME}.failed()"
     # A module refuses a number in the place of a layer.

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
 import sys
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import nn
 
 from ..failures import causes
-from ..models import search, training
+from ..models import memory, search, training
 from ..models.choices import Choice, NoChoice
 from ..protocol import Request
 from ..user_code import is_user_file
@@ -20,7 +22,8 @@ from . import built, lacks
 from .second_run import GUESSED_SIZE, SecondRun
 
 _STEPS = 3
-_SECONDS = 50.0  # to find inputs for all the models
+_MOST_CHOICES = 8
+_SECONDS = 60.0  # to find inputs for all the models
 _RUN_AGAIN = (
     "The program died before it had built its model, so it was run again, past the statements that fail. "
     f"Sizes that come from the data were taken to be {GUESSED_SIZE}, and missing weights were not loaded."
@@ -49,7 +52,7 @@ class Substitute:
     def __init__(self, error: BaseException, request: Request, at: tuple[str, int]) -> None:
         self._error, self._request, self._at = error, request, at
         self._choices: list[Choice] = []
-        self._classes: list[type] = []
+        self.commands = _commands(built.model_classes())  # that probe the likeliest models alone
         self.notes: list[str] = []
 
     @property
@@ -57,27 +60,25 @@ class Substitute:
         """Of the models that `train` trains."""
         return [choice.place[2] for choice in self._choices]
 
-    @property
-    def commands(self) -> list[str]:
-        """Those that probe the likeliest model classes by themselves."""
-        targets = (f"{os.path.abspath(built.file_of(kind))}::{kind.__name__}" for kind in self._classes)
-        return [f"gradsense probe {shlex.quote(target)}" for target in targets]
-
     def prepare(self) -> None:
         """Finds the models, and inputs for them. Call it with the recorder off."""
-        self._classes = built.model_classes()
         if torch.distributed.is_available() and torch.distributed.is_initialized():  # noqa: SIM102
             if torch.distributed.get_world_size() > 1:  # a model may wait for the other ranks
                 return
         models, unfinished = self._models()
-        self._classes = [type(model) for model in models if built.file_of(type(model))] or self._classes
-        deadline = time.monotonic() + _SECONDS
+        self.commands = _commands(map(type, models)) or self.commands
+        self._choose(models, unfinished, time.monotonic() + _SECONDS)
+
+    def _choose(self, models: list[nn.Module], unfinished: set[int], deadline: float) -> None:
         for index, model in enumerate(models):
             seconds = (deadline - time.monotonic()) / (len(models) - index)
+            own_deadline = time.monotonic() + seconds
             try:
-                choice = self._choice(model, id(model) not in unfinished, seconds)
+                choice = _choice(model, id(model) not in unfinished, seconds)
             except NoChoice as failure:
-                self.notes.append(f"{failure.reason}.")
+                parts = built.parts_of(model) if len(self._choices) < _MOST_CHOICES else []
+                self.notes.append(f"{failure.reason}." + " Its parts were tried one by one." * bool(parts))
+                self._choose(parts, unfinished, own_deadline)
             else:
                 self._choices.append(choice)
                 self.notes += [f"Probed {choice.describe()}.", *choice.notes]
@@ -98,7 +99,8 @@ class Substitute:
         modules, unfinished = built.alive(), built.under_construction(frames)
         if (unfinished or not built.models_among(modules)) and self._may_run_again():
             second_run = SecondRun()
-            second_run.run(sys.modules["__main__"])
+            with memory.allocations_within(2 * memory.room()):
+                second_run.run(sys.modules["__main__"])
             modules, unfinished = list(second_run.modules.values()), second_run.unfinished
             self.notes += [_RUN_AGAIN] if built.models_among(modules) else []
         torch.set_grad_enabled(True)
@@ -110,18 +112,29 @@ class Substitute:
         is_sealed = not (request.writable or request.allow_network or request.allow_subprocesses)
         return is_sealed and request.kind != "notebook" and path.endswith(".py") and is_user_file(path)
 
-    def _choice(self, model: nn.Module, is_whole: bool, seconds: float) -> Choice:
-        """For the model as it was built, or else for a new one of its class."""
-        kind = type(model)
-        device = "cuda" if any(each.is_cuda for each in model.parameters()) else "cpu"
-        module = sys.modules.get(kind.__module__)
-        can_build = bool(built.file_of(kind)) and getattr(module, kind.__name__, None) is kind
-        if is_whole:
-            try:
-                return search.find_input(model, device=device, seconds=seconds * 2 / 3)
-            except NoChoice:
-                if not can_build:
-                    raise
-        if not (module and can_build):
-            raise NoChoice(f"The program could not finish building {kind.__name__}")
-        return search.find(module, kind.__name__, device=device, seconds=seconds / (3 if is_whole else 1))
+
+def _choice(model: nn.Module, is_whole: bool, seconds: float) -> Choice:
+    """For the model as it was built, or else for a new one of its class. It leaves some of the time."""
+    kind, module = type(model), sys.modules.get(type(model).__module__)
+    device = "cuda" if any(each.is_cuda for each in model.parameters()) else "cpu"
+    failure = NoChoice(f"The program could not finish building {kind.__name__}")
+    if is_whole:
+        try:
+            return search.find_input(model, device=device, seconds=seconds / 2)
+        except NoChoice as error:
+            failure = error
+    can_call = kind.forward is not nn.Module.forward
+    if (
+        module
+        and built.file_of(kind)
+        and vars(module).get(kind.__name__) is kind
+        and (can_call or not is_whole)
+    ):
+        with contextlib.suppress(NoChoice):
+            return search.find(module, kind.__name__, device=device, seconds=seconds / (4 if is_whole else 2))
+    raise failure
+
+
+def _commands(kinds: Iterable[type]) -> list[str]:
+    targets = (f"{os.path.abspath(path)}::{kind.__name__}" for kind in kinds if (path := built.file_of(kind)))
+    return [f"gradsense probe {shlex.quote(target)}" for target in dict.fromkeys(targets)]
