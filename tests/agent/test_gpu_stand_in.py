@@ -166,6 +166,14 @@ def test_cpu_hides_apples_gpu_too(tmp_path):
     assert launch(tmp_path, code, device="cpu").output == "False False\n"
 
 
+@pytest.mark.skipif(torch.backends.mps.is_available() or torch.cuda.is_available(), reason="has a GPU")
+def test_a_model_that_cannot_run_on_apples_gpu_gets_the_cpu(project):
+    pretending = MODEL.replace("import torch", "import torch; torch.backends.mps.is_available = lambda: True")
+    probed = probe(project.write({"model.py": pretending}), "model.py::Net")
+    assert probed.faults == [("model.py", CUT_LINE)]
+    assert any(" on cpu, " in note for note in probed.run["notes"])
+
+
 def test_a_draw_on_apples_gpu_changes_the_random_states(monkeypatch):
     counter = itertools.count()
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from functools import partial
 
 import torch
 
 from ..protocol import Request
 from . import loading, search, training
+from .choices import Choice
 
 _STEPS = 3
 
@@ -21,10 +23,9 @@ def run(
 ) -> None:
     device = "cuda" if request.device != "cpu" and torch.cuda.is_available() else "cpu"
     name, _, method = request.model.partition(".")
+    find = partial(search.find, loaded.module, name, method=method, init=request.init, input=request.input)
     with unobserved:
-        choice = search.find(
-            loaded.module, name, device=device, method=method, init=request.init, input=request.input
-        )
+        choice = (request.device == "auto" and _on_mps(find)) or find(device=device)
     choice = choice._replace(place=(request.target, loaded.definition.lineno, name))
     for text in filter(None, (f"Probed {choice.describe()}.", loaded.note, *choice.notes)):
         note(text)
@@ -32,3 +33,12 @@ def run(
         note(f"{name} has no weights to train, and its result has no gradient with respect to its input.")
         return
     training.train(choice, request.steps or _STEPS)
+
+
+def _on_mps(find: Callable[..., Choice]) -> Choice | None:
+    """If the model can take a step on Apple's GPU, which lacks float64 and some operations."""
+    if torch.backends.mps.is_available():
+        with suppress(Exception):
+            training.train(choice := find(device="mps"), 1)
+            return choice
+    return None
