@@ -124,7 +124,7 @@ def numbers(scalars: Sequence[Tensor | None]) -> list[float | None]:
     """The scalars as Python numbers. It waits once for each device and type."""
     if all(map(_is_cpu, filter(_is_present, scalars))):
         return [None if scalar is None else scalar.item() for scalar in scalars]
-    return _by_kind(scalars, lambda group: torch.stack(group).tolist())
+    return _by_kind(scalars, lambda group: [] if group[0].is_meta else torch.stack(group).tolist())
 
 
 def _by_kind(tensors: Sequence[Tensor | None], function: Callable[[list[Tensor]], Any]) -> list[Any]:
