@@ -189,7 +189,7 @@ def drive(project, monkeypatch):
     ],
 )
 def test_arguments_and_inputs_are_worked_out(drive, model, init, input_):
-    assert drive(model)[0] == f"Probed {init} on cpu, with the input {input_}."
+    assert drive(model)[0].startswith(f"Probed {init} on cpu, with the input {input_}. That is a guess")
 
 
 def test_the_side_of_a_flattened_image_is_solved_for(drive):

@@ -8,6 +8,7 @@ from functools import partial
 
 import torch
 
+from ..counting import listing
 from ..protocol import Request
 from . import loading, search, training
 from .choices import Choice
@@ -27,7 +28,13 @@ def run(
     with unobserved:
         choice = (request.device == "auto" and _on_mps(find)) or find(device=device)
     choice = choice._replace(place=(request.target, loaded.definition.lineno, name))
-    for text in filter(None, (f"Probed {choice.describe()}.", loaded.note, *choice.notes)):
+    guessed = [
+        option for option, given in (("--init", request.init), ("--input", request.input)) if not given
+    ]
+    advice = guessed and f"That is a guess; to choose for yourself, give {listing(guessed)}."
+    for text in filter(
+        None, (f"Probed {choice.describe()}. {advice or ''}".strip(), loaded.note, *choice.notes)
+    ):
         note(text)
     if choice.is_constant:
         note(f"{name} has no weights to train, and its result has no gradient with respect to its input.")

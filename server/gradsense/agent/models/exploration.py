@@ -8,19 +8,21 @@ import math
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from . import repairs, usage
+from . import polishing, repairs, usage
 from .arguments import Constructions
 from .choices import Choice
 from .clues import Clues
 from .inputs import Feeds, is_data
 from .trials import TAG, Attempt, Trials
-from .values import SEQUENCES, SIZE, Compound, Draw, Omitted, Route, Written, name_of, replaced, walk, written
+from .values import SEQUENCES, Compound, Draw, Omitted, Route, Written, name_of, replaced, walk, written
 
-_MOST_OPTIONS, _MOST_FIELDS, _MOST_COST, _POLISHING_COST = 60, 200, 4000, 40
+_MOST_OPTIONS, _MOST_FIELDS = 60, 200
+# Costs count attempts on a small model, so that a search takes the same course on any machine.
+_MOST_COST, _SECOND_LOOK_COST, _POLISHING_COST, _QUICK_WORK = 8000, 400, 40, 8
 _HOPELESS = r"AbsentImport|No module named|cannot import name"
 
 
@@ -65,11 +67,12 @@ class Exploration:
     ) -> None:
         """`blank` has the user's own expressions, if any; the places in `pinned` are never changed."""
         self._blank, self._constructions, self._pinned = blank, constructions, pinned
-        self.trials = Trials(deadline)
+        self.trials = Trials(deadline, is_guessed=not blank.input)
         self.furthest: tuple[Choice, Attempt] | None = None
         self._levels: dict[tuple[int, int], Level] = {}
         self._tried: set[str] = set()
         self._order = itertools.count()
+        self._budget: float = _MOST_COST
         self._feeds: Feeds | None = None
         self._options: dict[object, list[Any]] = {}
 
@@ -88,18 +91,23 @@ class Exploration:
             self.trials.allows_large = True
             self._tried.clear()
             return self.run(large[-1:])
-        constant = None
+        doubtful: list[tuple[Guess, Attempt]] = []  # they work, but perhaps only by a quirk of the guess
         while (level := self._next_level()) and time.monotonic() < self.trials.deadline:
             cost, changed = level.take()
             guess, attempt = self._try(changed)
-            if attempt and not attempt.clues and not attempt.is_constant:
-                return self._polished(guess, attempt)
             level.spent += attempt.cost if attempt else 0.1
             if attempt and attempt.clues:
                 self._expand(guess, attempt, cost)
-            elif attempt:  # perhaps only because the input has become integers
-                constant, level.spent = constant or (guess, attempt), level.spent + _MOST_COST / 20
-        return constant
+            elif attempt:
+                guess, attempt = (guess, attempt) if attempt.is_constant else self._polished(guess, attempt)
+                if not (
+                    attempt.is_constant
+                    or (attempt.flaws and polishing.is_degenerate(guess.tree, guess.first))
+                ):
+                    return guess, attempt
+                doubtful.append((guess, attempt))
+                self._budget = min(self._budget, self._spent() + _SECOND_LOOK_COST)
+        return min(doubtful, key=lambda pair: (pair[1].is_constant, pair[1].flaws), default=None)
 
     def choice(self, guess: Guess, tag: str = "") -> Choice:
         parts = dict(guess.tree.parts)
@@ -115,9 +123,12 @@ class Exploration:
             return choice._replace(input=written(given[0][1], tag, ("input", given[0][0])))
         return choice._replace(input=written(parts["input"]._replace(head=head), tag, ("input",)))
 
+    def _spent(self) -> float:
+        return sum(level.spent for level in self._levels.values())
+
     def _next_level(self) -> Level | None:
         levels = [level for _, level in sorted(self._levels.items(), reverse=True) if level.queues]
-        if sum(level.spent for level in self._levels.values()) > _MOST_COST:
+        if self._spent() > self._budget:
             return None
         ranked = ((level.spent + 20) * (1 + rank) ** 1.5 for rank, level in enumerate(levels))
         return min(zip(ranked, levels), key=lambda pair: pair[0], default=(0, None))[1]
@@ -223,59 +234,47 @@ class Exploration:
 
     def _polished(self, guess: Guess, attempt: Attempt) -> tuple[Guess, Attempt]:
         """A guess nearby under which more weights get a gradient, so that none is blamed for the guess."""
-        guess, attempt = self._tidied(guess, attempt)
-        spent, improved = 0.0, True
-        while improved and attempt.flaws:
-            improved = False
-            for change in self._variations(guess):
-                if not self._pinned.isdisjoint(change):
-                    continue
-                if spent > _POLISHING_COST or time.monotonic() > self.trials.deadline:
-                    break
-                other, result = self._try(guess.changed(change))
-                spent += result.cost if result else 0
-                if result and not result.clues and result.flaws < attempt.flaws:
-                    guess, attempt, improved = other, result, True
-                    break
-        return guess, attempt
+        best = self._improved(
+            (guess, attempt), lambda each: polishing.smaller(each.tree), _is_cheaper, _is_dear
+        )
+        best = self._improved(best, lambda each: polishing.plainer(each.tree, each.first), _is_as_good, bool)
+        return self._improved(
+            best,
+            lambda each: polishing.fuller(each.tree, lambda route: self._others(each, route)),
+            lambda new, old: new.flaws < old.flaws,
+            lambda old: old.flaws > 0,
+        )
 
-    def _tidied(self, guess: Guess, attempt: Attempt) -> tuple[Guess, Attempt]:
-        """Takes back the changes that the search made on its way and that are not needed."""
-        for route, value in list(walk(guess.tree)):
-            first = guess.first.get(route, value)
-            if (
-                isinstance(first, Draw)
-                and isinstance(value, Draw)
-                and first.kind in ("ones", "true", "false")
-            ):
-                first = value._replace(kind=first.kind)
-            elif not isinstance(first, Omitted):
-                continue
-            if route in dict(walk(guess.tree)) and time.monotonic() < self.trials.deadline:
-                other, result = self._try(guess._replace(tree=replaced(guess.tree, route, first)))
-                if result and not result.clues and result.flaws <= attempt.flaws:
-                    guess, attempt = other, result
-        return guess, attempt
+    def _improved(
+        self,
+        best: tuple[Guess, Attempt],
+        changes: Callable[[Guess], Iterator[dict[Route, Any]]],
+        is_better: Callable[[Attempt, Attempt], bool],
+        is_wanted: Callable[[Attempt], bool],
+    ) -> tuple[Guess, Attempt]:
+        spent, waiting = 0.0, changes(best[0])
+        while is_wanted(best[1]) and (change := next(waiting, None)) is not None:
+            if spent > _POLISHING_COST + 4 * best[1].cost or time.monotonic() > self.trials.deadline:
+                break
+            guess, attempt = (
+                self._try(best[0].changed(change)) if self._pinned.isdisjoint(change) else (best[0], None)
+            )
+            spent += attempt.cost if attempt else 0
+            if attempt and not attempt.clues and is_better(attempt, best[1]):
+                best, waiting = (guess, attempt), changes(guess)
+        return best
 
-    def _variations(self, guess: Guess) -> Iterator[dict[Route, Any]]:
-        places = [(route, value) for route, value in walk(guess.tree) if len(route) > 1]
-        optional = [at for at, value in places if at[0] == "input" and value in (Omitted(None), None)]
-        for rank in range(4):
-            yield from ({route: self._others(guess, route)[rank]} for route in optional)
-            for route, value in places:
-                if isinstance(value, Draw) and rank == 0:
-                    kinds = {"true": "false", "false": "true", "ones": "false", "uniform": "normal"}
-                    yield {route: value._replace(kind=kinds.get(value.kind, value.kind))}
-                    yield {route: value._replace(shape=tuple(SIZE if n == 1 else n for n in value.shape))}
-                    yield {route: value._replace(shape=(*value.shape[:1], SIZE, *value.shape[1:]))}
-                    yield {route: value._replace(shape=(*value.shape[:2], *(2 * n for n in value.shape[2:])))}
-                elif isinstance(value, (bool, str)) and rank < 2:
-                    alike = [each for each in self._others(guess, route) if type(each) is type(value)]
-                    yield from ({route: each} for each in alike[rank : rank + 1])
-                elif type(value) is int and value <= 2 and rank == 1:
-                    yield {route: 4}
-                elif value == Omitted(False) and route[0] == "input" and rank == 0:
-                    yield {route: True}
+
+def _is_dear(attempt: Attempt) -> bool:
+    return attempt.work > _QUICK_WORK
+
+
+def _is_as_good(new: Attempt, old: Attempt) -> bool:
+    return new.flaws <= old.flaws
+
+
+def _is_cheaper(new: Attempt, old: Attempt) -> bool:
+    return new.flaws <= old.flaws and new.work < 0.7 * old.work
 
 
 def start(init: Any, is_faithful: bool = False) -> Guess:

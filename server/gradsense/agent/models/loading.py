@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 from ..failures import Refusal
 from ..protocol import Request
-from . import imports
-
-_DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+from . import imports, needs
 
 
 class Loaded(NamedTuple):
@@ -28,7 +26,7 @@ def parse(path: str) -> ast.Module:
 
 
 def load(request: Request) -> Loaded:
-    """Run the file up to the model; after it, only what defines, so that a script below does not train."""
+    """Run what the model needs of its file, and skip what fails."""
     path, tree = request.target, parse(request.target)
     model = _find_definition(tree, request)
     folder, name = os.path.split(os.path.splitext(path)[0])
@@ -41,7 +39,7 @@ def load(request: Request) -> Loaded:
     sys.path.append(os.getcwd())  # where the script that imports this file would lie
     module = ModuleType(f"{package}.{name}".lstrip("."))
     module.__file__, module.__package__ = path, package or imports.package_around(path)
-    body = [statement for statement in tree.body if statement.lineno <= model.lineno or _defines(statement)]
+    body = needs.statements(path, tree, model, f"{request.init} {request.input}")
     with imports.forgiving(path) as skipped:
         if package:
             imports.import_package(package)
@@ -82,10 +80,3 @@ def _futures(tree: ast.Module) -> int:
     )
     is_lazy = any(name.name == "annotations" for node in imported for name in node.names)
     return __future__.annotations.compiler_flag if is_lazy else 0
-
-
-def _defines(statement: ast.stmt) -> bool:
-    if isinstance(statement, (ast.Assign, ast.AnnAssign)):
-        calls = (ast.unparse(node.func) for node in ast.walk(statement) if isinstance(node, ast.Call))
-        return all(name in ("torch.device", "torch.cuda.is_available") for name in calls)
-    return isinstance(statement, _DEFINITIONS)

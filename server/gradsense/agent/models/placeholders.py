@@ -54,3 +54,7 @@ class AnyModule(torch.nn.Module):
 
 
 NAMES = {"torch": torch, "nn": torch.nn, "Fields": Fields, "AnyModule": AnyModule}
+MEANINGS = {
+    "Fields": "`Fields` stands for a configuration or a batch, with the fields that the code reads.",
+    "AnyModule": "`AnyModule` stands for a module that the class is given; it has no weights.",
+}

@@ -225,7 +225,7 @@ def _resized(
                 (1.0, usual) for usual in (28, 64, 84, 96, 128, 224, 256) if 0.6 < usual / (side + 1) < 1.5
             ]
         for cost, value in values:
-            extra = 1.0 * (axes == (0,) and rank > 1) + 0.3 * (value == 1)
+            extra = 1.0 * (axes == (0,) and rank > 1) + 1.0 * (value == 1)
             yield cost + extra, tuple(value if axis in axes else each for axis, each in enumerate(shape))
     for first, second in itertools.combinations(range(rank), 2):
         turned = list(shape)
@@ -240,7 +240,7 @@ def _reranked(
     for axis in range(len(shape), -1, -1):
         size = SIZE if len(shape) < 4 else 4
         yield base + 0.5 * (axis == 0), (*shape[:axis], size, *shape[axis:])
-        yield base + 0.7, (*shape[:axis], 1, *shape[axis:])
+        yield base + 1.0, (*shape[:axis], 1, *shape[axis:])
         yield base + 0.5 * (axis == 0), shape[:axis] + shape[axis + 1 :]
     yield from ((1.5, each) for other in others for each in (other.shape, other.shape[:-1], other.shape[:1]))
     written = re.findall(r"[\[(](\d+(?:, \d+)*),?[\])]", clues.message)

@@ -110,10 +110,15 @@ def _explore(
         raise _failure(exploration, blank)
     guess, attempt = found
     devices = [route for route, value in walk(guess.tree) if value == "cpu" and "device" in name_of(route)]
-    device, notes = ("meta", [_META]) if exploration.trials.is_meta else (device, [])
-    if filled := exploration.trials.filled:
+    device, notes = ("meta", [_META]) if attempt.is_meta else (device, [])
+    if filled := attempt.filled:
         notes.append(f"The constructor leaves {listing(filled)} uninitialised, so random values were put in.")
     choice = exploration.choice(guess.changed(dict.fromkeys(devices, device)))
+    notes += [
+        text
+        for name, text in placeholders.MEANINGS.items()
+        if f"{name}(" in choice.init + choice.input and not (blank.init and blank.input)
+    ]
     return choice._replace(device=device, notes=notes, is_constant=attempt.is_constant)
 
 

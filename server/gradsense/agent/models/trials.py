@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -17,6 +19,7 @@ from .watching import Overrun, Watcher
 
 TAG = "_gradsense_tag"
 _QUICKLY_BUILT = 300 << 20  # bytes
+_MOST_ELEMENTS = 500_000_000
 _AUTOGRAD = (
     r"modified by an inplace|a second time|(view|leaf).*in-?place|derivative for .* not implemented"
     r"|[Ii]nference tensor|Backward.* returned|that requires grad|(support|for) automatic differentiation"
@@ -32,14 +35,18 @@ class Attempt(NamedTuple):
     cost: float
     clues: Clues | None = None  # None if it worked
     flaws: int = 0  # parameters without a useful gradient, which another guess might give one
+    work: float = 0  # the cost without that of building
+    filled: Sequence[str] = ()  # the weights that the constructor left uninitialised
+    is_meta: bool = False
     is_constant: bool = False  # no result has a graph, and there are no weights that it could lead to
 
 
 class Trials:
     """Keeps the latest model, since most guesses differ only in the input."""
 
-    def __init__(self, deadline: float) -> None:
-        self.deadline = deadline
+    def __init__(self, deadline: float, is_guessed: bool) -> None:
+        """What the model makes of an input that is not guessed is for the recorder to judge."""
+        self.deadline, self._is_guessed = deadline, is_guessed
         self.model: torch.nn.Module | None = None
         self.is_meta = False
         self.allows_large = False
@@ -52,7 +59,7 @@ class Trials:
         """Makes `model`, or says why it cannot."""
         if self.model is not None and choice.init == self._init and not afresh:
             return None
-        watcher, self.model = Watcher(self.deadline), None
+        watcher, self.model = Watcher(self.deadline, math.inf), None
         torch.default_generator.manual_seed(0)
         try:
             with watcher.following():
@@ -67,8 +74,7 @@ class Trials:
         return None
 
     def _built(self, choice: Choice) -> torch.nn.Module:
-        self.is_meta = False
-        self.filled.clear()
+        self.is_meta, self.filled = False, []
         try:
             with memory.weights_within(min(_QUICKLY_BUILT, memory.room())):
                 return choice.build(self.filled)
@@ -85,7 +91,7 @@ class Trials:
 
     def run(self, choice: Choice) -> Attempt:
         assert self.model is not None
-        watcher, stage = Watcher(self.deadline), 1
+        watcher, stage = Watcher(self.deadline, _MOST_ELEMENTS if self._is_guessed else math.inf), 1
         watcher.holders.update(self._holders)
         weights = [each for each in self.model.parameters() if each.requires_grad]
         device = "meta" if self.is_meta else choice.device
@@ -99,7 +105,7 @@ class Trials:
                     output = choice.function(self.model)(*args, **kwargs)
             stage = 2
             is_constant = not weights and not any(each.requires_grad for each in floats_in(output))
-            flaws = 1 if is_constant else _flaws(output, weights)
+            flaws = 1 if is_constant else _flaws(output, weights, self._is_guessed)
         except (Exception, SystemExit, Overrun) as error:
             # An error of autograd's is the model's own fault, which the recorder will explain.
             is_ours = not weights and "that requires grad" in str(error)  # an input that should not have
@@ -109,17 +115,20 @@ class Trials:
                     clues.suspects.update(dict.fromkeys(watcher.sources(floats_in(output)), 0))
         finally:
             self.model.zero_grad()
-        return Attempt((stage, len(watcher.reached)), 1 + watcher.elements / 3e6, clues, flaws, is_constant)
+        work = 1 + watcher.elements / 3e6 + watcher.operations / 300
+        return Attempt(
+            (stage, len(watcher.reached)), work, clues, flaws, work, self.filled, self.is_meta, is_constant
+        )
 
 
-def _flaws(output: object, weights: list[torch.nn.Parameter]) -> int:
+def _flaws(output: object, weights: list[torch.nn.Parameter], is_guessed: bool) -> int:
     tensors = floats_in(output)
     if not tensors:
         raise UselessResult("it returns no floating-point tensor")
     if tensors[0].is_meta:
         return 0
     dense = [each for each in tensors if each.layout == torch.strided]
-    if any(each.isnan().any() or not each.isfinite().any() for each in dense):
+    if is_guessed and any(each.isnan().any() or not each.isfinite().any() for each in dense):
         raise UselessResult("its result is not finite")
     loss = loss_of(output)
     if not loss.requires_grad:

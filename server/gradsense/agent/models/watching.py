@@ -22,7 +22,6 @@ from .values import Route
 
 _LIBRARIES = ("torch", "numpy", "einops", "scipy", "sympy")
 _LAZY = (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer)
-_MOST_ELEMENTS = 200_000_000
 
 
 class Overrun(BaseException):
@@ -38,14 +37,15 @@ def is_model_code(path: str) -> bool:
 
 
 class Watcher(TorchFunctionMode):
-    def __init__(self, deadline: float) -> None:
+    def __init__(self, deadline: float, most_elements: float) -> None:
         super().__init__()
         self.reached: set[object] = set()  # lines, operations and layers
         self.elements = 0  # of all results: a measure of cost that is the same in every run
+        self.operations = 0
         self.operands: list[torch.Tensor] = []  # of the operation that failed
         self.holders: dict[int, tuple[Route, Any]] = {}
         self._sources: Any = WeakIdKeyDictionary()
-        self._deadline = deadline
+        self._deadline, self._most_elements = deadline, most_elements
         self._frame: FrameType | None = None
 
     def tag(self, route: Route, value: Any) -> Any:
@@ -67,6 +67,7 @@ class Watcher(TorchFunctionMode):
             raise
         if isinstance(result, (torch.Tensor, tuple)):
             sources = self.sources(operands)
+            self.operations += 1
             for tensor in tensors_in(result, 1):
                 self._sources[tensor] = sources
                 is_new = not (tensor.is_meta or tensor._is_view() or isinstance(tensor, _LAZY))
@@ -91,7 +92,7 @@ class Watcher(TorchFunctionMode):
         # Like layers count once, or a deep model would seem to get further than a shallow one.
         line = self._frame and (self._frame.f_code, self._frame.f_lineno)
         self.reached.add((type(module), line, output.shape if type(output) is torch.Tensor else None))
-        if self.elements > _MOST_ELEMENTS:
+        if self.elements > self._most_elements:
             raise Overrun("it needs too much memory")
 
     def _entered(self, frame: FrameType, event: str, argument: object) -> Any:
