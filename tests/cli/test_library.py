@@ -65,6 +65,16 @@ class Turned(nn.Module):
         out = self.layer(x).tanh()
         return out.add_(1) if self.wide else out  # <- saved-tensor-overwritten
 
+class Vestiges(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.video = nn.Linear(4, 4)
+        self.audio = nn.Linear(4, 4)  # <- unused-parameter
+        self.mixer = nn.Linear(4, 4)
+        self.table = nn.Parameter(torch.ones(4))
+    def forward(self, x):
+        return self.video(x)
+
 class Rebuilt(nn.Module):
     def forward(self, x):
         return torch.tensor([row.square().mean() for row in x], requires_grad=True).mean()  # <- graph-cut
@@ -123,6 +133,16 @@ class Coder(nn.Module):
 
 def borrow(coder, x):
     return coder.lent(x)
+
+class Streaming(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.last = nn.Linear(4, 4), 0
+    def reset(self):
+        self.last = 0
+    def forward(self, x):
+        self.last = self.layer(x + self.last)
+        return self.last
 
 class Logarithm(nn.Module):
     def forward(self, probabilities):
@@ -183,7 +203,9 @@ HANGS = "class Hangs(nn.Module):\n    def forward(self, x):\n        time.sleep(
 NEEDS = "class Apart(nn.Tanh):\n    pass\nclass Foreign(not_installed.Model):\n    def forward(self): pass\n"
 MARK = 'open("out/ran", "w").close()\n'
 SCRIPT = f"""
-WIDTH = int("4")
+is_wide = bool(1)
+if is_wide:
+    WIDTH = int("4")
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
@@ -232,6 +254,7 @@ def test_each_fault_is_found_once_and_nothing_else(surveyed):
     assert [(found["path"], found["line"], found["rule"]) for found in diagnostics] == marked
     assert "error" not in {found["severity"] for found in diagnostics}
     assert diagnostics[0]["message"].endswith("(when `Gate` is trained with `doubled=True`)")
+    assert [found["severity"] for found in diagnostics if "Vestiges" in found["message"]] == ["info"]
     assert probed.status == 1
 
 

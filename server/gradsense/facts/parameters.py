@@ -64,10 +64,11 @@ class UnregisteredLayers(NamedTuple):
 
 
 class UnusedParameter(NamedTuple):
-    """A module's layer or parameter gets no gradient, and none of its methods names it. `--models` only."""
+    """A module's layers or parameters get no gradient, and none of its methods uses them. `--models` only."""
 
-    site: Span  # the assignment
-    name: str
+    site: Span  # the assignment of the first
+    names: tuple[str, ...]
+    sites: tuple[Span, ...]  # of each
     owner: str  # the class
 
 

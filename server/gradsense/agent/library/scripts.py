@@ -33,8 +33,10 @@ def reduced(tree: ast.Module, classes: Collection[str]) -> ast.Module:
         if not _calls(one, tree) & _TRAINING
     }
     needed = {one for one in changes if _changed(one) == {"sys"} and "sys.path" in ast.unparse(one)}
+    branches = [node for node in ast.walk(tree) if isinstance(node, ast.If)]
     while True:
-        wanted.update(*map(_read, needed))
+        tests = [one.test for one in branches if not needed.isdisjoint(_statements([one]))]
+        wanted.update(*map(_read, (*needed, *tests)))
         more = {one for one, names in changes.items() if names & wanted} - needed
         if not more:
             return ast.fix_missing_locations(ast.Module(_kept(tree.body, needed), []))

@@ -25,12 +25,13 @@ def facts(model: nn.Module) -> Iterator[FactMessage]:
         parts.update((name, list(layer.parameters())) for name, layer in owner.named_children())
         if not any(one.grad is not None for one in owner.parameters()) and owner is not model:
             continue  # it was not called, which says nothing about its parts
-        for name, parameters in parts.items():
-            is_idle = all(one.grad is None for one in parameters) and any(p.requires_grad for p in parameters)
-            if is_idle and (site := _unused_assignment(type(owner), name)):
-                size = sum(one.numel() for one in parameters)
-                measured = f"its {size:,} weights got no gradient"
-                yield FactMessage("UnusedParameter", site, measured, name=name, owner=type(owner).__name__)
+        trainable = (name for name, weights in parts.items() if any(one.requires_grad for one in weights))
+        idle = [name for name in trainable if all(one.grad is None for one in parts[name])]
+        found = {name: site for name in idle if (site := _unused_assignment(type(owner), name))}
+        if names := sorted(found, key=lambda name: syntax.start(found[name])):
+            sites = [syntax.span(found[name]) for name in names]
+            fields = {"names": names, "sites": sites, "owner": type(owner).__name__}
+            yield FactMessage("UnusedParameter", found[names[0]], "no gradient arrived", **fields)
 
 
 def _unused_assignment(kind: type, name: str) -> ast.AST | None:

@@ -2,15 +2,20 @@ from collections.abc import Iterator
 
 from gradsense.facts.parameters import UnusedParameter
 from gradsense.findings import Finding
-from gradsense.rules.context import Context
+from gradsense.rules.context import Context, listing
 from gradsense.rules.rule import Rule
+
+_MOST_FORGOTTEN = 2  # more are kept on purpose, so that a checkpoint loads
 
 
 def check(fact: UnusedParameter, context: Context) -> Iterator[Finding]:
+    names = listing([f"self.{name}" for name in fact.names], "some layers")
     yield RULE.finding(
         fact.site,
-        f"no result of `{fact.owner}` depends on `self.{fact.name}`, so its weights never get a gradient",
-        advice="use it in `forward`, or remove it; if checkpoints need it, freeze it",
+        f"no result of `{fact.owner}` depends on {names}, so those weights never get a gradient",
+        related=[(site, "this is unused too") for site in fact.sites],
+        advice="use them in `forward`, or remove them; if checkpoints need them, freeze them",
+        severity="info" if len(fact.names) > _MOST_FORGOTTEN else None,
     )
 
 
@@ -21,7 +26,8 @@ RULE = Rule(
     summary="A module makes a layer or parameter that none of its methods uses.",
     explanation="""
 Either the layer was forgotten in `forward`, or it is dead weight: it is saved and counted, never trains, and
-makes `DistributedDataParallel` raise in the second step.
+makes `DistributedDataParallel` raise in the second step. Three or more in one class are probably kept for a
+checkpoint, and are only information.
 
 Only `gradsense probe --models` reports this. It is silent if the layer is frozen, if any method of the
 class, its bases or its subclasses may use it, or if other code under the probed path reads an attribute of

@@ -1,32 +1,38 @@
 """What a trial may claim, given that its caller, its loop and its input are made up."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import cast
 
 from gradsense.agent.protocol import ModuleClass
 from gradsense.facts import Fact, Observation
 from gradsense.facts.basis import INVENTED_CALLER
-from gradsense.facts.graph import Cut, CutKind, SingularGradient, ZeroGradient
+from gradsense.facts.graph import Cut, CutKind, GraphRetained, GraphReused, SingularGradient, ZeroGradient
 from gradsense.facts.modes import TrainingWithoutGrad
 from gradsense.facts.parameters import NothingToTrain, UnusedParameter
 from gradsense.probe.library import TrialResult, TrialSetting
 from gradsense.trace import Trace
 from gradsense.verdicts.cuts.suspicion import RANKS
+from gradsense.workspace.library.listing import ClassIndex
 
 # These have no pole, but a chain of them overflows on zeros.
 _WITH_EPSILON = ("normalize", "layer_norm", "batch_norm", "group_norm", "instance_norm", "rms_norm")
 
 
-def believable(
-    trial: TrialResult, tried: ModuleClass, is_named_elsewhere: Callable[[str], bool]
-) -> Iterator[Observation]:
+def believable(trial: TrialResult, tried: ModuleClass, index: ClassIndex) -> Iterator[Observation]:
     basis = INVENTED_CALLER._replace(proviso=_proviso(tried.name, trial.setting))
     for seen in (*trial.report.evidence.observations, *_rebuilt_inputs(trial.report.trace)):
         fact = seen.fact
+        if isinstance(fact, UnusedParameter):
+            pairs = zip(fact.names, fact.sites, strict=True)
+            left = {name: site for name, site in pairs if not index.is_named_from_outside(name)}
+            if not left:
+                continue
+            fact = UnusedParameter(min(left.values()), tuple(left), tuple(left.values()), fact.owner)
+        elif isinstance(fact, GraphReused | GraphRetained) and index.can_reset(fact.site, fact.name):
+            continue
         is_our_own = fact.site[:2] == (tried.path, tried.line)  # the loop stands on the line of the class
-        is_used = isinstance(fact, UnusedParameter) and is_named_elsewhere(fact.name)
-        if not is_our_own and not is_used and _is_fault(fact, trial.setting):
-            yield seen._replace(basis=basis)
+        if not is_our_own and _is_fault(fact, trial.setting):
+            yield Observation(fact, seen.measured, basis)
 
 
 def _rebuilt_inputs(trace: Trace) -> Iterator[Observation]:

@@ -1,5 +1,6 @@
 """Which classes of a file or folder are modules, judged from the text, so that no other file is imported."""
 
+import ast
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from functools import cache
 from itertools import takewhile
 
 from gradsense.agent.protocol import ModuleClass, is_within
+from gradsense.findings import Span
 from gradsense.source.discovery import ancestors
 from gradsense.source.files import FileError
 from gradsense.source.settings import ProbeTarget
@@ -63,6 +65,15 @@ class ClassIndex:
         """Whether any of the files reads an attribute of this name from an object other than `self`."""
         read = re.compile(rf"(?<!\bself)\.{re.escape(attribute)}\b")
         return any(attribute in text and read.search(text) for text in self._texts.values())
+
+    def can_reset(self, site: Span, state: str) -> bool:
+        """Whether the class that stores this attribute here has another method that assigns or empties it."""
+        resets = re.compile(rf"{re.escape(state)}(, [\w.]+)*( = |\.(clear|detach_)\()")
+        classes = (node for node in ast.walk(self._workspace.source(site.path).tree) if _holds(node, site))
+        members = (member for node in classes if isinstance(node, ast.ClassDef) for member in node.body)
+        methods = (one for one in members if isinstance(one, ast.FunctionDef) and not _holds(one, site))
+        others = (one for one in methods if one.name not in ("__init__", "forward"))
+        return state.startswith("self.") and any(resets.search(ast.unparse(one)) for one in others)
 
     def _home(self, path: str) -> tuple[str, list[str]]:
         """The name by which a file is imported, and the folders to import from."""
@@ -136,3 +147,7 @@ class ClassIndex:
             return outline(self._workspace.source(path))
         except FileError:
             return FileOutline({}, {}, [])
+
+
+def _holds(node: ast.AST, site: Span) -> bool:
+    return isinstance(node, ast.stmt) and node.lineno <= site.line <= (node.end_lineno or 0)

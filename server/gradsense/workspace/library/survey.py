@@ -86,7 +86,7 @@ class LibrarySurvey:
 
     def _judge(self, trial: TrialResult) -> None:
         tried = self.classes[trial.number]
-        observations = list(believable(trial, tried, self._index.is_named_from_outside))
+        observations = list(believable(trial, tried, self._index))
         findings, failures = judge(Evidence("probe", observations, ()), self._workspace.source)
         self._problems += [Problem(tried.path, failure) for failure in failures]
         for finding in findings:
