@@ -103,9 +103,17 @@ def test_models_that_come_after_the_data_are_built_with_the_scripts_options(tmp_
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts/layers.py").write_text(SOUND_MODEL)
     report, _ = untouched_by(tmp_path, DATA_FIRST, args=["--width", "5"])
-    assert "The map is of Net, Critic on guessed inputs" in report.failure
+    assert "The map is of Net, parts of Holder on guessed inputs" in report.failure
     assert {(8, 5), (1, 16)} <= {parameter.shape for parameter in report.parameters}
     assert (report.coverage, report.evidence.observations, report.redirected) == ((6, 6), [], ())
+
+
+def test_a_zero_gradient_on_guessed_inputs_is_shown_and_is_no_finding(tmp_path):
+    flat = SOUND_MODEL.replace("hidden * 2", "torch.relu(hidden - 2)")
+    report, _ = launch(tmp_path, flat + "model = Net(3)\nopen('logs/run.txt', 'w')")
+    assert "for lack of a folder to write `logs/run.txt` in" in report.failure
+    assert {row.module: row.status for row in report.flow}["encoder"] == "zero"
+    assert not report.evidence.observations
 
 
 def test_nothing_runs_past_a_failure_where_writes_are_real(tmp_path):

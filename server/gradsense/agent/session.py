@@ -108,6 +108,7 @@ class AgentSession:
             return
         self._death = {**details, "symptom": "no-data", "lack": lack, "probed": [], "commands": []}
         if self._recorder and not self._budget.backwards:
+            self._death["is_guessing"] = True
             # This stands if the process does not live to report again.
             self._scratch.send("end", ending="crashed", record=None, **self._death)
             try:

@@ -4,6 +4,9 @@ from typing import Any
 
 from gradsense.agent.flow import joined
 from gradsense.facts import Evidence, Observation
+from gradsense.facts.graph import SingularGradient, ZeroGradient
+from gradsense.facts.modes import TrainingWithoutGrad
+from gradsense.facts.parameters import NothingToTrain
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.probe.decoding import Decoder
@@ -16,6 +19,8 @@ from gradsense.verdicts.precedence import claims_of
 Message = dict[str, Any]
 
 _UNREADABLE = (KeyError, TypeError, AttributeError)
+# For a script that lacked its data, these may come of the guessed sizes, values, weights or loop.
+_HANGING_ON_GUESSES = (ZeroGradient, SingularGradient, TrainingWithoutGrad, NothingToTrain)
 
 
 def _key(observation: Observation) -> tuple[type, Span, str]:
@@ -132,7 +137,10 @@ class Transcript:
     def evidence(self) -> Evidence:
         timelines = [self._decoder.decode(Timeline, record["timeline"]) for record in self._trainers()]
         early = {_key(seen): seen for observations in self._early.values() for seen in observations}
-        return Evidence("probe", list((early | self._observations).values()), timelines)
+        observations = list((early | self._observations).values())
+        if any(end.get("is_guessing") for end in self.ends.values()):
+            observations = [seen for seen in observations if not isinstance(seen.fact, _HANGING_ON_GUESSES)]
+        return Evidence("probe", observations, timelines)
 
     def report(self, ending: Ending) -> Report:
         records = self._trainers()

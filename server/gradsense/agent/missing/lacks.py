@@ -16,6 +16,7 @@ from typing import Any
 
 from ..failures import causes
 from ..hooks import intercept
+from ..protocol import AGENT_FOLDER
 from ..user_code import is_user_file
 
 _NOT_FOUND = re.compile(
@@ -94,8 +95,9 @@ def _missing_file(error: BaseException) -> str:
     frames, is_typed = frames_of(error), isinstance(error, (FileNotFoundError, NotADirectoryError))
     if frames and frames[-1].f_code.co_filename.endswith(_LOADS_CODE):
         return ""
-    if is_typed and getattr(error, "filename", None):
-        return f"`{os.fsdecode(error.filename)}`"  # type: ignore[attr-defined]
+    if is_typed and (filename := getattr(error, "filename", None)):
+        path = os.fsdecode(filename)
+        return f"a folder to write `{path}` in" if any(map(_opens_to_write, frames)) else f"`{path}`"
     # A DataLoader puts its worker's traceback before the message.
     lines = str(error).strip().splitlines() or [""]
     message = lines[-1 if is_typed else 0]
@@ -110,6 +112,12 @@ def _missing_file(error: BaseException) -> str:
         paths.append(os.fsdecode(root))  # that of torchvision's data sets
     paths.sort(key=lambda path: os.sep not in path)
     return f"`{paths[0]}`" if paths else "a file" * is_typed
+
+
+def _opens_to_write(frame: FrameType) -> bool:
+    """The file guard's own frames show how a file was to be opened."""
+    is_ours = frame.f_code.co_filename.startswith(AGENT_FOLDER)
+    return is_ours and isinstance(flags := frame.f_locals.get("flags"), int) and bool(flags & os.O_CREAT)
 
 
 def vars_of(value: object) -> dict[str, Any]:

@@ -53,12 +53,8 @@ class Substitute:
         self._error, self._request, self._at = error, request, at
         self._choices: list[Choice] = []
         self.commands = _commands(built.model_classes())  # that probe the likeliest models alone
+        self.names: list[str] = []  # of the models that `train` trains
         self.notes: list[str] = []
-
-    @property
-    def names(self) -> list[str]:
-        """Of the models that `train` trains."""
-        return [choice.place[2] for choice in self._choices]
 
     def prepare(self) -> None:
         """Finds the models, and inputs for them. Call it with the recorder off."""
@@ -67,21 +63,26 @@ class Substitute:
                 return
         models, unfinished = self._models()
         self.commands = _commands(map(type, models)) or self.commands
-        self._choose(models, unfinished, time.monotonic() + _SECONDS)
+        self.names = self._choose(models, unfinished, time.monotonic() + _SECONDS)
 
-    def _choose(self, models: list[nn.Module], unfinished: set[int], deadline: float) -> None:
+    def _choose(self, models: list[nn.Module], unfinished: set[int], deadline: float) -> list[str]:
+        """Finds inputs for these models, or else for their parts. Returns the names of those that got one."""
+        names = []
         for index, model in enumerate(models):
-            seconds = (deadline - time.monotonic()) / (len(models) - index)
+            name, seconds = type(model).__name__, (deadline - time.monotonic()) / (len(models) - index)
             own_deadline = time.monotonic() + seconds
             try:
                 choice = _choice(model, id(model) not in unfinished, seconds)
             except NoChoice as failure:
-                parts = built.parts_of(model) if len(self._choices) < _MOST_CHOICES else []
+                may_go_on = len(self._choices) < _MOST_CHOICES and time.monotonic() + 1 < own_deadline
+                parts = built.parts_of(model) if may_go_on else []
                 self.notes.append(f"{failure.reason}." + " Its parts were tried one by one." * bool(parts))
-                self._choose(parts, unfinished, own_deadline)
+                names += [f"parts of {name}"] if self._choose(parts, unfinished, own_deadline) else []
             else:
                 self._choices.append(choice)
                 self.notes += [f"Probed {choice.describe()}.", *choice.notes]
+                names.append(name)
+        return names
 
     def train(self) -> None:
         """Whatever the models raise is passed on."""
