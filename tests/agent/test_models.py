@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from gradsense.agent.failures import Refusal
-from gradsense.agent.models import driver
+from gradsense.agent.models import driver, memory
 from gradsense.agent.models.loading import load
 from gradsense.agent.protocol import Request
 from probing import CUT_LINE, LOOP, MODEL, probe
@@ -132,6 +132,15 @@ class Blank(nn.Module):
     def forward(self, x):
         return x @ self.weight
 
+class Pooled(nn.Conv2d):
+    def __init__(self):
+        super().__init__(3, 2, 3)
+
+class Checked(nn.Module):
+    def forward(self, x, state):
+        assert x.size(1) == 77
+        return x * state[:, :1]
+
 class Plotting(nn.Module):
     def forward(self, x):
         return not_installed.plot(x)
@@ -143,11 +152,17 @@ class Broken(nn.Module):
 
 raise SystemExit("the rest of the file is a script")
 """
-CALLER = """
+CALLER = (
+    """
 parser.add_argument("--actions", default=2)
 STATES = 3 + 2
 critic = zoo.Critic(STATES, action_dim=args.actions)
 """
+    + "\n" * 20
+    + """
+zoo.Pooled()(torch.randn(1, 3, 20, 10))
+"""
+)
 
 
 @pytest.fixture
@@ -182,6 +197,8 @@ def drive(project, monkeypatch):
         ),
         ("Wrapper", "Wrapper(attention=AnyModule(returns=2))", "torch.randn(4, 5)"),
         ("Conditioned", "Conditioned()", "(torch.randn(4, 5), torch.randn(4, 7))"),
+        ("Pooled", "Pooled()", "torch.randn(4, 3, 20, 10)"),
+        ("Checked", "Checked()", "(torch.randn(4, 77), torch.randn(4, 32))"),
         ("LogLoss", "LogLoss()", "torch.rand(4, 32)"),
         ("Graph", "Graph()", "(torch.randn(4, 6), torch.randint(4, (2, 32)))"),
         ("Stepped.encode", "Stepped().encode", "torch.randn(4, 6)"),
@@ -201,6 +218,37 @@ def test_what_was_skipped_or_has_no_gradient_is_said(drive):
     assert "import not_installed (No module named 'not_installed')" in skipped
     assert constant.startswith("Positions has no weights to train")
     assert "leaves weight uninitialised" in drive("Blank")[-1]
+
+
+def test_a_model_too_large_for_memory_runs_on_meta(drive, monkeypatch):
+    monkeypatch.setattr(memory, "room", lambda: 100)
+    monkeypatch.setattr(memory, "allocations_within", lambda limit: contextlib.nullcontext())
+    notes = drive("LateEmbedding")
+    assert notes[0].startswith("Probed LateEmbedding() on meta")
+    assert "too large for this machine's memory" in notes[-1]
+
+
+def test_a_nan_from_the_users_own_input_is_not_searched_away(drive):
+    assert "with the input -torch.ones(3)" in drive("LogLoss", input="-torch.ones(3)")[0]
+
+
+def test_relative_imports_and_roots_are_found_and_unneeded_code_is_not_run(project, monkeypatch):
+    model = """
+from .widths import WIDTH
+from helpers_of_net import Base
+import unneeded_library
+open("ran", "w")
+class Net(Base):
+    width = WIDTH
+"""
+    project.write({".git/HEAD": "", "a/b/net.py": model, "a/b/widths.py": "WIDTH = 3"})
+    project.write({"lib/helpers_of_net.py": "import absent_library\nclass Base: ..."})
+    monkeypatch.chdir(project.root)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    loaded = load(Request("model", str(project.root / "a/b/net.py"), model="Net"))
+    assert (loaded.module.Net.width, loaded.module.Base.__module__) == (3, "helpers_of_net")
+    assert "absent_library" in loaded.note and "unneeded_library" not in loaded.note
+    assert not (project.root / "ran").exists()
 
 
 def test_what_cannot_be_worked_out_is_asked_for(drive):

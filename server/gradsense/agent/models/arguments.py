@@ -32,6 +32,7 @@ _MODULES = [
     Written(f"nn.Linear({SIZE}, {SIZE})"),
     Written("nn.Identity"),
     Written("lambda *args, **kwargs: AnyModule()"),
+    Written("lambda first, *args, **kwargs: first"),
 ]
 _BY_NAME: tuple[tuple[str, list[Any]], ...] = (
     (
@@ -43,7 +44,7 @@ _BY_NAME: tuple[tuple[str, list[Any]], ...] = (
     (r"dtype", [Written("torch.float32")]),
     (r"drop|^p$|^dp|smoothing", [0.0]),
     (
-        r"(^|_)(act|activation|nonlin(earity)?|activ)(_?(fn|func|function|layer|type|name|cls|class))?$",
+        r"(^|_)(act|activation|nonlin(earity)?|activ)(_?(fn|func|function|layer|type|name|cls|class))?$|activat",
         _ACTIVATIONS,
     ),
     (r"(^|_)norm(alization)?(_?(fn|layer|type|cls|class))?$", [*_NORMS, "batch", "layer", True]),
@@ -81,7 +82,7 @@ _BY_ANNOTATION: tuple[tuple[str, tuple[type, ...], Any], ...] = (
 )
 _ANYTHING: list[Any] = [
     *(SIZE, 2, 1, None, False, True, 0.5, 0, 3, 4, 8, 64, _FIELDS, [SIZE, SIZE], [2, 2, 2, 2], (3, 3)),
-    *([SIZE] * 3, [SIZE] * 4, [SIZE] * 5, [1, 1], (3, SIZE, SIZE), [[1, 1], [1, 1]], [], {}, ""),
+    *([SIZE] * 3, [SIZE] * 4, [SIZE] * 5, [1, 1], (3, SIZE, SIZE), [[1, 1], [1, 1]], [], {}, "", "ReLU"),
     *(*_MODULES, listed([_ANY, _ANY]), Draw((SIZE, SIZE), "uniform"), Draw((SIZE,), "uniform")),
 ]
 

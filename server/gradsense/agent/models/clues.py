@@ -71,6 +71,12 @@ class Clues:
         for node, remove in _expressions_at(frame.f_code.co_filename, line):
             far, name = distance + remove, usage.key_of(node)
             self.names[name] = min(self.names.get(name, far), far)
+            if isinstance(node, ast.Compare):
+                sides = [_peek(side, frame) for side in (node.left, node.comparators[0])]
+                self.pairs = self.pairs or (
+                    _unequal(*sides) if far == 0 and isinstance(node.ops[0], (ast.Eq, ast.NotEq)) else []
+                )
+                continue
             value = _peek(node, frame)
             self._suspect(
                 watcher.sources(value) if isinstance(value, (torch.Tensor, list)) else (), far + 0.5
@@ -105,8 +111,14 @@ def _mismatches(message: str) -> list[tuple[int, int]]:
     return [(a, b) for a, b in pairs if a != b and a and b][:2]
 
 
+def _unequal(found: Any, wanted: Any) -> list[tuple[int, int]]:
+    """The sizes that differ between the two sides of a failed check."""
+    sides = [side if isinstance(side, (tuple, list)) else [side] for side in (found, wanted)]
+    return [(a, b) for a, b in zip(*sides) if type(a) is type(b) is int and a != b and min(a, b) > 0][:2]
+
+
 def _peek(node: ast.AST, frame: FrameType) -> Any:
-    """The value of an expression that calls nothing."""
+    """The value of an expression that calls nothing but `len`, `size` and `dim`."""
     if isinstance(node, ast.Constant):
         return node.value
     with contextlib.suppress(Exception):
@@ -116,7 +128,8 @@ def _peek(node: ast.AST, frame: FrameType) -> Any:
 
 @functools.cache
 def _compiled(node: ast.AST) -> Any:
-    is_plain = not any(isinstance(part, (ast.Call, ast.NamedExpr, ast.Pow)) for part in ast.walk(node))
+    effects = (part for part in ast.walk(node) if isinstance(part, (ast.Call, ast.NamedExpr, ast.Pow)))
+    is_plain = all(usage.key_of(getattr(part, "func", part)) in ("len", "size", "dim") for part in effects)
     return compile(ast.unparse(node) if is_plain else "None", "<clue>", "eval")
 
 
@@ -138,7 +151,7 @@ def _expressions_at(path: str, line: int) -> Sequence[tuple[ast.AST, float]]:
         names = {usage.key_of(node) for node, _ in found} - {"", "self"}
         earlier = [each for each in assignments if usage.key_of(each.targets[0]) in names]
         found += [(node, remove) for each in earlier for node in ast.walk(each.value)]
-    kinds = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.BinOp)
+    kinds = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.BinOp, ast.Compare)
     return [(node, remove) for node, remove in found if isinstance(node, kinds)][:200]
 
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from torch import nn
 
-from . import usage
+from . import project, usage
 from .arguments import annotation_of, parameters_of
-from .values import BATCH, SIZE, Compound, Draw, Omitted, listed, walk
+from .values import BATCH, LARGEST_INPUT, SIZE, Compound, Draw, Omitted, listed, walk
 
 _FIRST_LAYERS, _DEPTH = 4, 8
 _SETTINGS = (  # the arguments that give an input's width, its length and its side
@@ -46,6 +47,10 @@ class Feeds:
         self._model, self._habits = model, usage.habits(kind)
         self._parameters = {each.name: each for each in parameters_of(getattr(model, method))}
         self._layers = _weighted(model)
+        shapes = project.example_shapes(usage.file_of(kind), kind.__name__) if usage.definitions(kind) else []
+        self._examples = [
+            Draw((BATCH, *shape[1:])) for shape in shapes if math.prod(shape[1:]) <= LARGEST_INPUT // BATCH
+        ]
         held = (_numbers_in(value) for module in list(model.modules())[:6] for value in vars(module).values())
         self.sizes = list(dict.fromkeys(n for n in itertools.chain(sizes, *held) if 1 < n < 10_000))[:16]
         self._lists = [value for value in vars(model).values() if len(_numbers_in(value)) > 1]
@@ -84,16 +89,27 @@ class Feeds:
             yield listed((SIZE, SIZE), "tuple") if "sequence" in habits.kinds else SIZE
         if "fields" in habits.kinds or re.match("(?i)dict|mapping", annotation):
             yield Compound("Fields")
+        yield from self._states(name) if first else ()
         if habits.members and not re.search("edge", name):
             others = (next(self.options(each, main), main) for each in habits.members[1:] if each != name)
             yield listed([self._tensors(habits.members[0], first)[0], *others], "tuple")
         is_indexed = "sequence" in habits.kinds and "tensor" not in habits.kinds and not habits.layers
         if is_indexed or re.match("(?i)list|tuple|sequence", annotation):
             yield from self._sequences(main, habits.length)
+        yield from (main, None) if "nullable" in habits.kinds else ()
         yield from tensors
+
         yield from (None, SIZE, 1, 0, 0.5, False, True, listed((SIZE, SIZE), "tuple"), Compound("Fields"))
         yield from self._sequences(main, habits.length)
         yield from (listed([main, Draw((BATCH,), "integers")], "tuple"), Compound("AnyModule"))
+
+    def _states(self, name: str) -> Iterator[Any]:
+        """The hidden state of a recurrent layer."""
+        recurrent = [layer for layer in self._layers if isinstance(layer, (nn.RNNBase, nn.RNNCellBase))]
+        for layer in recurrent[:1] if re.search(r"^h(x|0|_\w+|xs)?$|hidden|state", name) else ():
+            depth = (layer.num_layers * (1 + layer.bidirectional),) if isinstance(layer, nn.RNNBase) else ()
+            state = Draw((*depth, BATCH, layer.hidden_size))
+            yield listed([state, state], "tuple") if isinstance(layer, (nn.LSTM, nn.LSTMCell)) else state
 
     def _sequences(self, main: Draw, length: int) -> Iterator[Compound]:
         for widths in self._lists[:2]:  # the levels of a pyramid
@@ -127,7 +143,10 @@ class Feeds:
             Draw(shape) for shape in ((BATCH,), (BATCH, 1), (SIZE,), (BATCH, 1, SIZE), (BATCH, BATCH))
         ]
         general += [Draw(shape, "integers") for shape in ((BATCH,), (BATCH, SIZE), (BATCH, SIZE, SIZE))]
-        if self._length and self._width and not direct:
+        likely = (
+            [*likely[:2], *self._examples, *likely[2:]] if first or embeddings else [*self._examples, *likely]
+        )
+        if self._length and self._width and not direct and not self._examples:
             likely.insert(0, Draw((BATCH, self._length, self._width)))
         draws = list(
             dict.fromkeys(each for draw in (*likely, *general) for each in (self._fitted(draw), draw))

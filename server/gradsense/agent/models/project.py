@@ -18,6 +18,7 @@ _SETTINGS = (".yaml", ".yml", ".json", ".toml")
 _MOST_FILES, _MOST_READ, _MOST_CALLERS, _LARGEST_FILE = 5000, 400, 6, 300_000
 _VALUE = r"""(\[(?:[^][]|\[[^][]*\])*\]|\([^()]*\)|"[^"\n]*"|'[^'\n]*'|[-+\w.]+(?=\s*(?:[,)}#]|$)))"""
 _WORDS = {"true": True, "false": False, "null": None}
+_NEARBY = 12  # lines
 UNKNOWN = object()
 
 
@@ -114,6 +115,23 @@ def _calls_in(path: str) -> dict[str, list[ast.Call]]:
         if isinstance(node, ast.Call):
             found.setdefault(getattr(node.func, "attr", getattr(node.func, "id", "")), []).append(node)
     return found
+
+
+def example_shapes(path: str, name: str) -> list[tuple[int, ...]]:
+    """Of the made-up tensors near a call of `name`, as in a test or a demonstration."""
+    shapes = []
+    for call, file in calls(path, name)[:3]:
+        made = (
+            each for maker in ("randn", "rand", "ones", "zeros") for each in _calls_in(file).get(maker, ())
+        )
+        for each in sorted(
+            (each for each in made if abs(each.lineno - call.lineno) <= _NEARBY), key=lambda n: n.lineno
+        ):
+            sizes = [constant(size, file) for size in each.args]
+            shape = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], (list, tuple)) else sizes
+            if len(shape) > 1 and all(type(size) is int and size > 0 for size in shape):
+                shapes.append(tuple(shape))
+    return shapes
 
 
 def constant(expression: ast.expr, path: str) -> Any:

@@ -9,7 +9,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .clues import Clues
-from .values import SEQUENCES, SIZE, Compound, Draw, Omitted, Route, lifted, listed, name_of, walk
+from .values import (
+    LARGEST_INPUT,
+    SEQUENCES,
+    SIZE,
+    Compound,
+    Draw,
+    Omitted,
+    Route,
+    lifted,
+    listed,
+    name_of,
+    walk,
+)
 
 Change = tuple[float, dict[Route, Any]]
 Options = Callable[[Route], list[Any]]
@@ -32,7 +44,7 @@ _WRONG_RANK = r"unpack|[Dd]imension|\dD|dims|permute|too many indices|tuple inde
 _WRONG_TYPE = r"^(Type|Attribute|Key|NotImplemented|UnboundLocal|Name)Error"
 _NO_SEQUENCE = r"not (iterable|subscriptable)|has no len|cannot unpack|after \*"
 _UNSUSPECTED = 4.0
-_LARGEST_INPUT = 7_000_000
+_MODEST_INPUT = 200_000
 
 
 def changes(guess: Compound, clues: Clues, options: Options, sizes: list[int]) -> Iterator[Change]:
@@ -45,7 +57,8 @@ def changes(guess: Compound, clues: Clues, options: Options, sizes: list[int]) -
         if isinstance(value, Draw):
             twins = [other for other, draw in draws.items() if draw.shape == value.shape]
             for cost, draw in _redrawn(value, clues, sizes, list(draws.values())):
-                if 0 < math.prod(draw.shape) <= _LARGEST_INPUT and min(draw.shape, default=1) > 0:
+                if 0 < math.prod(draw.shape) <= LARGEST_INPUT and min(draw.shape, default=1) > 0:
+                    cost += 0.4 * max(0.0, math.log2(math.prod(draw.shape) / _MODEST_INPUT))
                     yield from _with_twins(distance + cost + 2 * is_type_error, route, draw, twins, draws)
         else:
             for cost, other in _adjusted(value, clues):
@@ -136,6 +149,7 @@ def _promise(value: Any, message: str) -> float:
     wishes = (
         (_NO_SEQUENCE, head in SEQUENCES),
         (r"has no attribute|not subscriptable|mapping|indices must be|too many indices", head == "Fields"),
+        (r"must be str|expected str", type(value) is str),
         (r"not callable|not a Module", head == "AnyModule"),
         (r"as an integer|tuple of ints|must be int|scalar", type(value) is int),
     )
@@ -148,7 +162,7 @@ def _both_ways(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 def _swapped(draw: Draw, found: int, wanted: int) -> Draw:
     shape = tuple(wanted if size == found else size for size in draw.shape)
-    return draw._replace(shape=shape) if math.prod(shape) <= _LARGEST_INPUT else draw
+    return draw._replace(shape=shape) if math.prod(shape) <= LARGEST_INPUT else draw
 
 
 def _solutions(size: int, clues: Clues) -> Iterator[tuple[float, int]]:
@@ -210,8 +224,9 @@ def _resized(
     products = [a * b for a, b in itertools.combinations_with_replacement(sizes[:5], 2)]
     for axes in groups:
         size = shape[axes[0]]
+        growth = 3.0 if not is_too_small else -0.5 if axes == tuple(range(2, rank)) else 0.7
         values = list(_solutions(size, clues))
-        values += [(0.5 if is_too_small else 3, size * factor) for factor in (2, 4, 7)]
+        values += [(growth, size * factor) for factor in (2, 4, 8, 7)]
         values += [
             (2.5 + 0.1 * index, other) for index, other in enumerate([1, *sizes, size // 2, size // 4])
         ]
@@ -225,7 +240,7 @@ def _resized(
                 (1.0, usual) for usual in (28, 64, 84, 96, 128, 224, 256) if 0.6 < usual / (side + 1) < 1.5
             ]
         for cost, value in values:
-            extra = 1.0 * (axes == (0,) and rank > 1) + 1.0 * (value == 1)
+            extra = 1.0 * (axes == (0,) and rank > 1) + 1.0 * (value == 1 and cost > 0)
             yield cost + extra, tuple(value if axis in axes else each for axis, each in enumerate(shape))
     for first, second in itertools.combinations(range(rank), 2):
         turned = list(shape)
@@ -236,7 +251,8 @@ def _resized(
 def _reranked(
     shape: tuple[int, ...], clues: Clues, others: list[Draw]
 ) -> Iterator[tuple[float, tuple[int, ...]]]:
-    base = 0.3 if re.search(_WRONG_RANK, clues.message) else 2.0
+    is_rank = any(len(shape) in pair and max(pair) < 7 for pair in clues.pairs)
+    base = 0.3 if is_rank or re.search(_WRONG_RANK, clues.message) else 2.0
     for axis in range(len(shape), -1, -1):
         size = SIZE if len(shape) < 4 else 4
         yield base + 0.5 * (axis == 0), (*shape[:axis], size, *shape[axis:])

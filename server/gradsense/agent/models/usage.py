@@ -22,7 +22,7 @@ class Habits:
     """Of one name, whether it stands alone or as an attribute or key."""
 
     def __init__(self) -> None:
-        self.kinds: set[str] = set()  # called, fields, sequence, tensor, tested, number
+        self.kinds: set[str] = set()  # called, fields, sequence, tensor, tested, nullable, number
         self.choices: list[Any] = []  # the constants that it is compared with
         self.axes: list[list[str]] = []  # the names or sizes of its dimensions
         self.members: list[str] = []  # the names that it is unpacked into
@@ -101,6 +101,8 @@ def _read(node: ast.AST, found: defaultdict[str, Habits]) -> None:
     elif isinstance(node, ast.BinOp):
         for operand in (node.left, node.right):
             found[key_of(operand)].kinds.add("number")
+    elif isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Is, ast.IsNot)):
+        found[key_of(node.left)].kinds.add("nullable")
     elif isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Eq, ast.NotEq, ast.In, ast.NotIn)):
         compared = node.comparators[0]
         if isinstance(compared, (ast.Constant, ast.List, ast.Tuple, ast.Set)):

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 SIZE = 32
 BATCH = 4  # with fewer rows, a batch norm leaves next to no gradient
 
+LARGEST_INPUT = 7_000_000  # elements
+
 Route = tuple[Any, ...]  # the keys that lead to a value
 
 
