@@ -44,6 +44,9 @@ class Level:
 
     def __init__(self) -> None:
         self.spent = 0.0
+        self.gap = (
+            math.inf
+        )  # the smallest ratio so far between two sizes that should be equal, as a logarithm
         self.messages: Counter[str] = Counter()
         self.queues: dict[object, list[tuple[float, int, Guess, dict[Route, Any]]]] = {}
         self._taken: Counter[object] = Counter()
@@ -143,8 +146,9 @@ class Exploration:
         if repeats > 1 or len(level.messages) > 80 or re.search(_HOPELESS, clues.message):
             return
         # A mismatch that has shrunk is worth following, although the same line still fails.
-        gap = min((abs(math.log(a / b)) for a, b in clues.pairs), default=1.0)
-        base = 0.0 if is_new else 0.3 * cost + 0.5 + min(gap, 1) + 2 * repeats
+        gap = min((abs(math.log(a / b)) for a, b in clues.pairs), default=math.inf)
+        base = 0.0 if is_new else 0.5 if gap < 0.7 * level.gap else 0.6 * max(cost, 1) + 1.2 + 2 * repeats
+        level.gap = min(level.gap, gap)
         sizes = self._feeds.sizes if self._feeds and attempt.progress[0] else []
         proposed = repairs.changes(guess.tree, clues, lambda route: self._others(guess, route), sizes)
         for extra, change in proposed:

@@ -240,7 +240,8 @@ def _resized(
                 (1.0, usual) for usual in (28, 64, 84, 96, 128, 224, 256) if 0.6 < usual / (side + 1) < 1.5
             ]
         for cost, value in values:
-            extra = 1.0 * (axes == (0,) and rank > 1) + 1.0 * (value == 1 and cost > 0)
+            is_one_side = len(axes) == 1 and rank > 3 and axes[0] > 1 and shape[2] == shape[3]
+            extra = 0.7 * is_one_side + 1.0 * (axes == (0,) and rank > 1) + 1.0 * (value == 1 and cost > 0)
             yield cost + extra, tuple(value if axis in axes else each for axis, each in enumerate(shape))
     for first, second in itertools.combinations(range(rank), 2):
         turned = list(shape)
