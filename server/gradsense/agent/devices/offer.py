@@ -12,6 +12,7 @@ from types import FrameType
 from typing import Any
 
 from ..hooks import intercept
+from ..protocol import AGENT_FOLDER
 from ..recording.core import syntax
 from ..recording.core.calls import is_torch
 from ..recording.core.sites import Locator
@@ -87,7 +88,7 @@ def _device_count(original: Any) -> Any:
 
 
 def _note_question(frame: FrameType) -> None:
-    if not (gpu.is_in_doubt or is_torch(frame.f_code)):
+    if not (gpu.is_in_doubt or is_torch(frame.f_code) or frame.f_code.co_filename.startswith(AGENT_FOLDER)):
         site = _locator.direct(frame)
         gpu.is_in_doubt = site is None or _may_choose_a_device(site.statement)
 
