@@ -141,6 +141,13 @@ class Checked(nn.Module):
         assert x.size(1) == 77
         return x * state[:, :1]
 
+class Marks(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.embed = nn.Linear(3, 2), nn.Embedding(2, 2)
+    def forward(self, x):
+        return self.layer(x) + self.embed(x[:, -1].long())
+
 class Plotting(nn.Module):
     def forward(self, x):
         return not_installed.plot(x)
@@ -199,6 +206,7 @@ def drive(project, monkeypatch):
         ("Conditioned", "Conditioned()", "(torch.randn(4, 5), torch.randn(4, 7))"),
         ("Pooled", "Pooled()", "torch.randn(4, 3, 20, 10)"),
         ("Checked", "Checked()", "(torch.randn(4, 77), torch.randn(4, 32))"),
+        ("Marks", "Marks()", "torch.rand(4, 3)"),
         ("LogLoss", "LogLoss()", "torch.rand(4, 32)"),
         ("Graph", "Graph()", "(torch.randn(4, 6), torch.randint(4, (2, 32)))"),
         ("Stepped.encode", "Stepped().encode", "torch.randn(4, 6)"),
@@ -262,6 +270,8 @@ def test_what_cannot_be_worked_out_is_asked_for(drive):
     with pytest.raises(Refusal, match=r"Cannot find an input.*cannot be multiplied"):
         drive("Configured", init=init, input="{'batch': {'x': torch.ones(2, 4)}}")
     assert init in drive("Configured", init=init, input="{'batch': {'x': torch.ones(2, 3)}}")[0]
+    with pytest.raises(Refusal, match="Stepped has no method decode"):
+        drive("Stepped.decode")
     with pytest.raises(Refusal, match="Its classes are: Images, Text"):
         drive("Absent")
 

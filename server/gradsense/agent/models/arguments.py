@@ -53,7 +53,7 @@ _BY_NAME: tuple[tuple[str, list[Any]], ...] = (
     (r"(dim|size|channel|width|unit|feature|filter)s?_list|(dim|size|width)s$", [[SIZE, SIZE], SIZE]),
     (r"head_?(dim|size|ch)|(dim|d)_head", [SIZE // 2, SIZE]),
     (
-        r"heads?$|layers?(_n|_num)?$|blocks?$|dep(th)?s?$|experts|^(top_?)?k$|rank|levels|stages|order|hops",
+        r"heads?$|layers?(_n|_num)?$|blocks?$|dep(th)?s?$|experts|^(top_?)?k$|rank|levels?$|stages|order|hops|^n(_enc|_dec)?$",
         [2, 1],
     ),
     (r"groups?$|stride|dilation|^pad(ding)?$|^axis$", [1, 2, 0]),

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 from . import polishing, repairs, usage
 from .arguments import Constructions
-from .choices import Choice
+from .choices import Choice, NoChoice
 from .clues import Clues
 from .inputs import Feeds, is_data
 from .trials import TAG, Attempt, Trials
-from .values import SEQUENCES, Compound, Draw, Omitted, Route, Written, name_of, replaced, walk, written
+from .values import SEQUENCES, SIZE, Compound, Draw, Omitted, Route, Written, name_of, replaced, walk, written
 
 _MOST_OPTIONS, _MOST_FIELDS = 60, 200
 # Costs count attempts on a small model, so that a search takes the same course on any machine.
@@ -80,13 +80,16 @@ class Exploration:
         self._options: dict[object, list[Any]] = {}
 
     def run(self, seeds: list[Guess]) -> tuple[Guess, Attempt] | None:
-        large = []
+        large, seeds = [], list(seeds)
         for seed in seeds:
             guess, attempt = self._try(seed)
             if attempt and not attempt.clues:
                 return self._polished(guess, attempt)
             if attempt and attempt.clues and attempt.clues.message.startswith("TooLarge"):
                 large.append(guess)
+                free = [at for at, value in walk(guess.tree) if type(value) is int and value == SIZE]
+                seeds += [guess.changed(dict.fromkeys(free, 4))] if free else []
+
             elif attempt:
                 large.clear()
                 self._expand(guess, attempt, 0)
@@ -182,6 +185,8 @@ class Exploration:
             return guess, failure
         model, parts = self.trials.model, dict(guess.tree.parts)
         assert model is not None
+        if not callable(getattr(model, self._blank.method, None)):
+            raise NoChoice(f"{self._blank.place[2]} has no method {self._blank.method}")
         if model is not previous:
             held = [(name_of(at), getattr(value, "default", value)) for at, value in walk(parts["init"])]
             given = [("", int(number)) for number in re.findall(r"\b\d+\b", self._blank.init)]

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .repairs import Options
-from .values import SIZE, Compound, Draw, Omitted, Route, walk
+from .values import MASKS, SIZE, Compound, Draw, Omitted, Route, walk
 
-_MASKS = ("ones", "true", "false")
+
 _OPPOSITES = {"true": "false", "false": "true", "ones": "false", "uniform": "normal"}
 
 
@@ -18,7 +18,7 @@ def plainer(tree: Compound, first: Mapping[Route, Any]) -> Iterator[dict[Route, 
         before = first.get(route)
         if isinstance(before, Omitted):
             yield {route: before}
-        elif isinstance(before, Draw) and isinstance(value, Draw) and before.kind in _MASKS:
+        elif isinstance(before, Draw) and isinstance(value, Draw) and before.kind in MASKS:
             yield {route: value._replace(kind=before.kind)}
 
 
@@ -78,7 +78,10 @@ def is_degenerate(tree: Compound, first: Mapping[Route, Any]) -> bool:
     """Whether the search has brought a size down to one, over which a norm or softmax has no gradient."""
     changed = (value for route, value in walk(tree) if route in first)
     return any(
-        1 in value.shape if isinstance(value, Draw) else type(value) is int and value < 2 for value in changed
+        1 in value.shape and value.kind not in MASKS
+        if isinstance(value, Draw)
+        else type(value) is int and value < 2
+        for value in changed
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from .clues import Clues
 from .values import (
     LARGEST_INPUT,
+    MASKS,
     SEQUENCES,
     SIZE,
     Compound,
@@ -32,7 +33,7 @@ _KINDS = (
     (r"ndarray|astype|numpy", ("array", "uniform")),
     (r"[Cc]omplex|imag", ("complex",)),
     (
-        r"not finite|between 0 and 1|constraint|nan|probabilit",
+        r"not finite|between 0 and 1|constraint|nan|probabilit|out of range in self",
         ("uniform", "simplex", "ones", "true", "false"),
     ),
     (r"Float|float", ("normal", "ones", "uniform")),
@@ -121,6 +122,7 @@ def _sized(draw: Draw, axis: int, size: int) -> Draw:
 def _with_twins(
     cost: float, route: Route, draw: Draw, twins: list[Route], draws: dict[Route, Draw]
 ) -> Iterator[Change]:
+    cost += 2 * (draws[route].kind in MASKS and draw.kind not in MASKS)
     if len(twins) > 1 and draw.shape != draws[route].shape:
         yield cost + 0.1, {**{twin: draws[twin]._replace(shape=draw.shape) for twin in twins}, route: draw}
     elif len(twins) > 1:
@@ -203,6 +205,9 @@ def _redrawn(draw: Draw, clues: Clues, sizes: list[int], others: list[Draw]) -> 
     for pattern, kinds in _KINDS:
         base = 0.0 if re.search(pattern, clues.message) else 4.0
         yield from ((base + 0.2 * rank, draw._replace(kind=kind)) for rank, kind in enumerate(kinds))
+    if draw.kind in MASKS:  # which is the same everywhere, so it may as well broadcast
+        for rank in (4, 3, 2):
+            yield 1.0, draw._replace(shape=(*draw.shape[:1], *[1] * (rank - 1)))
     if draw.kind in ("integers", "lengths"):
         base = 0.0 if re.search("out of (range|bounds)|[Cc]lass values", clues.message) else 2.0
         bounds = (2, *clues.numbers[:3], *(other.shape[0] for other in others if other.shape))

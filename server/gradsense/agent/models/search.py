@@ -84,10 +84,10 @@ def _methods(kind: Any, has_input: bool) -> list[str]:
     if not isinstance(kind, type):
         return ["forward"]
     own = {getattr(node, "name", "") for tree, _ in usage.definitions(kind) for node in vars(tree)["body"]}
-    inherited = getattr(kind, "forward", None)
+
     if "forward" in own or not own.intersection(_OTHER_METHODS):
         return ["training_step", "forward"] if "training_step" in own and not has_input else ["forward"]
-    return [name for name in _OTHER_METHODS if name in own][:1] if inherited else ["forward"]
+    return [name for name in _OTHER_METHODS if name in own][:1]
 
 
 def _explore(

@@ -123,7 +123,7 @@ def _read_call(call: ast.Call, found: defaultdict[str, Habits]) -> None:
         found[owner].axes.append(["_"] * len(call.args))
     for argument in call.args:
         habit = found[key_of(argument)]
-        if name in _ITERATING:
+        if name in _ITERATING and owner != "torch":
             habit.kinds.add("sequence")
         elif owner == "self":
             habit.layers.append(name)

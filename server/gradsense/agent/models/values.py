@@ -54,6 +54,7 @@ _DRAWS = {
     "true": "torch.ones({sizes}, dtype=torch.bool)",
     "false": "torch.zeros({sizes}, dtype=torch.bool)",
 }
+MASKS = ("ones", "true", "false")
 SEQUENCES = ("list", "tuple")
 
 
