@@ -11,7 +11,7 @@ import torch
 
 from gradsense.agent.missing import lacks
 from gradsense.agent.network.absent_trackers import AbsentTracker, AbsentTrackerFinder
-from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL, launch, probe, untouched_by
+from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL, launch, needs_landlock, probe, untouched_by
 
 DATA_FIRST = """
 import argparse, numpy, subprocess
@@ -99,6 +99,7 @@ def test_the_model_that_was_built_is_probed(project):
     assert probed.document["map"]["terms"][0]["modules"]["encoder"]["state"] == "stopped"
 
 
+@needs_landlock
 def test_models_that_come_after_the_data_are_built_with_the_scripts_options(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts/layers.py").write_text(SOUND_MODEL)
@@ -116,9 +117,10 @@ def test_a_zero_gradient_on_guessed_inputs_is_shown_and_is_no_finding(tmp_path):
     assert not report.evidence.observations
 
 
-def test_nothing_runs_past_a_failure_where_writes_are_real(tmp_path):
+@pytest.mark.parametrize("options", [{"writable": ["out"]}, {"landlock": False}])
+def test_nothing_runs_past_a_failure_where_writes_can_be_real(tmp_path, options):
     code = SOUND_MODEL + "import glob\nglob.glob('images/*.png')[0]\nopen('out/log', 'w')\nNet(3)"
-    report, _ = launch(tmp_path, code, writable=["out"])
+    report, _ = launch(tmp_path, code, **options)
     assert "for lack of files in `images/*.png`" in report.failure
     assert f"run `gradsense probe {tmp_path / 'train.py'}::Net`" in report.failure
     assert (report.written, report.backwards) == ((), 0)

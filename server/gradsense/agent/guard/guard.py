@@ -29,8 +29,8 @@ class Guard:
 
     def confine(self, request: Request) -> None:
         """Needed once: child processes inherit it."""
-        self._scratch.send("guard", kernel=_uses_landlock(request))
-        if _uses_landlock(request):
+        self._scratch.send("guard", kernel=uses_landlock(request))
+        if uses_landlock(request):
             stand_ins.fill_folder(self._scratch)
             store = CacheFolder(request.store)
             landlock.allow_only(
@@ -38,7 +38,7 @@ class Guard:
             )
 
     def apply(self, request: Request) -> None:
-        overlay, scratch, has_kernel_guard = self._overlay, self._scratch, _uses_landlock(request)
+        overlay, scratch, has_kernel_guard = self._overlay, self._scratch, uses_landlock(request)
         _configure(overlay, request)
         imports.install(overlay)
         Downloads(overlay, scratch).install()
@@ -57,7 +57,7 @@ def run_stand_in(root: str, words: Sequence[str]) -> int:
     scratch = Scratch(root)
     request, overlay = scratch.read_request(), _redirect(scratch)
     _configure(overlay, request)
-    return stand_ins.run(overlay, scratch, words, _uses_landlock(request))
+    return stand_ins.run(overlay, scratch, words, uses_landlock(request))
 
 
 def _redirect(scratch: Scratch) -> Overlay:
@@ -74,5 +74,5 @@ def _configure(overlay: Overlay, request: Request) -> None:
     overlay.downloads = CacheFolder(request.store).downloads
 
 
-def _uses_landlock(request: Request) -> bool:
+def uses_landlock(request: Request) -> bool:
     return request.landlock and landlock.version() > 0

@@ -14,6 +14,7 @@ import torch
 from torch import nn
 
 from ..failures import causes
+from ..guard.guard import uses_landlock
 from ..models import memory, search, training
 from ..models.choices import Choice, NoChoice
 from ..protocol import Request
@@ -110,7 +111,8 @@ class Substitute:
     def _may_run_again(self) -> bool:
         """Statements that follow a failure may do anything, so nothing that they do may last."""
         request, path = self._request, getattr(sys.modules["__main__"], "__file__", None) or ""
-        is_sealed = not (request.writable or request.allow_network or request.allow_subprocesses)
+        is_opened = request.writable or request.allow_network or request.allow_subprocesses
+        is_sealed = uses_landlock(request) and not is_opened  # without it, native code can write
         return is_sealed and request.kind != "notebook" and path.endswith(".py") and is_user_file(path)
 
 
