@@ -8,7 +8,6 @@ from typing import Any
 from .repairs import Options
 from .values import MASKS, SIZE, Compound, Draw, Omitted, Route, walk
 
-
 _OPPOSITES = {"true": "false", "false": "true", "ones": "false", "uniform": "normal"}
 
 
