@@ -98,6 +98,16 @@ class Dropped(nn.Module):
         out = self.second(hidden)
         return hidden
 
+class Router(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate = nn.Linear(4, 4)
+    def forward(self, x):
+        scores = self.gate(x)
+        chosen = scores.argmax(-1)
+        balance = nn.functional.one_hot(chosen, 4).float().mean(0).square().sum()  # <- graph-cut
+        return scores.gather(-1, chosen[..., None]).square().mean() + balance
+
 class Accepted(nn.Module):
     def forward(self, x):
         return x.sigmoid().mul_(2)  # gradsense: ignore[saved-tensor-overwritten]
@@ -164,6 +174,15 @@ class Teacher(nn.Module):
     def forward(self, x):
         return self.layer(x)
 
+class Quantiser(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.codes = nn.Embedding(16, 8)
+    def forward(self, z):
+        q = self.codes(torch.cdist(z, self.codes.weight).argmin(-1))
+        mse = nn.functional.mse_loss
+        return z + (q - z).detach(), mse(q, z.detach()) + 0.25 * mse(z, q.detach())
+
 class StartsAtZero(nn.Module):
     def __init__(self):
         super().__init__()
@@ -225,6 +244,7 @@ FILES = {
     "lib/broken.py": HEAD + "import not_installed\n" + HANGS.replace("time", "not_installed") + NEEDS,
     "lib/dies.py": HEAD + "class Early(nn.Linear):\n    size = os.abort()\n",
     "lib/old.py": HEAD + "print 1\nclass Old(nn.Tanh):\n    pass\n",
+    "lib/typo.py": HEAD + "class Typo(nn.Module:\n    pass\n",
     "setup.py": MARK,
     "data.py": MARK + "import torch\nclass Rows(torch.utils.data.Dataset):\n    pass\n",
     "train.py": HEAD + SCRIPT,
@@ -281,6 +301,35 @@ def test_a_class_costs_only_itself(surveyed):
     assert "not_installed" in classes["Foreign"]["reason"]
     assert classes["Apart"]["outcome"] == "ran"
     assert "MemoryError" in classes["Greedy"]["reason"]
+
+
+def test_a_file_whose_classes_cannot_be_read_is_named(surveyed):
+    project, probed, _ = surveyed
+    note = "A syntax error may hide classes in lib/typo.py."
+    assert note in probed.document["probe"]["notes"]
+    assert note in project.run("probe", "--models", "lib/typo.py").err
+
+
+@pytest.mark.parametrize(
+    ("line", "is_imported"),
+    [
+        ("import data", True),
+        ("import os, pack.data as rows", True),
+        ("from pack.data import Net", True),
+        ("from . import (\n    other,\n    data,\n)", True),
+        ("from ..pack import \\\n    data", True),
+        ("from .data import *", True),
+        ("from torch.utils import data", False),
+        ("import torch.utils.data", False),
+        ("import numpy as data  # for data", False),
+        ("from .. import data", False),
+        ('"""\nfrom the data, learn\n"""', False),
+    ],
+)
+def test_a_file_is_run_in_full_only_if_an_import_names_it(project, line, is_imported):
+    project.write({"pack/data.py": HEAD + "class Net(nn.Tanh):\n    pass\n", "pack/user.py": line + "\n"})
+    (found,) = LibrarySurvey(Job(str(project.root), folder=str(project.root)), Workspace()).classes
+    assert found.is_imported == is_imported
 
 
 def test_scripts_do_not_run_and_no_process_is_left(surveyed):

@@ -31,7 +31,7 @@ def believable(trial: TrialResult, tried: ModuleClass, index: ClassIndex) -> Ite
         elif isinstance(fact, GraphReused | GraphRetained) and index.can_reset(fact.site, fact.name):
             continue
         is_our_own = fact.site[:2] == (tried.path, tried.line)  # the loop stands on the line of the class
-        if not is_our_own and _is_fault(fact, trial.setting):
+        if not is_our_own and _is_fault(fact, trial.setting, trial.report.trace):
             yield Observation(fact, seen.measured, basis)
 
 
@@ -46,7 +46,7 @@ def _rebuilt_inputs(trace: Trace) -> Iterator[Observation]:
                 yield Observation(cut, "the gradient ended at this new tensor")
 
 
-def _is_fault(fact: Fact, setting: TrialSetting) -> bool:
+def _is_fault(fact: Fact, setting: TrialSetting, trace: Trace) -> bool:
     match fact:
         case SingularGradient():
             # An output that is not finite means an input outside the domain.
@@ -58,8 +58,15 @@ def _is_fault(fact: Fact, setting: TrialSetting) -> bool:
         case TrainingWithoutGrad() | NothingToTrain():
             return False  # a freeze
         case Cut() if fact.how in RANKS:  # a stop that is written as one, or a metric's argmax
-            return bool(fact.starved) and not fact.may_be_meant
+            return bool(fact.starved) and not fact.may_be_meant and not _trains_the_input(fact, trace)
     return True
+
+
+def _trains_the_input(cut: Cut, trace: Trace) -> bool:
+    """Whether the terms that this cut keeps from the weights still have a graph, as a commitment loss has."""
+    terms = (term for backward in trace.backwards for term in (*backward.terms, *backward.summands))
+    stopped = (term for term in terms if any(trace.stops[one.stop].site == cut.site for one in term.routes))
+    return cut.cost == "term" and not any(term.constant for term in stopped)
 
 
 def _proviso(name: str, setting: TrialSetting) -> str:

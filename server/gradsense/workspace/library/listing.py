@@ -20,7 +20,10 @@ from gradsense.workspace.report import Problem
 from gradsense.workspace.workspace import Workspace
 
 _SUBCLASS = re.compile(r"^[ \t]*class\s+\w+\s*(\[.*\])?\(", re.MULTILINE)
-_IMPORT = re.compile(r"^[ \t]*(?:from|import)\s(?:[^\n(]*\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(
+    r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|(?:\\\n|[^\n;])*)", re.MULTILINE
+)
+_NO_MODULE = re.compile(r"#.*|\bas\s+\w+")
 _TORCH_MODULE = re.compile(
     r"torch\.(nn|ao\.nn)\.(?!(parameter\.)?\w*Parameter$|utils\.).*|torch\.\w+\.\w*Module"
 )
@@ -42,17 +45,13 @@ class ClassIndex:
 
     def module_classes(self) -> list[ModuleClass]:
         texts = self._texts
-        imported = {
-            word
-            for text in texts.values()
-            for line in _IMPORT.findall(text)
-            for word in re.split(r"\W+", line)
-        }
+        imported = {one for path, text in texts.items() for one in _imported_by(path, text)}
         found: list[ModuleClass] = []
         with collection_paused():
             for path in (path for path, text in texts.items() if _SUBCLASS.search(text)):
-                stem = os.path.splitext(os.path.basename(path))[0]
-                is_imported = stem == "__init__" or stem in imported
+                parts = _parts(path)
+                endings = (parts[start:] for start in range(len(parts)))
+                is_imported = parts[-1] == "__init__" or not imported.isdisjoint(endings)
                 for name, known in self._outline(path).classes.items():
                     if self._is_module((path, name)):
                         saved = self._workspace.configuration.for_folder(os.path.dirname(path)).probe.targets
@@ -60,6 +59,11 @@ class ClassIndex:
                         place = (path, name, known.line, *self._home(path), is_imported)
                         found.append(ModuleClass(len(found), *place, init or "", input_ or ""))
         return found
+
+    def broken_files(self) -> list[str]:
+        """Those in which a syntax error may hide a module class."""
+        with_classes = (path for path, text in self._texts.items() if _SUBCLASS.search(text))
+        return [path for path in with_classes if self._outline(path).is_broken]
 
     def _is_named_from_outside(self, attribute: str) -> bool:
         """Whether any of the files reads an attribute of this name from an object other than `self`."""
@@ -147,6 +151,20 @@ class ClassIndex:
             return outline(self._workspace.source(path))
         except FileError:
             return FileOutline({}, {}, [])
+
+
+def _imported_by(path: str, text: str) -> Iterator[tuple[str, ...]]:
+    """How the path of each other file that this one may import ends. Parsing would take much longer."""
+    own = _parts(path)
+    for dots, module, names in _IMPORT.findall(text):
+        package = (*(own[: -len(dots)] if dots else ()), *filter(None, module.split(".")))
+        members = re.findall(r"[\w.]+", _NO_MODULE.sub("", names))
+        endings = (package, *((*package, *name.split(".")) for name in members))
+        yield from (ending for ending in endings if ending and ending != own[-len(ending) :])
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    return tuple(path.removesuffix(".py").split(os.sep))
 
 
 def _holds(node: ast.AST, site: Span) -> bool:

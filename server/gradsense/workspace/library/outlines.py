@@ -26,15 +26,16 @@ class FileOutline(NamedTuple):
     classes: dict[str, ClassOutline]
     names: dict[str, Imported]  # what an import or an alias binds; a level of -1 is this file
     stars: list[Imported]
+    is_broken: bool = False  # statements with a syntax error are missing from it
 
 
 def outline(source: Source) -> FileOutline:
     with warnings.catch_warnings(action="ignore"):
         try:
-            tree = ast.parse(source.text)
+            tree, is_broken = ast.parse(source.text), False
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            tree = source.tree  # the import will say what is wrong
-    found = FileOutline({}, {}, [])
+            tree, is_broken = source.tree, True  # the import will say what is wrong
+    found = FileOutline({}, {}, [], is_broken)
     for statement in _top_level(tree.body):
         match statement:
             case ast.ClassDef(name, bases, body=body):

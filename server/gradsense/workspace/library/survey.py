@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gradsense.agent.counting import SETTLED
+from gradsense.agent.counting import SETTLED, listing
 from gradsense.agent.protocol import ClassOutcome, ModuleClass
 from gradsense.facts import Evidence
 from gradsense.findings import Finding, Span
@@ -54,8 +54,13 @@ class LibrarySurvey:
         self._index = ClassIndex(workspace, [path for path in found if path.endswith(".py")])
         self.classes = self._index.module_classes()
         self._problems = [*(Problem(*problem) for problem in missing), *self._index.problems]
+        listed = {one.path for one in self.classes}  # their import will say what is wrong
+        broken = [self._place(path, None) for path in self._index.broken_files() if path not in listed]
+        self._unread = [f"A syntax error may hide classes in {listing(broken)}."] if broken else []
         if not self.classes and not self._problems:
-            raise ProbeError(f"found no module class in {self._place(job.path, None)}")
+            raise ProbeError(
+                ". ".join([f"found no module class in {self._place(job.path, None)}", *self._unread])
+            )
         rehearsed = workspace.filtered(CheckReport([one.path for one in self.classes[:1]], [], [], {}))
         if fault := next((problem for problem in rehearsed.problems if not problem.path), None):
             raise ProbeError(fault.message)  # such as a missing baseline, which should not cost a whole run
@@ -110,7 +115,7 @@ class LibrarySurvey:
         notes: dict[str, str] = {}
         for note in (note for report in reports for note in wording.notes(report, (), self._place)):
             notes.setdefault(re.sub(r"\(.*, line \d+\)", "", note), note)
-        return list(notes.values())
+        return [*self._unread, *notes.values()]
 
     def _place(self, path: str, line: int | None) -> str:
         return wording.place(path, line, self._job.folder, self._workspace.source)
