@@ -14,7 +14,7 @@ import torch
 from .. import failures
 from ..counting import SETTLED, listing
 from ..models import imports, search
-from ..models.choices import Choice, NoChoice
+from ..models.choices import ModelChoice, NoChoice
 from ..protocol import ClassOutcome, ModuleClass
 from . import variants
 from .trials import ModelTrial
@@ -73,7 +73,7 @@ class Exercise:
         return "ran", f"not with {listing(left_out)}" if left_out else ""
 
     def _train_option(
-        self, variant: Choice, plain: Choice, signature: inspect.Signature, option: str
+        self, variant: ModelChoice, plain: ModelChoice, signature: inspect.Signature, option: str
     ) -> bool:
         """Whether it could be trained. An option of the constructor may call for another input."""
         if not self._train(variant, signature, option):
@@ -87,7 +87,7 @@ class Exercise:
             return False
         return not self._train(other._replace(place=plain.place), signature, option)
 
-    def _train(self, choice: Choice, signature: inspect.Signature, option: str) -> str:
+    def _train(self, choice: ModelChoice, signature: inspect.Signature, option: str) -> str:
         """Returns the error, if there was one that is no finding."""
         tried = variants.with_gradients(choice, signature)
         trial = ModelTrial(tried, self._steps)
@@ -105,7 +105,7 @@ class Exercise:
                 self._report(zeros, trial, option, at_zero=True)
         return ""
 
-    def _report(self, choice: Choice, trial: ModelTrial, option: str, at_zero: bool) -> None:
+    def _report(self, choice: ModelChoice, trial: ModelTrial, option: str, at_zero: bool) -> None:
         how = {"init": choice.init, "input": choice.input, "method": choice.method, "device": choice.device}
         setting = {
             **how,

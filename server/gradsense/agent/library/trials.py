@@ -9,7 +9,7 @@ import torch
 
 from ..failures import causes
 from ..models import training
-from ..models.choices import Choice
+from ..models.choices import ModelChoice
 from ..models.outputs import tensors_in
 from ..recording.core.listener import Json
 from ..recording.recorder import Recorder
@@ -26,7 +26,7 @@ _POLE = re.compile(
 class ModelTrial:
     """Also the recorder's listener."""
 
-    def __init__(self, choice: Choice, steps: int) -> None:
+    def __init__(self, choice: ModelChoice, steps: int) -> None:
         self.steps = steps
         self.facts: list[Json] = []
         self.error: Exception | None = None
@@ -61,10 +61,10 @@ class ModelTrial:
     def step(self, site: object) -> None:
         pass
 
-    def _watched(self, choice: Choice) -> Choice:
+    def _watched(self, choice: ModelChoice) -> ModelChoice:
         trial = self
 
-        class WatchedChoice(Choice):
+        class WatchedChoice(ModelChoice):
             def function(self, model: torch.nn.Module) -> Any:
                 function = choice.function(model)
                 return lambda *args, **kwargs: trial._inspect(model, function(*args, **kwargs))

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from ..models.choices import Choice
+from ..models.choices import ModelChoice
 from ..models.inputs import is_data
 
 # Whoever asks for writes in place takes on their risks; the others would fetch weights.
 _LEFT_ALONE = re.compile(r"in_?place|pre_?train|download")
 
 
-def with_gradients(choice: Choice, signature: inspect.Signature) -> Choice:
+def with_gradients(choice: ModelChoice, signature: inspect.Signature) -> ModelChoice:
     """Floating inputs become results of earlier layers: they require grad, and are not leaves."""
 
     def computed(text: str, name: str, value: torch.Tensor) -> str:
@@ -27,14 +27,14 @@ def with_gradients(choice: Choice, signature: inspect.Signature) -> Choice:
     return _with_tensors(choice, signature, computed)
 
 
-def with_zeros(choice: Choice, signature: inspect.Signature) -> Choice:
+def with_zeros(choice: ModelChoice, signature: inspect.Signature) -> ModelChoice:
     def zeros(text: str, name: str, value: torch.Tensor) -> str:
         return text if "mask" in name else f"torch.zeros({tuple(value.shape)})"
 
     return _with_tensors(choice, signature, zeros)
 
 
-def with_each_option(choice: Choice, signature: inspect.Signature) -> Iterator[tuple[str, Choice]]:
+def with_each_option(choice: ModelChoice, signature: inspect.Signature) -> Iterator[tuple[str, ModelChoice]]:
     """Each boolean argument of the constructor, and then of the call, set the other way."""
     call = ast.parse(choice.init, mode="eval").body
     if isinstance(call, ast.Call) and all(word.arg for word in call.keywords):
@@ -74,8 +74,8 @@ def _arguments(node: ast.expr, signature: inspect.Signature) -> dict[str, ast.ex
 
 
 def _with_tensors(
-    choice: Choice, signature: inspect.Signature, change: Callable[[str, str, Any], str]
-) -> Choice:
+    choice: ModelChoice, signature: inspect.Signature, change: Callable[[str, str, Any], str]
+) -> ModelChoice:
     tree = ast.parse(choice.input or "()", mode="eval")
     names = {part: name for name, part in _arguments(tree.body, signature).items()}
 

@@ -16,7 +16,7 @@ from torch import nn
 from ..failures import causes
 from ..guard.guard import uses_landlock
 from ..models import memory, search, training
-from ..models.choices import Choice, NoChoice
+from ..models.choices import ModelChoice, NoChoice
 from ..protocol import Request
 from ..user_code import is_user_file
 from . import built, lacks
@@ -34,7 +34,7 @@ _RUN_AGAIN = (
 class Together(nn.Module):
     """Several models, such as those of a GAN, each on its own input."""
 
-    def __init__(self, choices: list[Choice]) -> None:
+    def __init__(self, choices: list[ModelChoice]) -> None:
         super().__init__()
         self.choices = choices
         for choice in choices:
@@ -52,7 +52,7 @@ class Together(nn.Module):
 class Substitute:
     def __init__(self, error: BaseException, request: Request, at: tuple[str, int]) -> None:
         self._error, self._request, self._at = error, request, at
-        self._choices: list[Choice] = []
+        self._choices: list[ModelChoice] = []
         self.commands = _commands(built.model_classes())  # that probe the likeliest models alone
         self.names: list[str] = []  # of the models that `train` trains
         self.notes: list[str] = []
@@ -90,7 +90,7 @@ class Substitute:
         first, *others = self._choices
         if others:
             together = Together(self._choices)
-            first = Choice("", "()", {}, first.place, first.device, built=together)
+            first = ModelChoice("", "()", {}, first.place, first.device, built=together)
         if not is_user_file(first.place[0]):
             first = first._replace(place=(*self._at, ""))
         training.train(first, _STEPS)
@@ -116,7 +116,7 @@ class Substitute:
         return is_sealed and request.kind != "notebook" and path.endswith(".py") and is_user_file(path)
 
 
-def _choice(model: nn.Module, is_whole: bool, seconds: float) -> Choice:
+def _choice(model: nn.Module, is_whole: bool, seconds: float) -> ModelChoice:
     """For the model as it was built, or else for a new one of its class. It leaves some of the time."""
     kind, module = type(model), sys.modules.get(type(model).__module__)
     device = "cuda" if any(each.is_cuda for each in model.parameters()) else "cpu"

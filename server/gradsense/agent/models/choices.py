@@ -22,7 +22,7 @@ class NoChoice(Refusal):
         self.reason = reason
 
 
-class Choice(NamedTuple):
+class ModelChoice(NamedTuple):
     init: str
     input: str
     names: dict[str, Any]  # what the expressions may use

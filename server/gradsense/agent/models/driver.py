@@ -11,7 +11,7 @@ import torch
 from ..counting import listing
 from ..protocol import Request
 from . import loading, search, training
-from .choices import Choice
+from .choices import ModelChoice
 
 _STEPS = 3
 
@@ -42,7 +42,7 @@ def run(
     training.train(choice, request.steps or _STEPS)
 
 
-def _on_mps(find: Callable[..., Choice]) -> Choice | None:
+def _on_mps(find: Callable[..., ModelChoice]) -> ModelChoice | None:
     """If the model can take a step on Apple's GPU, which lacks float64 and some operations."""
     if torch.backends.mps.is_available():
         with suppress(Exception):

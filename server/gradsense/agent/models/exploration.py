@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 from . import polishing, repairs, usage
 from .arguments import Constructions
-from .choices import Choice, NoChoice
+from .choices import ModelChoice, NoChoice
 from .clues import Clues
 from .inputs import Feeds, is_data
-from .trials import TAG, Attempt, Trials
+from .trials import TAG, Trials, TriedGuess
 from .values import SEQUENCES, SIZE, Compound, Draw, Omitted, Route, Written, name_of, replaced, walk, written
 
 _MOST_OPTIONS, _MOST_FIELDS = 60, 200
@@ -66,12 +66,12 @@ class Level:
 
 class Exploration:
     def __init__(
-        self, blank: Choice, constructions: Constructions, deadline: float, pinned: set[Route]
+        self, blank: ModelChoice, constructions: Constructions, deadline: float, pinned: set[Route]
     ) -> None:
         """`blank` has the user's own expressions, if any; the places in `pinned` are never changed."""
         self._blank, self._constructions, self._pinned = blank, constructions, pinned
         self.trials = Trials(deadline, is_guessed=not blank.input)
-        self.furthest: tuple[Choice, Attempt] | None = None
+        self.furthest: tuple[ModelChoice, TriedGuess] | None = None
         self._levels: dict[tuple[int, int], Level] = {}
         self._tried: set[str] = set()
         self._order = itertools.count()
@@ -79,7 +79,7 @@ class Exploration:
         self._feeds: Feeds | None = None
         self._options: dict[object, list[Any]] = {}
 
-    def run(self, seeds: list[Guess]) -> tuple[Guess, Attempt] | None:
+    def run(self, seeds: list[Guess]) -> tuple[Guess, TriedGuess] | None:
         large, seeds = [], list(seeds)
         for seed in seeds:
             guess, attempt = self._try(seed)
@@ -97,7 +97,7 @@ class Exploration:
             self.trials.allows_large = True
             self._tried.clear()
             return self.run(large[-1:])
-        doubtful: list[tuple[Guess, Attempt]] = []  # they work, but perhaps only by a quirk of the guess
+        doubtful: list[tuple[Guess, TriedGuess]] = []  # they work, but perhaps only by a quirk of the guess
         while (level := self._next_level()) and time.monotonic() < self.trials.deadline:
             cost, changed = level.take()
             guess, attempt = self._try(changed)
@@ -115,7 +115,7 @@ class Exploration:
                 self._budget = min(self._budget, self._spent() + _SECOND_LOOK_COST)
         return min(doubtful, key=lambda pair: (pair[1].is_constant, pair[1].flaws), default=None)
 
-    def choice(self, guess: Guess, tag: str = "") -> Choice:
+    def choice(self, guess: Guess, tag: str = "") -> ModelChoice:
         parts = dict(guess.tree.parts)
         choice = self._blank._replace(init=written(parts["init"], tag, ("init",)))
         if choice.input or "input" not in parts or self._feeds is None:
@@ -139,7 +139,7 @@ class Exploration:
         ranked = ((level.spent + 20) * (1 + rank) ** 1.5 for rank, level in enumerate(levels))
         return min(zip(ranked, levels), key=lambda pair: pair[0], default=(0, None))[1]
 
-    def _expand(self, guess: Guess, attempt: Attempt, cost: float) -> None:
+    def _expand(self, guess: Guess, attempt: TriedGuess, cost: float) -> None:
         clues = attempt.clues
         assert clues is not None
         is_new = attempt.progress not in self._levels
@@ -161,7 +161,7 @@ class Exploration:
             if change and self._pinned.isdisjoint(change) and not is_device:
                 level.add(base + extra, next(self._order), guess, change)
 
-    def _try(self, guess: Guess) -> tuple[Guess, Attempt | None]:
+    def _try(self, guess: Guess) -> tuple[Guess, TriedGuess | None]:
         """Runs a guess, adding each field that turns out to be read. No attempt if it was tried before."""
         attempt = None
         for _ in range(_MOST_FIELDS):
@@ -179,7 +179,7 @@ class Exploration:
             self.furthest = self.choice(guess), attempt
         return guess, attempt
 
-    def _attempt(self, guess: Guess, afresh: bool = False) -> tuple[Guess, Attempt]:
+    def _attempt(self, guess: Guess, afresh: bool = False) -> tuple[Guess, TriedGuess]:
         previous = self.trials.model
         if failure := self.trials.build(self.choice(guess, TAG), afresh):
             return guess, failure
@@ -217,7 +217,7 @@ class Exploration:
         routes = [(*owner, key) for key in keys if isinstance(key, str) and not key.startswith("_")]
         return [route for route in routes if isinstance(places.get(route, Omitted(None)), Omitted)]
 
-    def _first(self, guess: Guess, route: Route, attempt: Attempt) -> Any:
+    def _first(self, guess: Guess, route: Route, attempt: TriedGuess) -> Any:
         """For a new field, of the kind that the statement which reads it needs."""
         kinds = usage.kinds_in(attempt.clues.statement if attempt.clues else [], route[-1])
         options = self._others(guess, route)
@@ -241,7 +241,7 @@ class Exploration:
             self._options[key] = list(found.values())[:_MOST_OPTIONS]
         return self._options[key]
 
-    def _polished(self, guess: Guess, attempt: Attempt) -> tuple[Guess, Attempt]:
+    def _polished(self, guess: Guess, attempt: TriedGuess) -> tuple[Guess, TriedGuess]:
         """A guess nearby under which more weights get a gradient, so that none is blamed for the guess."""
         best = self._improved(
             (guess, attempt), lambda each: polishing.smaller(each.tree), _is_cheaper, _is_dear
@@ -256,11 +256,11 @@ class Exploration:
 
     def _improved(
         self,
-        best: tuple[Guess, Attempt],
+        best: tuple[Guess, TriedGuess],
         changes: Callable[[Guess], Iterator[dict[Route, Any]]],
-        is_better: Callable[[Attempt, Attempt], bool],
-        is_wanted: Callable[[Attempt], bool],
-    ) -> tuple[Guess, Attempt]:
+        is_better: Callable[[TriedGuess, TriedGuess], bool],
+        is_wanted: Callable[[TriedGuess], bool],
+    ) -> tuple[Guess, TriedGuess]:
         spent, waiting = 0.0, changes(best[0])
         while is_wanted(best[1]) and (change := next(waiting, None)) is not None:
             if spent > _POLISHING_COST + 4 * best[1].cost or time.monotonic() > self.trials.deadline:
@@ -274,15 +274,15 @@ class Exploration:
         return best
 
 
-def _is_dear(attempt: Attempt) -> bool:
+def _is_dear(attempt: TriedGuess) -> bool:
     return attempt.work > _QUICK_WORK
 
 
-def _is_as_good(new: Attempt, old: Attempt) -> bool:
+def _is_as_good(new: TriedGuess, old: TriedGuess) -> bool:
     return new.flaws <= old.flaws
 
 
-def _is_cheaper(new: Attempt, old: Attempt) -> bool:
+def _is_cheaper(new: TriedGuess, old: TriedGuess) -> bool:
     return new.flaws <= old.flaws and new.work < 0.7 * old.work
 
 

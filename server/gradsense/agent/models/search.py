@@ -18,7 +18,7 @@ import torch
 from ..counting import listing
 from . import memory, placeholders, usage
 from .arguments import Constructions
-from .choices import Choice, NoChoice
+from .choices import ModelChoice, NoChoice
 from .exploration import Exploration, Guess, start
 from .values import Written, name_of, walk
 
@@ -41,7 +41,7 @@ def find(
     init: str = "",
     input: str = "",
     seconds: float = SECONDS,
-) -> Choice:
+) -> ModelChoice:
     """How to build and call the class `name` of `module`, or `NoChoice`.
 
     `fixed` has keyword arguments of the constructor that must be as given; `init` and `input` are
@@ -49,7 +49,7 @@ def find(
     """
     names = {**placeholders.NAMES, **vars(module)}
     # A wrong index would leave a GPU unusable for the rest of the process.
-    blank = Choice(init, input, names, _place(names[name]), device if init and input else "cpu")
+    blank = ModelChoice(init, input, names, _place(names[name]), device if init and input else "cpu")
     constructions = Constructions(names, module.__file__ or "", "cpu")
     pinned = {("init", key): Written(repr(value)) for key, value in (fixed or {}).items()}
     seeds = [start(init)] if init else [start(*seed).changed(pinned) for seed in constructions.seeds(name)]
@@ -69,12 +69,12 @@ def find(
 
 def find_input(
     model: torch.nn.Module, *, device: str = "cpu", method: str = "", seconds: float = SECONDS
-) -> Choice:
+) -> ModelChoice:
     """How to call a model that is built already, or `NoChoice`."""
     kind = type(model)
     names = {**placeholders.NAMES, **getattr(sys.modules.get(kind.__module__), "__dict__", {})}
     method = method or _methods(kind, has_input=True)[0]
-    blank = Choice(kind.__name__, "", names, _place(kind), device, method, model)
+    blank = ModelChoice(kind.__name__, "", names, _place(kind), device, method, model)
     constructions = Constructions(names, usage.file_of(kind), device)
     return _explore(blank, constructions, [start(blank.init)], seconds, device, set())
 
@@ -91,13 +91,13 @@ def _methods(kind: Any, has_input: bool) -> list[str]:
 
 
 def _explore(
-    blank: Choice,
+    blank: ModelChoice,
     constructions: Constructions,
     seeds: list[Guess],
     seconds: float,
     device: str,
     pinned: set[Any],
-) -> Choice:
+) -> ModelChoice:
     is_given = blank.init and blank.input  # then there is nothing to give up for
     exploration = Exploration(blank, constructions, time.monotonic() + (1e9 if is_given else seconds), pinned)
     with contextlib.ExitStack() as stack:
@@ -122,7 +122,7 @@ def _explore(
     return choice._replace(device=device, notes=notes, is_constant=attempt.is_constant)
 
 
-def _failure(exploration: Exploration, blank: Choice) -> NoChoice:
+def _failure(exploration: Exploration, blank: ModelChoice) -> NoChoice:
     assert exploration.furthest is not None
     (choice, attempt), name = exploration.furthest, blank.place[2]
     assert attempt.clues is not None

@@ -6,7 +6,7 @@ import ast
 
 import torch
 
-from .choices import Choice
+from .choices import ModelChoice
 from .outputs import loss_of
 
 # Compiled as if it stood on the line of the class, so that what it does has a place in the user's code.
@@ -22,7 +22,7 @@ for _ in range(steps):
 """
 
 
-def train(choice: Choice, steps: int, *, inputs_require_grad: bool = False) -> None:
+def train(choice: ModelChoice, steps: int, *, inputs_require_grad: bool = False) -> None:
     """Take `steps` optimizer steps. Whatever the model raises is passed on."""
     torch.manual_seed(0)  # so that a fix is verified on the same weights
     path, line, name = choice.place

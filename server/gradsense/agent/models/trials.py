@@ -12,7 +12,7 @@ import torch
 
 from ..failures import Refusal
 from . import memory
-from .choices import Choice
+from .choices import ModelChoice
 from .clues import Clues
 from .outputs import floats_in, loss_of
 from .watching import Overrun, Watcher
@@ -30,7 +30,7 @@ class UselessResult(Exception):
     """The model ran, but its result shows that the guess is wrong."""
 
 
-class Attempt(NamedTuple):
+class TriedGuess(NamedTuple):
     progress: tuple[int, int]  # the stage, and how much of it ran
     cost: float
     clues: Clues | None = None  # None if it worked
@@ -55,7 +55,7 @@ class Trials:
         self._init = ""
         self._holders: dict[int, Any] = {}
 
-    def build(self, choice: Choice, afresh: bool = False) -> Attempt | None:
+    def build(self, choice: ModelChoice, afresh: bool = False) -> TriedGuess | None:
         """Makes `model`, or says why it cannot."""
         if self.model is not None and choice.init == self._init and not afresh:
             return None
@@ -67,13 +67,13 @@ class Trials:
         except Refusal:
             raise
         except (Exception, SystemExit, Overrun, memory.TooLarge) as error:
-            return Attempt((0, len(watcher.reached)), 1, Clues(error, watcher))
+            return TriedGuess((0, len(watcher.reached)), 1, Clues(error, watcher))
         self.cost_to_build = 1 + sum(map(memory.size_of, self.model.parameters())) / 4e6
         is_lazy = any(isinstance(each, torch.nn.UninitializedParameter) for each in self.model.parameters())
         self._init, self._holders = "" if is_lazy else choice.init, watcher.holders
         return None
 
-    def _built(self, choice: Choice) -> torch.nn.Module:
+    def _built(self, choice: ModelChoice) -> torch.nn.Module:
         self.is_meta, self.filled = False, []
         try:
             with memory.weights_within(min(_QUICKLY_BUILT, memory.room())):
@@ -89,7 +89,7 @@ class Trials:
         with memory.weights_within(memory.room()):
             return choice.build(self.filled)
 
-    def run(self, choice: Choice) -> Attempt:
+    def run(self, choice: ModelChoice) -> TriedGuess:
         assert self.model is not None
         watcher, stage = Watcher(self.deadline, _MOST_ELEMENTS if self._is_guessed else math.inf), 1
         watcher.holders.update(self._holders)
@@ -116,7 +116,7 @@ class Trials:
         finally:
             self.model.zero_grad()
         work = 1 + watcher.elements / 3e6 + watcher.operations / 300
-        return Attempt(
+        return TriedGuess(
             (stage, len(watcher.reached)), work, clues, flaws, work, self.filled, self.is_meta, is_constant
         )
 
