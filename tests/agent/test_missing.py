@@ -181,3 +181,25 @@ def test_trackers_that_are_not_installed_take_any_call(tmp_path):
     report, output = launch(tmp_path, code)
     assert output == "1.0 runs/probe\n"
     assert sum("is not installed, so a stand-in" in note for note in report.notes) == 5
+
+
+QUANTISER = """
+import torch
+from torch.nn.functional import mse_loss
+class Quantiser(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.codes, self.head = torch.nn.Embedding(16, 8), torch.nn.Linear(8, 2)
+    def forward(self, z):
+        q = self.codes(torch.cdist(z, self.codes.weight).argmin(-1))
+        return self.head(z + (q - z).detach()), mse_loss(q, z.detach()) + 0.25 * mse_loss(z, q.detach())
+model = Quantiser()
+torch.load("codes.pt")
+"""
+
+
+def test_a_term_that_would_train_the_source_of_the_input_is_no_finding(tmp_path):
+    report, _ = launch(tmp_path, QUANTISER)
+    assert any(term.constant for term in report.trace.backwards[0].terms)
+    assert not report.evidence.observations
+    assert report.trace.backwards[0].terms[0].name == "output"

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gradsense.agent.flow import joined
-from gradsense.facts import Evidence, Observation
-from gradsense.facts.graph import SingularGradient, ZeroGradient
+from gradsense.facts import Evidence, Fact, Observation
+from gradsense.facts.graph import Cut, SingularGradient, ZeroGradient
 from gradsense.facts.modes import TrainingWithoutGrad
 from gradsense.facts.parameters import NothingToTrain
 from gradsense.facts.timeline import Timeline
@@ -14,6 +14,7 @@ from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, S
 from gradsense.probe.starved import starving_stops, with_cuts
 from gradsense.trace import Trace
 from gradsense.verdicts.claims import Claim
+from gradsense.verdicts.cuts.suspicion import RANKS
 from gradsense.verdicts.precedence import claims_of
 
 Message = dict[str, Any]
@@ -21,6 +22,12 @@ Message = dict[str, Any]
 _UNREADABLE = (KeyError, TypeError, AttributeError)
 # For a script that lacked its data, these may come of the guessed sizes, values, weights or loop.
 _HANGING_ON_GUESSES = (ZeroGradient, SingularGradient, TrainingWithoutGrad, NothingToTrain)
+
+
+def _hangs_on_guesses(fact: Fact) -> bool:
+    # A term that is kept from the weights by design may train what the real input comes from.
+    is_kept_by_design = isinstance(fact, Cut) and fact.cost == "term" and fact.how in RANKS
+    return is_kept_by_design or isinstance(fact, _HANGING_ON_GUESSES)
 
 
 def _key(observation: Observation) -> tuple[type, Span, str]:
@@ -139,7 +146,7 @@ class Transcript:
         early = {_key(seen): seen for observations in self._early.values() for seen in observations}
         observations = list((early | self._observations).values())
         if any(end.get("is_guessing") for end in self.ends.values()):
-            observations = [seen for seen in observations if not isinstance(seen.fact, _HANGING_ON_GUESSES)]
+            observations = [seen for seen in observations if not _hangs_on_guesses(seen.fact)]
         return Evidence("probe", observations, timelines)
 
     def report(self, ending: Ending) -> Report:

@@ -185,5 +185,6 @@ def _description(summand: GraphSummand, site: CallSite) -> str:
         ):
             return syntax.name_of(assigned[0])
     is_hidden_loop = places[0] is summand.seen_from[0] and len(places) > 1  # as in `trainer.fit(model)`
-    text = ast.unparse(site.node if is_hidden_loop else places[0].node)
+    node = site.node if is_hidden_loop else places[0].node
+    text = "output" if isinstance(node, ast.ClassDef) else ast.unparse(node)  # where a made-up loop stands
     return text if len(text) <= _LONGEST_NAME else text[: _LONGEST_NAME - 3] + "..."
