@@ -14,6 +14,7 @@ import copy, io, threading, numpy, torch
 from torch import nn
 
 def moves(tensor):
+    tensor = tensor.detach()
     return tensor.cuda() is not tensor
 
 generator = torch.Generator(device="cuda").manual_seed(0)
@@ -122,6 +123,27 @@ device = "cuda" if torch.cuda.is_available() else "cpu"
 weight = torch.ones(3, device=device, requires_grad=True).cuda()
 assert weight.is_leaf
 """
+
+# With a GPU, each of these is there already.
+PLACED_BY_ANOTHER = """
+import sys, torch
+[stand_in] = [module.gpu for name, module in sys.modules.items() if name.endswith("devices.stand_in")]
+gpu = torch.ones(3).cuda()
+for expression in [
+    "torch.ones(3, device=gpu.device.type)",
+    "torch.ones(3).to(str(gpu.device))",
+    "torch.ones(3).type(gpu.type())",
+    "torch.ones(3).cuda() if gpu.is_cuda else torch.ones(3)",
+]:
+    stand_in.is_in_doubt = False
+    assert not torch.ones(3, requires_grad=True).cuda().is_leaf
+    assert eval(expression).requires_grad_().cuda().is_leaf, expression
+"""
+
+
+def test_a_tensor_that_is_placed_by_another_stays_a_leaf(tmp_path):
+    report, output = launch(tmp_path, PLACED_BY_ANOTHER, device="cpu")
+    assert report.ending == "finished", output
 
 
 def used_stand_in(notes):

@@ -203,3 +203,30 @@ def test_a_term_that_would_train_the_source_of_the_input_is_no_finding(tmp_path)
     assert any(term.constant for term in report.trace.backwards[0].terms)
     assert not report.evidence.observations
     assert report.trace.backwards[0].terms[0].name == "output"
+
+
+def test_nor_is_it_one_in_the_probe_of_the_class(project):
+    project.write({"quantiser.py": QUANTISER.partition("model =")[0]})
+    probed = probe(project, "quantiser.py::Quantiser")
+    assert (probed.status, probed.faults) == (0, [])
+
+
+def test_a_zero_gradient_is_an_error_only_on_the_users_own_input(project):
+    project.write({"net.py": SOUND_MODEL.replace("hidden * 2", "torch.relu(hidden - 2)")})
+    given = ("--init", "Net(3)", "--input", "torch.randn(4, 3)")
+    [guessed], [chosen] = (probe(project, "net.py::Net", *one).document["diagnostics"] for one in ((), given))
+    assert (guessed["rule"], guessed["severity"], chosen["severity"]) == ("zero-gradient", "warning", "error")
+    assert guessed["message"].endswith("(on the guessed input)")
+
+
+def test_a_gradient_without_values_is_not_called_healthy(tmp_path):
+    loop = """
+model = Net(3).to("meta")
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(3):
+    optimizer.zero_grad()
+    model(torch.ones(2, 3, device="meta")).sum().backward()
+    optimizer.step()
+"""
+    report, output = launch(tmp_path, SOUND_MODEL + loop)
+    assert {row.status for row in report.flow} == {"unmeasured"}, output

@@ -9,7 +9,7 @@ Json = dict[str, Any]
 # The worst first. redundant: a bias or scale that a later norm cancels, in a layer that trains.
 Status = Literal[
     "non-finite", "none", "zero", "dead", "round-off", "vanishing", "moves-without-gradient", "not-moving",
-    "spiking", "not-optimised", "healthy", "redundant", "frozen",
+    "spiking", "not-optimised", "unmeasured", "healthy", "redundant", "frozen",
 ]  # fmt: skip
 WORST_FIRST: tuple[Status, ...] = get_args(Status)
 

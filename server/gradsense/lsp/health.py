@@ -22,6 +22,7 @@ _WORDS: dict[Status, str] = {
     "not-moving": "not moving",
     "spiking": "spiking gradient",
     "not-optimised": "in no optimizer",
+    "unmeasured": "gradient of unknown size",
     "healthy": "gradient",
     "redundant": "no effect on the loss",
     "frozen": "frozen",
@@ -30,7 +31,7 @@ _MAX_TOOLTIP_LINES = 12
 
 
 def is_healthy(flow: ModuleFlow) -> bool:
-    return flow.status in ("healthy", "redundant", "frozen")
+    return flow.status in ("healthy", "unmeasured", "redundant", "frozen")
 
 
 def health(flow: ModuleFlow | ParameterFlow) -> str:

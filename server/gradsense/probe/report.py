@@ -8,8 +8,15 @@ from gradsense.findings import Span
 from gradsense.probe.gradcheck.results import Gradcheck
 from gradsense.trace import Disuse, Trace
 
-# A finite gradient that is more than round-off arrives, to the end of the run.
-ARRIVING: tuple[Status, ...] = ("healthy", "redundant", "spiking", "not-moving", "not-optimised")
+# A finite gradient that is more than round-off arrives, to the end of the run; or one without values does.
+ARRIVING: tuple[Status, ...] = (
+    "healthy",
+    "redundant",
+    "spiking",
+    "not-moving",
+    "not-optimised",
+    "unmeasured",
+)
 # stopped: it had seen enough. autograd-error: the program raised, and the evidence says why.
 Ending = Literal["finished", "stopped", "autograd-error", "timeout", "cancelled", "crashed"]
 Line = tuple[str, int]

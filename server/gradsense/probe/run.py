@@ -55,7 +55,7 @@ class ProbeRun:
         self._process = process
         self._launch = launch
         self._observer = observer
-        self._transcript = Transcript(Decoder(launch.as_named))
+        self._transcript = Transcript(Decoder(launch.as_named), launch.request)
         self._progress = Progress()
 
     def follow(self) -> Report | None:

@@ -3,31 +3,21 @@
 from typing import Any
 
 from gradsense.agent.flow import joined
-from gradsense.facts import Evidence, Fact, Observation
-from gradsense.facts.graph import Cut, SingularGradient, ZeroGradient
-from gradsense.facts.modes import TrainingWithoutGrad
-from gradsense.facts.parameters import NothingToTrain
+from gradsense.agent.protocol import Request
+from gradsense.facts import Evidence, Observation
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
+from gradsense.probe import guesses
 from gradsense.probe.decoding import Decoder
 from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, ShortDerivative, TensorFlow
 from gradsense.probe.starved import starving_stops, with_cuts
 from gradsense.trace import Trace
 from gradsense.verdicts.claims import Claim
-from gradsense.verdicts.cuts.suspicion import RANKS
 from gradsense.verdicts.precedence import claims_of
 
 Message = dict[str, Any]
 
 _UNREADABLE = (KeyError, TypeError, AttributeError)
-# For a script that lacked its data, these may come of the guessed sizes, values, weights or loop.
-_HANGING_ON_GUESSES = (ZeroGradient, SingularGradient, TrainingWithoutGrad, NothingToTrain)
-
-
-def _hangs_on_guesses(fact: Fact) -> bool:
-    # A term that is kept from the weights by design may train what the real input comes from.
-    is_kept_by_design = isinstance(fact, Cut) and fact.cost == "term" and fact.how in RANKS
-    return is_kept_by_design or isinstance(fact, _HANGING_ON_GUESSES)
 
 
 def _key(observation: Observation) -> tuple[type, Span, str]:
@@ -41,8 +31,8 @@ def _shown(row: Message) -> Message:
 
 
 class Transcript:
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
+    def __init__(self, decoder: Decoder, request: Request | None = None) -> None:
+        self._decoder, self._request = decoder, request
         # Ranks see the same faults, and a later word on one is better informed.
         self._observations: dict[tuple[type, Span, str], Observation] = {}
         self._records: list[Message] = []
@@ -146,7 +136,9 @@ class Transcript:
         early = {_key(seen): seen for observations in self._early.values() for seen in observations}
         observations = list((early | self._observations).values())
         if any(end.get("is_guessing") for end in self.ends.values()):
-            observations = [seen for seen in observations if not _hangs_on_guesses(seen.fact)]
+            observations = list(guesses.without_data(observations))
+        elif self._request and self._request.kind == "model":
+            observations = list(guesses.of_model(observations, self._request))
         return Evidence("probe", observations, timelines)
 
     def report(self, ending: Ending) -> Report:

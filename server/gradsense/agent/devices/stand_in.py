@@ -21,6 +21,7 @@ from .placement import STAND_IN, is_gpu
 
 _C: Any = torch._C
 _DEVICE: Any = vars(_C.TensorBase)["device"].__get__
+_IS_CUDA: Any = vars(_C.TensorBase)["is_cuda"].__get__
 _HALVES = (torch.float16, torch.bfloat16)
 _TAKE_A_DEVICE = (Tensor.to, _C._nn._parse_to, torch.device)
 _MAY_ALIAS = (torch.as_tensor, torch.asarray)
@@ -47,6 +48,7 @@ class GpuStandIn(TorchFunctionMode):
             Tensor.record_stream: lambda *_: None,
             Tensor.get_device: _device_index,
             _DEVICE: _device_of,
+            _IS_CUDA: self._is_cuda,
             _C._nn._parse_to: _parse_to,
             torch.device: _make_device,
         }
@@ -92,6 +94,7 @@ class GpuStandIn(TorchFunctionMode):
         if device is None and not (is_default and func in _device._device_constructors()):
             return placement.pass_on((*args, *kwargs.values()), _promoting(func, args, kwargs))
         is_asked_for = device is None or is_gpu(device)
+        self.is_in_doubt |= not is_asked_for  # "cpu" may have been read from a tensor on the stand-in
         result = func(*args, **({**kwargs, "device": "cpu"} if is_asked_for else kwargs))
         if func in _MAY_ALIAS and args and isinstance(args[0], Tensor):
             return self._moved(args[0], result, is_asked_for)
@@ -120,12 +123,18 @@ class GpuStandIn(TorchFunctionMode):
         to_gpu = placement.is_placed(target) if isinstance(target, Tensor) else is_gpu(target)
         args, kwargs = _on_cpu(args, kwargs)
         # "cpu" may be what the program has read from a tensor on the stand-in.
+        self.is_in_doubt |= not to_gpu
         return self._moved(tensor, tensor.to(*args, **kwargs), to_gpu, is_sure=to_gpu)
 
     def _cuda(self, tensor: Tensor, device: object = None, non_blocking: bool = False, **rest: Any) -> Tensor:
         return self._moved(tensor, tensor.cpu(**rest), True)
 
+    def _is_cuda(self, tensor: Tensor) -> bool:
+        self.is_in_doubt |= placement.is_placed(tensor)
+        return tensor.is_cuda
+
     def _type(self, tensor: Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+        self.is_in_doubt |= dtype is None and placement.is_placed(tensor)
         if name := cpu_type(dtype):
             return self._moved(tensor, tensor.type(name, *args, **kwargs), True)
         return placement.pass_on([tensor], tensor.type(dtype, *args, **kwargs))

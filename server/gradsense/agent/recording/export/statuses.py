@@ -52,6 +52,8 @@ def status(run: Recording, leaf: LeafRecord) -> str:
         return "healthy" if leaf.used else "zero" if leaf.measured else "none" if leaf.trainable else "frozen"
     if run.steps and leaf.nonzero and not (leaf.optimizers or leaf.updated or leaf.used):
         return "not-optimised"
+    if leaf.device == "meta":
+        return "unmeasured"
     if health.steps >= SETTLED and health.norm == 0 and not (health.sound or health.faint or leaf.updated):
         return "zero"  # it arrives, and is wiped before each step
     if health.is_still and not leaf.updated:
