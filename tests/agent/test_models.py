@@ -251,6 +251,7 @@ class Net(Base):
 """
     project.write({".git/HEAD": "", "a/b/net.py": model, "a/b/widths.py": "WIDTH = 3"})
     project.write({"lib/helpers_of_net.py": "import absent_library\nclass Base: ..."})
+    project.write({"other/__init__.py": "", "other/absent_library.py": "open('ran', 'w')"})
     monkeypatch.chdir(project.root)
     monkeypatch.setattr(sys, "path", list(sys.path))
     loaded = load(Request("model", str(project.root / "a/b/net.py"), model="Net"))

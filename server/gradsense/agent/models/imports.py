@@ -136,6 +136,8 @@ def _add_root(name: str, error: ModuleNotFoundError, path: str) -> bool:
     for file in project.files_near(path):
         for ending in (f"{relative}.py", relative + os.sep):
             if ending in file and (folder := file[: file.rindex(ending)]) not in sys.path[:1]:
+                if _is_in_another_package(folder, path):
+                    continue
                 top = name.partition(".")[0]
                 if top != error.name:  # a module of the same name stood in the way
                     if not is_within(
@@ -146,3 +148,11 @@ def _add_root(name: str, error: ModuleNotFoundError, path: str) -> bool:
                 sys.path.insert(0 if top != error.name else len(sys.path), folder)
                 return True
     return False
+
+
+def _is_in_another_package(folder: str, path: str) -> bool:
+    """Whose modules are its own, though one may be named after the library that is missing."""
+    package = ""
+    while folder != package and os.path.exists(os.path.join(folder, "__init__.py")):
+        package, folder = folder, os.path.dirname(folder)
+    return bool(package) and not is_within(path, package)
