@@ -102,7 +102,9 @@ def test_no_worker_outlives_the_command(project, interrupt):
     project.write({f"a{number}.py": READ * 2000 for number in range(20)})
     command = [EXECUTABLE, "check", "--jobs", "2", "--no-cache"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=project.root, start_new_session=True, **pipes) as process:
+    # A shell starts a background job, which the tests may be, with Ctrl-C ignored.
+    terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, cwd=project.root, **terminal, **pipes) as process:
         while process.poll() is None and len(os.listdir(f"/proc/{process.pid}/task")) < 3:
             time.sleep(0.01)  # until the pool's threads run
         time.sleep(0.3)

@@ -102,7 +102,7 @@ class AgentSession:
     def _do_without_data(self, error: BaseException, details: dict[str, Any]) -> None:
         """If a script lacks a file, says which, and probes its model unless it has trained already."""
         is_script = self._request.kind in ("script", "module", "notebook") and not self._request.gradcheck
-        if not (is_script and details["at"] and details["symptom"] in ("", "exit", "autograd", "refusal")):
+        if not (is_script and details["at"] and details["symptom"] in ("", "exit", "autograd")):
             return
         if not (lack := lacks.lack_behind(error)):
             return

@@ -28,5 +28,6 @@ def progress_bar(
             bar = stack.enter_context(tqdm(total=total, initial=done, unit=f" {unit}", leave=False))
 
     with ExitStack() as stack:
-        advance(0)
+        if at_once:
+            advance(0)
         yield advance
