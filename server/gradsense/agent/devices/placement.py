@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..recording.core.tensors import tensors_in
+
 # What `.device` gives on the stand-in. It equals the CPU, so libraries take their CPU paths, and is told
 # from it by identity, so `y.to(x.device)` is still a move to the stand-in.
 STAND_IN = torch.device("cpu")
@@ -40,16 +42,6 @@ def mark(storage: Any) -> Any:
 
 def is_placed(tensor: Tensor) -> bool:
     return is_marked(storage_of(tensor))
-
-
-def tensors_in(values: Any) -> list[Tensor]:
-    found = []
-    for value in values:
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif isinstance(value, (list, tuple)) and value and not isinstance(value[0], (int, float)):
-            found += tensors_in(value)
-    return found
 
 
 def pass_on(arguments: Any, result: Any, is_asked_for: bool = False) -> Any:

@@ -120,11 +120,11 @@ class GpuStandIn(TorchFunctionMode):
         target = args[0] if args else kwargs.get("device", kwargs.get("other", kwargs.get("tensor")))
         if target is None or isinstance(target, torch.dtype):
             return placement.pass_on([tensor], tensor.to(*args, **kwargs))  # type: ignore[no-any-return]
-        to_gpu = placement.is_placed(target) if isinstance(target, Tensor) else is_gpu(target)
+        to_gpu = _leads_to_gpu(target)
         args, kwargs = _on_cpu(args, kwargs)
         # "cpu" may be what the program has read from a tensor on the stand-in.
         self.is_in_doubt |= not to_gpu
-        return self._moved(tensor, tensor.to(*args, **kwargs), to_gpu, is_sure=to_gpu)
+        return self._moved(tensor, tensor.to(*args, **kwargs), to_gpu)
 
     def _cuda(self, tensor: Tensor, device: object = None, non_blocking: bool = False, **rest: Any) -> Tensor:
         return self._moved(tensor, tensor.cpu(**rest), True)
@@ -172,6 +172,11 @@ def _is_request(func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
     )
 
 
+def _leads_to_gpu(target: object) -> bool:
+    """For what `to` is given: a device, or a tensor to follow."""
+    return placement.is_placed(target) if isinstance(target, Tensor) else is_gpu(target)
+
+
 def _on_cpu(args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     if args and is_gpu(args[0]):
         return ("cpu", *args[1:]), kwargs
@@ -188,8 +193,7 @@ def _device_index(tensor: Tensor) -> int:
 
 def _parse_to(*args: Any, **kwargs: Any) -> Any:
     """Reads the arguments of `Module.to`."""
-    target = args[0] if args else kwargs.get("device")
-    to_gpu = placement.is_placed(target) if isinstance(target, Tensor) else is_gpu(target)
+    to_gpu = _leads_to_gpu(args[0] if args else kwargs.get("device"))
     args, kwargs = _on_cpu(args, kwargs)
     device, *rest = _C._nn._parse_to(*args, **kwargs)
     return (STAND_IN if to_gpu else device, *rest)

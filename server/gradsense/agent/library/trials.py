@@ -11,6 +11,7 @@ from ..failures import causes
 from ..models import training
 from ..models.choices import ModelChoice
 from ..models.outputs import tensors_in
+from ..recording.core.graphs import Graph
 from ..recording.core.listener import Json
 from ..recording.recorder import Recorder
 from ..user_code import is_user_file
@@ -83,11 +84,6 @@ class ModelTrial:
 
 def _has_pole(nodes: list[Any]) -> bool:
     """Not in a deep model: each of its norms multiplies the gradient at zero, until it overflows."""
-    seen = set()
-    while nodes:
-        node = nodes.pop()
-        if node is not None and node not in seen:
-            seen.add(node)
-            nodes += [following for following, _ in node.next_functions]
+    seen = Graph(nodes).consumers
     poles = sum(bool(_POLE.match(node.name())) for node in seen)
     return poles > 0 and poles + 2 * sum("NormBackward" in node.name() for node in seen) <= _MOST_POLES

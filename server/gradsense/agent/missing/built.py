@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import gc
-import sys
 from collections.abc import Iterable
 from types import FrameType
 
 from torch import nn
 
+from ..models import usage
 from ..user_code import is_user_file
 
 _WRAPPERS = ("DataParallel", "DistributedDataParallel", "OptimizedModule")
@@ -66,7 +66,7 @@ def model_classes() -> list[type]:
 
 def file_of(kind: type) -> str:
     """Empty for a library's class."""
-    path = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    path = usage.file_of(kind)
     return path if path and is_user_file(path) else ""
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import linecache
 import os
 import re
 import socket
@@ -17,6 +16,7 @@ from typing import Any
 from ..failures import causes
 from ..hooks import intercept
 from ..protocol import AGENT_FOLDER
+from ..recording.core import syntax
 from ..user_code import is_user_file
 
 _NOT_FOUND = re.compile(
@@ -128,7 +128,7 @@ def _failed_check(error: BaseException) -> str:
     """What an `assert`, or an `if` that raises or exits, has looked for in vain."""
     places = traceback.walk_tb(error.__traceback__)
     for frame, line in [place for place in places if is_user_file(place[0].f_code.co_filename)][-1:]:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+        tree = syntax.tree_of(frame.f_code.co_filename)
         tests = (vars(node)["test"] for node in ast.walk(tree) if _ends_the_program(node, line))
         for call in (node for test in tests for node in ast.walk(test) if isinstance(node, ast.Call)):
             called, names = ast.unparse(call.func), {**frame.f_globals, **frame.f_locals}

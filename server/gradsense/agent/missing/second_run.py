@@ -135,7 +135,7 @@ class SecondRun:
             stack.enter_context(contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())))
             stack.enter_context(contextlib.redirect_stderr(sys.stdout))
             logging.disable()
-            if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
+            if threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGALRM, _stop)
                 signal.setitimer(signal.ITIMER_REAL, _SECONDS, 1)
                 stack.callback(signal.setitimer, signal.ITIMER_REAL, 0)

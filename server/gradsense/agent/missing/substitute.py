@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..counting import SETTLED
 from ..failures import causes
 from ..guard.guard import uses_landlock
 from ..models import memory, search, training
@@ -22,7 +23,6 @@ from ..user_code import is_user_file
 from . import built, lacks
 from .second_run import GUESSED_SIZE, SecondRun
 
-_STEPS = 3
 _MOST_CHOICES = 8
 _SECONDS = 60.0  # to find inputs for all the models
 _RUN_AGAIN = (
@@ -93,7 +93,7 @@ class Substitute:
             first = ModelChoice("", "()", {}, first.place, first.device, built=together)
         if not is_user_file(first.place[0]):
             first = first._replace(place=(*self._at, ""))
-        training.train(first, _STEPS)
+        training.train(first, SETTLED)
 
     def _models(self) -> tuple[list[nn.Module], set[int]]:
         """With the ids of those whose constructors failed."""

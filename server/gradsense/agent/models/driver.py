@@ -8,12 +8,10 @@ from functools import partial
 
 import torch
 
-from ..counting import listing
+from ..counting import SETTLED, listing
 from ..protocol import Request
 from . import loading, search, training
 from .choices import ModelChoice
-
-_STEPS = 3
 
 
 def run(
@@ -39,7 +37,7 @@ def run(
     if choice.is_constant:
         note(f"{name} has no weights to train, and its result has no gradient with respect to its input.")
         return
-    training.train(choice, request.steps or _STEPS)
+    training.train(choice, request.steps or SETTLED)
 
 
 def _on_mps(find: Callable[..., ModelChoice]) -> ModelChoice | None:

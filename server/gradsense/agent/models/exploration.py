@@ -44,9 +44,8 @@ class Level:
 
     def __init__(self) -> None:
         self.spent = 0.0
-        self.gap = (
-            math.inf
-        )  # the smallest ratio so far between two sizes that should be equal, as a logarithm
+        # The smallest ratio so far between two sizes that should be equal, as a logarithm.
+        self.gap = math.inf
         self.messages: Counter[str] = Counter()
         self.queues: dict[object, list[tuple[float, int, Guess, dict[Route, Any]]]] = {}
         self._taken: Counter[object] = Counter()
@@ -65,11 +64,9 @@ class Level:
 
 
 class Exploration:
-    def __init__(
-        self, blank: ModelChoice, constructions: Constructions, deadline: float, pinned: set[Route]
-    ) -> None:
-        """`blank` has the user's own expressions, if any; the places in `pinned` are never changed."""
-        self._blank, self._constructions, self._pinned = blank, constructions, pinned
+    def __init__(self, blank: ModelChoice, constructions: Constructions, deadline: float) -> None:
+        """`blank` has the user's own expressions, if any."""
+        self._blank, self._constructions = blank, constructions
         self.trials = Trials(deadline, is_guessed=not blank.input)
         self.furthest: tuple[ModelChoice, TriedGuess] | None = None
         self._levels: dict[tuple[int, int], Level] = {}
@@ -158,7 +155,7 @@ class Exploration:
             is_device = (
                 any(name_of(route).endswith("device") for route in change) and "evice" not in clues.message
             )
-            if change and self._pinned.isdisjoint(change) and not is_device:
+            if change and not is_device:
                 level.add(base + extra, next(self._order), guess, change)
 
     def _try(self, guess: Guess) -> tuple[Guess, TriedGuess | None]:
@@ -265,9 +262,7 @@ class Exploration:
         while is_wanted(best[1]) and (change := next(waiting, None)) is not None:
             if spent > _POLISHING_COST + 4 * best[1].cost or time.monotonic() > self.trials.deadline:
                 break
-            guess, attempt = (
-                self._try(best[0].changed(change)) if self._pinned.isdisjoint(change) else (best[0], None)
-            )
+            guess, attempt = self._try(best[0].changed(change))
             spent += attempt.cost if attempt else 0
             if attempt and not attempt.clues and is_better(attempt, best[1]):
                 best, waiting = (guess, attempt), changes(guess)

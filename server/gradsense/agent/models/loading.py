@@ -40,12 +40,13 @@ def load(request: Request) -> Loaded:
     module = ModuleType(f"{package}.{name}".lstrip("."))
     module.__file__, module.__package__ = path, package or imports.package_around(path)
     body = needs.statements(path, tree, model, f"{request.init} {request.input}")
+    flags = _futures(tree)
     with imports.forgiving(path) as skipped:
         if package:
             imports.import_package(package)
         sys.modules[module.__name__ if package or name not in sys.modules else _rename(module)] = module
         for statement in body:
-            code = compile(ast.Module([statement], []), path, "exec", _futures(tree), dont_inherit=True)
+            code = compile(ast.Module([statement], []), path, "exec", flags, dont_inherit=True)
             try:
                 exec(code, vars(module))
             except (Exception, SystemExit) as error:

@@ -9,7 +9,6 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -20,7 +19,7 @@ from . import memory, placeholders, usage
 from .arguments import Constructions
 from .choices import ModelChoice, NoChoice
 from .exploration import Exploration, Guess, start
-from .values import Written, name_of, walk
+from .values import name_of, walk
 
 SECONDS = 30.0
 _SAVING = "These can be saved under [tool.gradsense.probe.targets]."
@@ -36,7 +35,6 @@ def find(
     name: str,
     *,
     device: str = "cpu",
-    fixed: Mapping[str, Any] | None = None,
     method: str = "",
     init: str = "",
     input: str = "",
@@ -44,39 +42,35 @@ def find(
 ) -> ModelChoice:
     """How to build and call the class `name` of `module`, or `NoChoice`.
 
-    `fixed` has keyword arguments of the constructor that must be as given; `init` and `input` are
-    the user's own expressions.
+    `init` and `input` are the user's own expressions.
     """
     names = {**placeholders.NAMES, **vars(module)}
     # A wrong index would leave a GPU unusable for the rest of the process.
     blank = ModelChoice(init, input, names, _place(names[name]), device if init and input else "cpu")
     constructions = Constructions(names, module.__file__ or "", "cpu")
-    pinned = {("init", key): Written(repr(value)) for key, value in (fixed or {}).items()}
-    seeds = [start(init)] if init else [start(*seed).changed(pinned) for seed in constructions.seeds(name)]
+    seeds = [start(init)] if init else [start(*seed) for seed in constructions.seeds(name)]
     methods = [method] if method else _methods(names[name], bool(input))
     for index, each in enumerate(methods):
         try:
             tried = blank._replace(method=each)
-            return _explore(tried, constructions, seeds, seconds / len(methods), device, set(pinned))
+            return _explore(tried, constructions, seeds, seconds / len(methods), device)
         except NoChoice as failure:
             if blank.device != device and "cuda" in failure.reason:  # the code chooses the GPU itself
                 tried, constructions = tried._replace(device=device), Constructions(names, "", device)
-                return _explore(tried, constructions, seeds, seconds, device, set(pinned))
+                return _explore(tried, constructions, seeds, seconds, device)
             if index == len(methods) - 1:
                 raise
     raise AssertionError("there is always a method")
 
 
-def find_input(
-    model: torch.nn.Module, *, device: str = "cpu", method: str = "", seconds: float = SECONDS
-) -> ModelChoice:
+def find_input(model: torch.nn.Module, *, device: str = "cpu", seconds: float = SECONDS) -> ModelChoice:
     """How to call a model that is built already, or `NoChoice`."""
     kind = type(model)
     names = {**placeholders.NAMES, **getattr(sys.modules.get(kind.__module__), "__dict__", {})}
-    method = method or _methods(kind, has_input=True)[0]
+    method = _methods(kind, has_input=True)[0]
     blank = ModelChoice(kind.__name__, "", names, _place(kind), device, method, model)
     constructions = Constructions(names, usage.file_of(kind), device)
-    return _explore(blank, constructions, [start(blank.init)], seconds, device, set())
+    return _explore(blank, constructions, [start(blank.init)], seconds, device)
 
 
 def _methods(kind: Any, has_input: bool) -> list[str]:
@@ -91,15 +85,10 @@ def _methods(kind: Any, has_input: bool) -> list[str]:
 
 
 def _explore(
-    blank: ModelChoice,
-    constructions: Constructions,
-    seeds: list[Guess],
-    seconds: float,
-    device: str,
-    pinned: set[Any],
+    blank: ModelChoice, constructions: Constructions, seeds: list[Guess], seconds: float, device: str
 ) -> ModelChoice:
     is_given = blank.init and blank.input  # then there is nothing to give up for
-    exploration = Exploration(blank, constructions, time.monotonic() + (1e9 if is_given else seconds), pinned)
+    exploration = Exploration(blank, constructions, time.monotonic() + (1e9 if is_given else seconds))
     with contextlib.ExitStack() as stack:
         stack.enter_context(memory.allocations_within(3 * memory.room()))
         stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
@@ -117,7 +106,7 @@ def _explore(
     notes += [
         text
         for name, text in placeholders.MEANINGS.items()
-        if f"{name}(" in choice.init + choice.input and not (blank.init and blank.input)
+        if f"{name}(" in choice.init + choice.input and not is_given
     ]
     return choice._replace(device=device, notes=notes, is_constant=attempt.is_constant)
 

@@ -22,7 +22,7 @@ for _ in range(steps):
 """
 
 
-def train(choice: ModelChoice, steps: int, *, inputs_require_grad: bool = False) -> None:
+def train(choice: ModelChoice, steps: int) -> None:
     """Take `steps` optimizer steps. Whatever the model raises is passed on."""
     torch.manual_seed(0)  # so that a fix is verified on the same weights
     path, line, name = choice.place
@@ -33,7 +33,7 @@ def train(choice: ModelChoice, steps: int, *, inputs_require_grad: bool = False)
     names = {
         "torch": torch,
         "build": choice.build,
-        "draw": lambda model: choice.draw(inputs_require_grad or not _has_weights(model)),
+        "draw": lambda model: choice.draw(not _has_weights(model)),
         "function": choice.function,
         "trainable": _trainable,
         "loss_of": loss_of,

@@ -136,5 +136,5 @@ def _flaws(output: object, weights: list[torch.nn.Parameter], is_guessed: bool) 
     loss.backward()  # type: ignore[no-untyped-call]
     sizes = [0.0 if each.grad is None else float(each.grad.norm()) for each in weights]
     # A bias before a norm gets round-off whatever the input is.
-    floors = [1e-6 * max(sizes) * (each.dim() > 1) for each in weights]
-    return sum(size <= floor for size, floor in zip(sizes, floors))
+    floor = 1e-6 * max(sizes, default=0.0)
+    return sum(size <= floor * (each.dim() > 1) for size, each in zip(sizes, weights))

@@ -48,7 +48,6 @@ _DRAWS = {
     "simplex": "torch.randn({sizes}).softmax(-1)",
     "complex": "torch.randn({sizes}, dtype=torch.cfloat)",
     "integers": "torch.randint({bound}, {shape})",
-    "binary": "torch.randint(2, {shape}).float()",
     "lengths": "torch.full({shape}, {bound})",
     "ones": "torch.ones({sizes})",
     "true": "torch.ones({sizes}, dtype=torch.bool)",

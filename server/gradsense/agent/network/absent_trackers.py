@@ -5,14 +5,15 @@ from __future__ import annotations
 import argparse
 import ast
 import importlib.util
-import linecache
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 from typing import Any
 
 from ..protocol import AGENT_FOLDER
+from ..recording.core import syntax
+from ..recording.core.sites import outwards
 from ..user_code import is_user_file
 
 _TRACKERS = frozenset(
@@ -132,30 +133,23 @@ def _inert() -> Inert:
 
 def _insists(frame: FrameType | None) -> bool:
     """Whether the user's code is importing, and has no way of its own to do without."""
-    frames = list(_outside_imports(frame))
+    frames = [each for each in outwards(frame) if not _is_importing(each)]
     if not frames or not is_user_file(frames[0].f_code.co_filename):
         return False  # a library's own check, or `importlib.util.find_spec`
     # Further out, `except Exception` is not about this import.
     return not any(_falls_back(each, is_near=each is frames[0]) for each in frames)
 
 
-def _outside_imports(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        is_machinery = frame.f_globals.get("__name__") in ("importlib", "importlib._bootstrap")
-        if not (is_machinery or frame.f_code.co_filename.startswith(AGENT_FOLDER)):
-            yield frame
-        frame = frame.f_back
+def _is_importing(frame: FrameType) -> bool:
+    is_machinery = frame.f_globals.get("__name__") in ("importlib", "importlib._bootstrap")
+    return is_machinery or frame.f_code.co_filename.startswith(AGENT_FOLDER)
 
 
 def _falls_back(frame: FrameType, is_near: bool) -> bool:
     if not is_user_file(frame.f_code.co_filename):
         return False
-    try:
-        tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    except SyntaxError:
-        return False
     caught = ("ImportError", "ModuleNotFoundError", *(("Exception",) if is_near else ()))
-    for node in ast.walk(tree):
+    for node in ast.walk(syntax.tree_of(frame.f_code.co_filename)):
         if not isinstance(node, (ast.Try, ast.With)):
             continue
         if not node.body[0].lineno <= frame.f_lineno <= (node.body[-1].end_lineno or 0):
