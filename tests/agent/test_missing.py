@@ -11,6 +11,7 @@ import torch
 
 from gradsense.agent.missing import lacks
 from gradsense.agent.network.absent_trackers import AbsentTracker, AbsentTrackerFinder
+from gradsense.lsp.health import is_healthy
 from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL, launch, needs_landlock, probe, untouched_by
 
 DATA_FIRST = """
@@ -230,3 +231,4 @@ for _ in range(3):
 """
     report, output = launch(tmp_path, SOUND_MODEL + loop)
     assert {row.status for row in report.flow} == {"unmeasured"}, output
+    assert not any(map(is_healthy, report.flow))

@@ -31,7 +31,7 @@ _MAX_TOOLTIP_LINES = 12
 
 
 def is_healthy(flow: ModuleFlow) -> bool:
-    return flow.status in ("healthy", "unmeasured", "redundant", "frozen")
+    return flow.status in ("healthy", "redundant", "frozen")
 
 
 def health(flow: ModuleFlow | ParameterFlow) -> str:
