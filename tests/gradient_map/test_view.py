@@ -6,7 +6,7 @@ import os
 import pytest
 
 from gradsense.cli.map.json import as_json
-from gradsense.cli.map.text import render
+from gradsense.display.map_text import render
 from gradsense.gradient_map.folding import folded
 from gradsense.gradient_map.view import map_of, row_names
 from gradsense.probe.decoding import Decoder

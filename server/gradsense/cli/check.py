@@ -6,9 +6,9 @@ import os
 import sys
 
 from gradsense.cli import reporting
-from gradsense.cli.output.escaping import complain, counted
-from gradsense.cli.output.places import shown_path
 from gradsense.cli.progress import progress_bar
+from gradsense.display.escaping import complain, counted
+from gradsense.display.places import shown_path
 from gradsense.source import files
 from gradsense.source.discovery import discover
 from gradsense.source.settings import ConfigError, Settings, as_pattern, matches

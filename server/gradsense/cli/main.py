@@ -6,7 +6,7 @@ import os
 import sys
 from importlib import import_module
 
-from gradsense.cli.output.escaping import complain
+from gradsense.display.escaping import complain
 
 _COMMANDS = {
     "check": "find autograd misuse by reading the code",

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TextIO
 
-from gradsense.cli.output.escaping import complain
 from gradsense.cli.output.outcome import Printable
-from gradsense.cli.output.places import shown_path
+from gradsense.display.escaping import complain
+from gradsense.display.places import shown_path
 from gradsense.findings import Finding
 from gradsense.source import files
 from gradsense.source.settings import FAIL_LEVELS, SEVERITIES, ConfigError, unknown

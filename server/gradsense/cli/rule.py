@@ -2,7 +2,7 @@
 
 import argparse
 
-from gradsense.cli.output.escaping import complain
+from gradsense.display.escaping import complain
 from gradsense.rules.catalogue import RULES
 from gradsense.rules.pages import PREVIEW, headline, page
 from gradsense.source.settings import unknown

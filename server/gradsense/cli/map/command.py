@@ -6,11 +6,11 @@ import signal
 import sys
 
 from gradsense.cli import reporting
-from gradsense.cli.map import text
 from gradsense.cli.map.differences import DifferenceReport
 from gradsense.cli.map.json import as_json
-from gradsense.cli.output.escaping import complain
 from gradsense.cli.progress import progress_bar
+from gradsense.display import map_text
+from gradsense.display.escaping import complain
 from gradsense.source.discovery import discover
 from gradsense.workspace.comparing.git import RevisionError
 from gradsense.workspace.comparing.reading import compare_maps
@@ -76,7 +76,9 @@ def _map(args: argparse.Namespace, paths: list[str], workspace: Workspace) -> in
         if differences:
             differences.show(args)
         else:
-            reporting.emit("\n".join(text.render(one, workspace.source) for one in maps), args, sys.stdout)
+            reporting.emit(
+                "\n".join(map_text.render(one, workspace.source) for one in maps), args, sys.stdout
+            )
         reporting.tell_problems(CheckReport(found, [], problems, {}))
     if not maps and not problems and not (differences and differences.has_cells):
         complain(f"no backward and no loss found in {', '.join(paths)}", level="note")

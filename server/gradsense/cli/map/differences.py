@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from gradsense.agent.counting import listing
 from gradsense.cli import reporting
 from gradsense.cli.map.json import place_as_json
-from gradsense.cli.map.text import STOPS, row_label
 from gradsense.cli.output import github
-from gradsense.cli.output.escaping import counted, line_start, printable
-from gradsense.cli.output.places import Place, place_of, shown_path
+from gradsense.display.escaping import counted, line_start, printable
+from gradsense.display.map_text import STOPS, row_label
+from gradsense.display.places import Place, place_of, shown_path
 from gradsense.findings import Span
 from gradsense.gradient_map.differences import Difference
 from gradsense.gradient_map.folding import folded

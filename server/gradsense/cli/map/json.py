@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from gradsense.cli.output.places import place_of, shown_path
+from gradsense.display.places import place_of, shown_path
 from gradsense.findings import Span
 from gradsense.gradient_map.view import Cell, Column, GradientMap, Row, Table
 from gradsense.source.text import Source

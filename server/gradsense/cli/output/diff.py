@@ -9,9 +9,9 @@ import tokenize
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gradsense.cli.output.escaping import counted, printable
 from gradsense.cli.output.outcome import count_fixable
-from gradsense.cli.output.places import shown_path
+from gradsense.display.escaping import counted, printable
+from gradsense.display.places import shown_path
 from gradsense.source import files
 from gradsense.workspace.fixing import Change, Fixed
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from gradsense.cli.output.escaping import printable
-from gradsense.cli.output.outcome import Printable, notes_on
-from gradsense.cli.output.places import Place, place_of
+from gradsense.cli.output.outcome import Printable
+from gradsense.display.escaping import printable
+from gradsense.display.places import Place, place_of
+from gradsense.display.remarks import notes_on
 from gradsense.findings import Finding
 
 _COMMANDS = {"error": "error", "warning": "warning", "info": "notice"}

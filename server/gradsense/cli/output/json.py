@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from gradsense.cli.output.outcome import Printable, counts_by_rule
-from gradsense.cli.output.places import place_of, shown_path
+from gradsense.display.places import place_of, shown_path
 from gradsense.findings import Finding, Span
 from gradsense.flow.gaps import EXPLANATIONS, TrainingStep
 

@@ -35,9 +35,3 @@ def count_fixable(findings: Iterable[Finding], safety: Safety) -> int:
     return sum(
         1 for finding in findings for fix in finding.fixes[:1] if fix.automatic and fix.safety == safety
     )
-
-
-def notes_on(finding: Finding) -> list[tuple[str, str]]:
-    """The labelled lines that follow a message."""
-    fixes = [(f"fix ({fix.safety if fix.automatic else 'your choice'})", fix.title) for fix in finding.fixes]
-    return [note for note in (("probe", finding.observed), *fixes, ("help", finding.help)) if note[1]]

@@ -8,8 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from gradsense.cli.output.json import serialised
-from gradsense.cli.output.outcome import Printable, notes_on
-from gradsense.cli.output.places import Place, place_of, shown_path
+from gradsense.cli.output.outcome import Printable
+from gradsense.display.places import Place, place_of, shown_path
+from gradsense.display.remarks import notes_on
 from gradsense.findings import Finding, Fix
 from gradsense.rules.catalogue import RULES
 from gradsense.rules.pages import page

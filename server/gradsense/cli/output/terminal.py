@@ -4,9 +4,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gradsense.cli.output.escaping import counted, line_start, printable
-from gradsense.cli.output.outcome import Printable, count_fixable, counts_by_rule, notes_on
-from gradsense.cli.output.places import Place, place_of, readable
+from gradsense.cli.output.outcome import Printable, count_fixable, counts_by_rule
+from gradsense.display.escaping import counted, line_start, printable
+from gradsense.display.places import Place, place_of, readable
+from gradsense.display.remarks import notes_on
 from gradsense.findings import Finding, Span
 from gradsense.flow.gaps import EXPLANATIONS
 from gradsense.source.settings import SEVERITIES

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from gradsense.cli import reporting
 from gradsense.cli.map.differences import DifferenceReport
 from gradsense.cli.map.json import as_json
-from gradsense.cli.output.escaping import complain, line_start
-from gradsense.cli.probe import table
 from gradsense.cli.probe.arguments import job_from
 from gradsense.cli.probe.console import Console
+from gradsense.display import table
+from gradsense.display.escaping import complain, line_start
 from gradsense.probe.interpreter import ProbeError
 from gradsense.source import files
 from gradsense.workspace.comparing.git import RevisionError
@@ -80,7 +80,7 @@ def _compare(args: argparse.Namespace) -> int:
 
 def _write_page(outcome: Outcome, args: argparse.Namespace) -> None:
     if args.report:
-        from gradsense.cli.probe import page
+        from gradsense.display import page
 
         files.replace(args.report, page.render(outcome).encode(errors="backslashreplace"))
 

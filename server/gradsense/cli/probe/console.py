@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 
-from gradsense.cli.output.escaping import printable
+from gradsense.display.escaping import printable
 from gradsense.findings import Finding
 
 

@@ -3,8 +3,8 @@
 import sys
 
 from gradsense.agent.expected import Expectations
-from gradsense.cli.map.text import STOPS
 from gradsense.cli.probe.watch import Watch, findings_text
+from gradsense.display.map_text import STOPS
 from gradsense.findings import Finding
 from gradsense.source.editing import share_a_line
 from gradsense.workspace.probing import expecting

@@ -10,10 +10,10 @@ from typing import Any
 
 from gradsense.cli import reporting
 from gradsense.cli.check import cpu_count, write_baseline
-from gradsense.cli.output.escaping import complain, counted, line_start, printable
-from gradsense.cli.output.places import shown_path
 from gradsense.cli.probe.arguments import library_job_from
 from gradsense.cli.progress import progress_bar
+from gradsense.display.escaping import complain, counted, line_start, printable
+from gradsense.display.places import shown_path
 from gradsense.workspace.library.survey import ClassResult, LibrarySurvey, SurveyResult
 from gradsense.workspace.workspace import Workspace
 

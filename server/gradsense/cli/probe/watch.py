@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from gradsense.cli.map.json import as_json
 from gradsense.cli.output import outcome as output
 from gradsense.cli.output import terminal
-from gradsense.cli.probe import page, table
+from gradsense.display import page, table
 from gradsense.findings import Finding
 from gradsense.probe.report import ModuleFlow
 from gradsense.workspace.probing.job import Outcome

@@ -2,8 +2,8 @@
 
 from html import escape
 
-from gradsense.cli.output.escaping import printable
-from gradsense.cli.output.places import readable
+from gradsense.display.escaping import printable
+from gradsense.display.places import readable
 from gradsense.findings import Span
 from gradsense.workspace.probing.job import Outcome
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from gradsense.cli.map import text
-from gradsense.cli.probe.markup import excerpt, plain, prose, unbroken
-from gradsense.cli.probe.table import label
+from gradsense.display import map_text
+from gradsense.display.markup import excerpt, plain, prose, unbroken
+from gradsense.display.table import label
 from gradsense.findings import Span
 from gradsense.gradient_map.view import Cell, GradientMap, Table
 from gradsense.trace import Sample, Term
@@ -44,9 +44,9 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
         yield f"<small>{_about(term)}{plain(at(term.site))}</small></span>"
     yield "</div>"
     rows = {row.name: row for row in table.rows}
-    for name, members in text.rows_of(table, whole, at).items():
-        mark = text.mark_of(table, rows[members[0]])
-        yield f"<div><span><code>{plain(text.row_label(name, whole))}</code><small>{mark}</small></span>"
+    for name, members in map_text.rows_of(table, whole, at).items():
+        mark = map_text.mark_of(table, rows[members[0]])
+        yield f"<div><span><code>{plain(map_text.row_label(name, whole))}</code><small>{mark}</small></span>"
         for term, column in table.columns:
             cells = [column[member] for member in members if member in column]
             if not cells:
@@ -56,7 +56,7 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
             sites = [*(stop.site for stop in first.stops), *filter(None, [first.frozen_at])]
             yield (
                 f'<span class="cell {first.state}"><small class="term">{plain(term.name)}</small>'
-                f"<b>{unbroken(text.cell_text(cells))}{noted(text.notes_on(first, at), sites)}</b>"
+                f"<b>{unbroken(map_text.cell_text(cells))}{noted(map_text.notes_on(first, at), sites)}</b>"
                 f"{_history(cells)}</span>"
             )
         yield "</div>"

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from statistics import median
 
-from gradsense.cli.output.escaping import line_start, printable
-from gradsense.cli.output.places import Place, place_of, shown_path
+from gradsense.display.escaping import line_start, printable
+from gradsense.display.places import Place, place_of, shown_path
 from gradsense.findings import Span
 from gradsense.gradient_map.folding import abridged, collapsed, folded
 from gradsense.gradient_map.view import Cell, Column, GradientMap, Row, Table

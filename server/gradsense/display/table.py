@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from gradsense.cli.map import text
-from gradsense.cli.output.escaping import counted, line_start, printable
-from gradsense.cli.output.places import place_of, shown_path
+from gradsense.display import map_text
+from gradsense.display.escaping import counted, line_start, printable
+from gradsense.display.places import place_of, shown_path
 from gradsense.findings import Span
 from gradsense.gradient_map.folding import collapsed, folded
 from gradsense.probe.gradcheck.results import CheckedBackward, Departure
@@ -92,7 +92,7 @@ def name_of(row: ModuleFlow) -> str:
 
 
 def norm_of(norm: float | None) -> str:
-    return "-" if norm is None else text.rounded(norm, 3)
+    return "-" if norm is None else map_text.rounded(norm, 3)
 
 
 def label(span: Span, outcome: Outcome) -> str:
@@ -124,7 +124,7 @@ def _remark(row: ModuleFlow, outcome: Outcome) -> str:
 
 def _map(outcome: Outcome) -> list[str]:
     """Without the modules that no loss depends on, which the table of states has."""
-    drawn = text.render(outcome.map._replace(unused=()), outcome.workspace.source)
+    drawn = map_text.render(outcome.map._replace(unused=()), outcome.workspace.source)
     return ["", *drawn.splitlines()] if drawn else []
 
 
@@ -150,7 +150,7 @@ def states(outcome: Outcome) -> Iterator[tuple[Line, list[ModuleFlow]]]:
         members = [member for row in rows for member in parents.get(row, [row])]
         norms = sorted(norm for member in members if (norm := flow[member].norm) is not None)
         size = (
-            "..".join(map(text.rounded, (norms[0], norms[-1])))
+            "..".join(map(map_text.rounded, (norms[0], norms[-1])))
             if len(set(norms)) > 1
             else norm_of(min(norms, default=None))
         )
@@ -166,7 +166,7 @@ def _table(outcome: Outcome) -> Iterator[str]:
         return
     rows.insert(0, ("module", "type", "gradient", "norm", ""))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    room = min(_NAME_WIDTH, text.WIDTH - sum(width + 2 for width in widths[1:4]))
+    room = min(_NAME_WIDTH, map_text.WIDTH - sum(width + 2 for width in widths[1:4]))
     widths[0] = max((len(row[0]) for row in rows if len(row[0]) <= room), default=len("module"))
     yield ""
     for *cells, remark in rows:
@@ -174,7 +174,7 @@ def _table(outcome: Outcome) -> Iterator[str]:
             yield cells[0]
             cells[0] = ""
         line = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
-        line = line if len(line) + 2 + len(remark) <= text.WIDTH else line.rstrip()
-        is_too_long = remark and len(line) + 2 + len(remark) > text.WIDTH
+        line = line if len(line) + 2 + len(remark) <= map_text.WIDTH else line.rstrip()
+        is_too_long = remark and len(line) + 2 + len(remark) > map_text.WIDTH
         yield from [line.rstrip(), f"    {remark}"] if is_too_long else [f"{line}  {remark}".rstrip()]
     yield ""

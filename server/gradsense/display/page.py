@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from importlib.resources import files
 from string import Template
 
-from gradsense.cli.output.outcome import notes_on
-from gradsense.cli.probe import drawing, table
-from gradsense.cli.probe.markup import excerpt, plain, prose, unbroken
-from gradsense.cli.probe.table import label
+from gradsense.display import drawing, table
+from gradsense.display.markup import excerpt, plain, prose, unbroken
+from gradsense.display.remarks import notes_on
+from gradsense.display.table import label
 from gradsense.findings import Finding
 from gradsense.workspace.probing import wording
 from gradsense.workspace.probing.job import Outcome
