@@ -13,6 +13,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from gradsense.lsp.client import Client
+from gradsense.lsp.connection import Connection, Phase
 from gradsense.lsp.features import Features
 from gradsense.lsp.session import Session
 
@@ -33,6 +34,9 @@ class Server(LanguageServer):
     def report_server_error(self, error: Exception, source: object) -> None:
         """To the log: a pop-up on each keystroke would be worse than the fault."""
         logging.error("%s", error, exc_info=error)
+
+    def phase(self) -> Phase:
+        return "shut down" if self._has_shut_down else "running" if self._features else "starting"
 
     def leave(self) -> NoReturn:
         """At once: a thread that waits for input would keep Python from exiting."""
@@ -72,7 +76,7 @@ def serve() -> None:
     logging.basicConfig(format="%(name)s: %(message)s", level=logging.ERROR)
     server = Server()
     try:
-        server.start_io(*_private_streams())
+        asyncio.run(Connection(server, server.phase).listen(*_private_streams()))
     except Exception:
         logging.exception("the connection to the editor failed")
     server.leave()
