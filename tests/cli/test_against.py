@@ -388,3 +388,12 @@ def test_a_second_stop_with_the_same_code_is_one_unless_it_is_only_spelled_out(p
     commit(project, {"model.py": MODEL, "train.py": once.replace("...", "base * base * logits")})
     for factors, status in (("base * logits.detach() * logits", 0), ("base * base * logits.detach()", 1)):
         assert against(project.write({"train.py": once.replace("...", factors)})).status == status
+
+
+def test_a_tracked_file_that_matches_gitignore_is_in_both_revisions(project):
+    commit(project, {"lab/model.py": MODEL, "lab/train.py": TRAIN})
+    commit(project, {".gitignore": "lab/\nold*"})
+    project.write({"old [1].py": TRAIN})
+    assert project.run("map", "--against", "HEAD").status == 0
+    done = project.write({"lab/model.py": ATTACHED}).run("map", "--against", "HEAD")
+    assert done.status == 1 and "value_loss" in done.out and "policy_loss" not in done.out

@@ -1,8 +1,11 @@
 import os
+import shutil
+import subprocess
 
 import pytest
 
 from command import READ
+from gradsense.source import tracked
 
 
 def with_findings(*names):
@@ -30,6 +33,56 @@ def test_gitignore(project):
     assert project.files_with_findings(cwd="src") == ["gen_c.py", "runs.py"]
     assert project.files_with_findings("runs", "src/gen_b.py") == ["runs/a.py", "src/gen_b.py"]
     assert len(project.write({"gradsense.toml": "respect-gitignore = false"}).found()) == 5
+
+
+needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+
+def git(folder, *args):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
+
+
+@needs_git
+def test_what_git_tracks_is_not_ignored(project):
+    kept = ["gen_a.py", "src/models/deep/net.py", "vendor/library/own.py"]
+    project.write(with_findings(*kept, "gen_b.py", "src/models/scratch.py", "src/models/runs/copy.py"))
+    project.write({".gitignore": "models/\ngen_*\nvendor\n"})
+    for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+        git(project.root / "vendor/library", *command)
+    git(project.root, "init")
+    git(project.root, "add", "--force", *kept[:2], "vendor/library")
+    git(project.root, "config", "core.fsmonitor", "touch ran #")
+    assert project.files_with_findings() == kept
+    assert project.files_with_findings(cwd="src") == ["models/deep/net.py"]
+    assert project.files_with_findings("--force-exclude", *kept, "src/models/scratch.py") == kept
+    assert not (project.root / "ran").exists()
+    index = (project.root / ".git/index").read_bytes()
+    assert project.write({".git/index": index[:90]}).files_with_findings() == []
+
+
+@needs_git
+@pytest.mark.parametrize("hashing", ["sha1", "sha256"])
+@pytest.mark.parametrize(
+    ("command", "top"),
+    [
+        ("update-index --index-version 2", "main"),
+        ("update-index --skip-worktree a/b.py", "main"),  # which takes version 3
+        ("update-index --index-version 4", "main"),
+        ("update-index --split-index", "main"),
+        ("sparse-checkout set --sparse-index a é", "main"),
+        ("worktree add ../second", "second"),
+    ],
+)
+def test_each_form_of_the_index_is_read(project, hashing, command, top):
+    names = ["a/b.py", f"a/{'long' * 40}.py", "é/net.py", *("z" * length for length in range(1, 10))]
+    project.write({f"main/{name}": "" for name in (*names, "other/c.py")})
+    for step in (f"init --object-format={hashing}", "add .", "commit -m Start", command):
+        git(project.root / "main", *step.split())
+    root = project.root / top
+    assert [
+        name for name in (*names, "a/c.py", "a") if tracked.is_tracked(str(root), str(root / name))
+    ] == names
 
 
 def test_excludes(project):

@@ -62,6 +62,12 @@ def test_a_notebook_is_checked_and_only_its_source_is_fixed(project, save):
     assert project.read("a.ipynb") == saved.replace(", x.data)", ", x.detach())")
 
 
+@pytest.mark.parametrize("magic", ["%%gradsense", "%%gradsense report"])
+def test_a_watched_cell_is_checked(project, magic):
+    project.write({"a.ipynb": json.dumps(notebook("%load_ext gradsense", f"{magic}\n{READ}"))})
+    assert project.found() == [("a.ipynb", 5, "data-attribute")]
+
+
 def test_notebooks_without_python_have_no_findings(project):
     other = notebook("x <- c(1, 2) %>% f", kernelspec={"language": "R"})
     report = project.write({"r.ipynb": json.dumps(other), "new.ipynb": ""}).report()

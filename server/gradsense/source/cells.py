@@ -6,7 +6,7 @@ import re
 from gradsense.source.parsing import Broken, Parsed, parse
 
 _CELL_MAGIC = re.compile(r"((?:[ \t]*+(?:#.*)?\n)*+)[ \t]*%%(\w*).*")
-_RUN_THEIR_BODY = {"time", "timeit", "capture", "prun", "debug", "memit", "wandb"}
+_RUN_THEIR_BODY = {"time", "timeit", "capture", "prun", "debug", "memit", "wandb", "gradsense"}
 _INDENTED_START = re.compile(r"(?:[ \t]*+(?:#.*)?\n)*+[ \t]")
 
 

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
+from gradsense.source import tracked
 from gradsense.source.configuration import Configuration
 from gradsense.source.settings import compiled, matches
 
@@ -63,7 +65,13 @@ def is_excluded(path: str, configuration: Configuration) -> bool:
         if _is_repository(folder):
             break
     respect_gitignore = configuration.for_folder(os.path.dirname(path)).respect_gitignore
-    return respect_gitignore and _is_ignored(_ignores_above(path), path, is_folder=False)
+    is_ignored = respect_gitignore and _is_ignored(_ignores_above(path), path, is_folder=False)
+    return is_ignored and not _is_tracked(repository_of(os.path.dirname(path)), path)
+
+
+def repository_of(folder: str) -> str | None:
+    """The top of the git work tree that a folder lies in."""
+    return next(filter(_is_repository, (folder, *ancestors(folder))), None)
 
 
 def is_environment(folder: str) -> bool:
@@ -113,6 +121,7 @@ class _Walk:
         except OSError as error:
             self._problems.append((folder, f"cannot be read: {error.strerror}"))
             return
+        repository = cache(partial(repository_of, folder))
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
             if is_folder:
@@ -120,11 +129,10 @@ class _Walk:
             else:  # `._name` holds what macOS knows about `name`; a dangling link may be an editor's lock
                 is_code = entry.name.lower().endswith(self._suffixes) and not entry.name.startswith("._")
                 wanted = is_code and os.path.isfile(entry.path)
-            if (
-                wanted
-                and not matches(exclude, settings.root, entry.path, is_folder=is_folder)
-                and not (settings.respect_gitignore and _is_ignored(ignores, entry.path, is_folder=is_folder))
-            ):
+            if not wanted or matches(exclude, settings.root, entry.path, is_folder=is_folder):
+                continue
+            is_ignored = settings.respect_gitignore and _is_ignored(ignores, entry.path, is_folder=is_folder)
+            if not is_ignored or _is_tracked(repository(), entry.path, self._suffixes * is_folder):
                 yield entry.path, is_folder
 
 
@@ -137,6 +145,15 @@ def _is_installation(folder: str, path: str) -> bool:
 
 def _is_repository(folder: str) -> bool:
     return os.path.exists(os.path.join(folder, ".git"))
+
+
+def _is_tracked(repository: str | None, path: str, holding: tuple[str, ...] = ()) -> bool:
+    """Git ignores nothing that it tracks. A folder must hold such a file, with one of these endings."""
+    if repository is None:
+        return False
+    return (
+        tracked.holds_tracked(repository, path, holding) if holding else tracked.is_tracked(repository, path)
+    )
 
 
 def _is_ignored(ignores: _Ignores, path: str, *, is_folder: bool) -> bool:

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import os
+import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
@@ -13,7 +14,7 @@ from gradsense.source.text import Source
 from gradsense.workspace.comparing.git import Commit, RevisionError
 
 _CODE = (".py", ".pyw", ".ipynb")
-_READ = (".py", ".yaml", ".yml", ".toml", ".cfg", ".gitignore")  # what reading any code may open
+_READ = (".py", ".yaml", ".yml", ".toml", ".cfg")  # what reading any code may open
 _LEAST_SIMILAR = 0.5  # as git has it for a renamed file
 
 
@@ -87,7 +88,7 @@ def copy_of(commit: Commit, paths: Collection[str]) -> Iterator[str]:
     """A temporary folder with all that reading these paths takes, and links to what git ignores."""
     with tempfile.TemporaryDirectory(prefix="gradsense-") as temporary:
         root = os.path.join(os.path.realpath(temporary), os.path.basename(commit.root))
-        os.makedirs(os.path.join(root, ".git"))  # marks the top of the project
+        os.makedirs(os.path.join(root, ".git", "info"))  # marks the top of the project
 
         def place(path: str) -> str:
             copied = os.path.join(root, os.path.relpath(path, commit.root))
@@ -108,7 +109,12 @@ def copy_of(commit: Commit, paths: Collection[str]) -> Iterator[str]:
             else:
                 with open(place(path), "wb") as file:
                     file.write(data)
-        for path in commit.ignored_now():
+        ignored = commit.ignored_now()
+        # In place of .gitignore, whose patterns may match tracked files too.
+        with open(os.path.join(root, ".git", "info", "exclude"), "wb") as file:
+            names = (os.path.relpath(path, commit.root).replace(os.sep, "/") for path in ignored)
+            file.writelines(os.fsencode(re.sub(r"[][*?\\ ]", r"\\\g<0>", f"/{name}\n")) for name in names)
+        for path in ignored:
             with contextlib.suppress(OSError):  # a file had the name of one of its folders
                 links.setdefault(place(path), path)
         # Last, and the innermost first, so that nothing is written through one.
