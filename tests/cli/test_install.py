@@ -10,6 +10,7 @@ import venv
 from pathlib import Path
 
 import pytest
+import yaml
 
 from command import CUT
 
@@ -97,7 +98,7 @@ def test_check_server_and_probe(project, installed):
 
 
 def test_the_pre_commit_hook(project):
-    hook = dict(line.strip("- \n").split(": ", 1) for line in (REPOSITORY / ".pre-commit-hooks.yaml").open())
+    hook, whole = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
     name, *args = hook["entry"].split()
     project.write({"a.py": CUT, "old/b.py": CUT, "gradsense.toml": 'exclude = ["old"]'})
     assert (name, project.run(*args, "a.py").status, project.run(*args, "old/b.py").status) == (
@@ -105,3 +106,4 @@ def test_the_pre_commit_hook(project):
         1,
         0,
     )
+    assert not whole["pass_filenames"] and project.run(*whole["entry"].split()[1:]).status == 1

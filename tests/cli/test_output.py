@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 
 from command import CLEAN, CUT, EXECUTABLE, READ, READ_FIXED, notebook
+from gradsense.cli.output.fingerprints import LineHashes
 
 
 def test_full_output_marks_the_cause(project):
@@ -81,6 +82,40 @@ def test_sarif_is_valid(project):
         "region": {"startLine": 9, "startColumn": 12, "endLine": 9, "endColumn": 20},
     }
     assert not run["invocations"][0]["executionSuccessful"]
+
+
+def test_sarif_has_what_github_requires(project):
+    project.write({"a.py": CLEAN + 'print({"k": x}["k"].data)\n', "b.ipynb": json.dumps(notebook(CUT, READ))})
+
+    def run():
+        return json.loads(project.check("--output-format", "sarif").out)["runs"][0]
+
+    first = run()
+    for rule in first["tool"]["driver"]["rules"]:
+        assert all(0 < len(rule[key]["text"]) <= 1024 for key in ("shortDescription", "fullDescription"))
+    assert [len(result["locations"][0]["physicalLocation"]["region"]) for result in first["results"]] == [
+        4
+    ] * 3
+    assert not re.search(r"(?<!\{)\{(?!\{)", first["results"][0]["message"]["text"])
+    hashes = [result["partialFingerprints"]["primaryLocationLineHash"] for result in first["results"]]
+    assert len(set(hashes)) == 3
+    project.write({"a.py": "import os\n\n" + project.read("a.py")})
+    assert run()["results"][0]["partialFingerprints"] == {"primaryLocationLineHash": hashes[0]}
+
+
+def test_line_hashes_are_those_of_githubs_upload_action():
+    assert LineHashes("").at(1) == "c129715d7a2bc9a3:1"
+    assert LineHashes(" a\nb\n  \t\tc\n d").at(2) == "54703d4cd895b18:1"
+    assert LineHashes("Lorem ipsum dolor sit amet.\n" * 10).at(3) == "a7f2ff13bc495cf2:3"
+
+
+def test_github_gets_paths_from_the_top_of_the_repository(project):
+    project.write({".git/HEAD": "", "lab/one/a.py": CUT, "lab/b.py": CUT})
+    arguments = ("a.py", "../b.py", "--output-format")
+    annotations = project.check(*arguments, "github", cwd="lab/one").out
+    assert re.findall("file=(.*?),", annotations) == ["lab/b.py", "lab/one/a.py"]
+    log = project.check(*arguments, "sarif", cwd="lab/one").out
+    assert set(re.findall('"uri": "(.*?)"', log)) == {"lab/b.py", "lab/one/a.py"}
 
 
 def test_github_annotations(project):

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 
-from gradsense.cli import reporting
+from gradsense.cli import destinations, reporting
 from gradsense.cli.progress import progress_bar
 from gradsense.display.escaping import complain, counted
 from gradsense.display.places import shown_path
@@ -53,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_paths(workspace: Workspace, paths: list[str], args: argparse.Namespace) -> int:
     found, missing = discover(paths, workspace.configuration, tuple(args.exclude))
+    destinations.refuse_harmful(args, found)
     found = [path for path in found if not _is_forced_out(path, workspace, args)]
     if not found and not missing:
         complain(f"no Python file or notebook found in {', '.join(paths)}", level="warning")

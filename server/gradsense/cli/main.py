@@ -50,6 +50,8 @@ def _run(argv: list[str]) -> int:
         hint = "; the program's own arguments go after `--`" if name == "probe" else ""
         parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     args.program_args = argv[split + 1 :]
+    if getattr(args, "output_file", None) or getattr(args, "report", None):
+        import_module("gradsense.cli.destinations").refuse_harmful(args)
     if _prints_diff(args) and isinstance(sys.stdout, io.TextIOWrapper):
         import_module("gradsense.cli.output.diff").prepare(sys.stdout)
     return int(command.run(args))

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gradsense.findings import Span
+from gradsense.source.discovery import repository_of
 from gradsense.source.files import FileError, is_notebook
 from gradsense.source.text import Source
 
@@ -18,8 +19,8 @@ class Place(NamedTuple):
     end_column: int
     cell: int | None = None
 
-    def portable_path(self) -> str:
-        return self.path.replace(os.sep, "/")
+    def repository_path(self) -> str:
+        return _repository_path(self.path)
 
     def label(self, *, with_column: bool = True) -> str:
         cell = f":cell {self.cell}" if self.cell else ""
@@ -42,6 +43,14 @@ def readable(path: str, source_of: Callable[[str], Source]) -> Source | None:
         return source_of(path)
     except FileError:
         return None
+
+
+@cache
+def _repository_path(path: str) -> str:
+    """As GitHub knows a file: by its real path, from the top of the working folder's repository."""
+    top = os.path.join(os.path.realpath(repository_of(os.getcwd()) or os.getcwd()), "")
+    real = os.path.realpath(path)
+    return (real if real.startswith(top) else os.path.abspath(path)).removeprefix(top).replace(os.sep, "/")
 
 
 @cache

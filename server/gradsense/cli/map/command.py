@@ -5,7 +5,7 @@ import gc
 import signal
 import sys
 
-from gradsense.cli import reporting
+from gradsense.cli import destinations, reporting
 from gradsense.cli.map.differences import DifferenceReport
 from gradsense.cli.map.json import as_json
 from gradsense.cli.progress import progress_bar
@@ -51,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _map(args: argparse.Namespace, paths: list[str], workspace: Workspace) -> int:
     found, missing = discover(paths, workspace.configuration, ())
+    destinations.refuse_harmful(args, found)
     problems = [Problem(*problem) for problem in missing]
     differences = None
     if args.against is None:

@@ -27,7 +27,7 @@ def _annotation(finding: Finding, outcome: Printable) -> str:
 
 def annotation(command: str, title: str, place: Place | None, lines: Iterable[str]) -> str:
     properties: dict[str, object] = {"title": f"gradsense ({title})"}
-    properties |= {"file": place.portable_path()} if place else {}
+    properties |= {"file": place.repository_path()} if place else {}
     if place and place.cell is None:  # GitHub counts the lines of a notebook's JSON
         properties |= {"line": place.line, "endLine": place.end_line}
         if place.line == place.end_line:  # it refuses columns across lines

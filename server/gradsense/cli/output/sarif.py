@@ -2,14 +2,17 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from gradsense.cli.output.fingerprints import LineHashes
 from gradsense.cli.output.json import serialised
 from gradsense.cli.output.outcome import Printable
-from gradsense.display.places import Place, place_of, shown_path
+from gradsense.display.places import Place, place_of, readable, shown_path
 from gradsense.display.remarks import notes_on
 from gradsense.findings import Finding, Fix
 from gradsense.rules.catalogue import RULES
@@ -27,6 +30,12 @@ def render(outcome: Printable) -> str:
         {"level": "error", "message": _message(f"{shown_path(path)}: {message}")}
         for path, message in report.problems
     ]
+
+    @cache
+    def hashes_of(path: str) -> LineHashes:
+        source = readable(path, outcome.source_of)
+        return LineHashes(source.text if source else "")
+
     run = {
         "tool": {
             "driver": {"name": "gradsense", "version": version("gradsense"), "rules": [*map(_rule, names)]}
@@ -35,7 +44,7 @@ def render(outcome: Printable) -> str:
         "invocations": [
             {"executionSuccessful": not notifications, "toolExecutionNotifications": notifications}
         ],
-        "results": [_result(finding, outcome) for finding in report.findings],
+        "results": [_result(finding, outcome, hashes_of) for finding in report.findings],
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return serialised({"$schema": schema, "version": "2.1.0", "runs": [run]})
@@ -45,14 +54,16 @@ def _rule(name: str) -> _Json:
     rule = RULES[name]
     return {
         "id": name,
-        "shortDescription": {"text": rule.summary},
-        "help": {"text": rule.explanation.strip(), "markdown": page(rule)},
+        "name": name,
+        "shortDescription": _message(rule.summary),
+        "fullDescription": _message(" ".join(rule.explanation.strip().partition("\n\n")[0].split())),
+        "help": _message(rule.explanation.strip()) | {"markdown": page(rule)},
         "defaultConfiguration": {"level": _LEVELS[rule.severity]},
         "properties": {"tags": [rule.family]},
     }
 
 
-def _result(finding: Finding, outcome: Printable) -> _Json:
+def _result(finding: Finding, outcome: Printable, hashes_of: Callable[[str], LineHashes]) -> _Json:
     place = place_of(finding.span, outcome.source_of)
     lines = [finding.message, *(f"{label}: {text}" for label, text in notes_on(finding))]
     return {
@@ -60,6 +71,9 @@ def _result(finding: Finding, outcome: Printable) -> _Json:
         "level": _LEVELS[finding.severity],
         "message": _message("\n".join(lines)),
         "locations": [_location(place)],
+        "partialFingerprints": {
+            "primaryLocationLineHash": hashes_of(finding.span.path).at(finding.span.line)
+        },
         "relatedLocations": [
             {"id": number, "message": _message(message), **_location(place_of(span, outcome.source_of))}
             for number, (span, message) in enumerate(finding.related, 1)
@@ -88,7 +102,7 @@ def _fix(fix: Fix, outcome: Printable) -> _Json | None:
 
 def _location(place: Place) -> _Json:
     """A region counts the lines of the file, which for a notebook is JSON: there, name the cell."""
-    region = {"startLine": 1} if place.cell else _region(place)
+    region = _region(Place(place.path, 1, 1, 1, 2) if place.cell else place)
     location: _Json = {"physicalLocation": {"artifactLocation": {"uri": _uri(place)}, "region": region}}
     if place.cell:
         location["logicalLocations"] = [{"name": f"cell {place.cell}, line {place.line}"}]
@@ -101,11 +115,11 @@ def _region(place: Place) -> _Json:
 
 
 def _uri(place: Place) -> str:
-    return (
-        Path(place.path).as_uri() if os.path.isabs(place.path) else quote(os.fsencode(place.portable_path()))
-    )
+    path = place.repository_path()
+    return Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path))
 
 
 def _message(text: str) -> _Json:
-    """Plain text in SARIF can still hold a link, as `[text](target)`."""
+    """Plain text in SARIF can still hold a link, as `[text](target)`, and a placeholder, as `{0}`."""
+    text = text.replace("{", "{{").replace("}", "}}")
     return {"text": re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", text)}

@@ -53,8 +53,6 @@ def job_from(args: argparse.Namespace) -> Job:
         raise ProbeError("--init and --input are for a model, named as in model.py::Net")
     if args.report and not args.report.lower().endswith((".html", ".htm")):
         raise ProbeError(f"--report writes a web page, so its name must end in .html, unlike {args.report}")
-    if args.report and not os.path.isdir(os.path.dirname(args.report) or "."):
-        raise ProbeError(f"--report: there is no folder {os.path.dirname(args.report)}")
     if args.against is not None and (
         args.fix or args.diff or args.gradcheck or args.output_format == "sarif"
     ):
