@@ -25,7 +25,7 @@ class _UnfitMessageError(Exception):
     """Its arguments are the error code and the message."""
 
 
-class Connection:
+class ClientConnection:
     def __init__(self, server: LanguageServer, phase: Callable[[], Phase]) -> None:
         self._server = server
         self._protocol = server.protocol

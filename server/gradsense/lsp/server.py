@@ -13,7 +13,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from gradsense.lsp.client import Client
-from gradsense.lsp.connection import Connection, Phase
+from gradsense.lsp.connection import ClientConnection, Phase
 from gradsense.lsp.features import Features
 from gradsense.lsp.session import Session
 
@@ -76,7 +76,7 @@ def serve() -> None:
     logging.basicConfig(format="%(name)s: %(message)s", level=logging.ERROR)
     server = Server()
     try:
-        asyncio.run(Connection(server, server.phase).listen(*_private_streams()))
+        asyncio.run(ClientConnection(server, server.phase).listen(*_private_streams()))
     except Exception:
         logging.exception("the connection to the editor failed")
     server.leave()
