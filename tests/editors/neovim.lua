@@ -88,3 +88,59 @@ await("a probe from a code action", function()
 end)
 
 assert(read(script) == original, "the file changed without being saved")
+
+-- Typing, key by key, with each version checked before the next key.
+local published = {}
+local client = vim.lsp.get_clients({ name = "gradsense" })[1]
+client.flags.debounce_text_changes = 0
+client.handlers["textDocument/publishDiagnostics"] = function(err, result, context)
+  table.insert(published, result)
+  return vim.lsp.diagnostic.on_publish_diagnostics(err, result, context)
+end
+
+local loop = vim.fs.joinpath(vim.fs.dirname(script), "loop.py")
+vim.fn.writefile({
+  "import torch",
+  "",
+  "model = torch.nn.Linear(2, 1)",
+  "optimizer = torch.optim.SGD(model.parameters(), lr=0.1)",
+  "for _ in range(3):",
+  "    loss = model(torch.rand(4, 2)).sum()",
+}, loop)
+vim.cmd("hide edit " .. vim.fn.fnameescape(loop))
+local uri = vim.uri_from_bufnr(0)
+
+local function checked()
+  local version = vim.lsp.util.buf_versions[vim.api.nvim_get_current_buf()]
+  assert(vim.wait(PATIENCE, function()
+    return vim.iter(published):any(function(result)
+      return result.uri == uri and result.version == version
+    end)
+  end, 1))
+end
+
+local function type_line(line)
+  vim.cmd("normal! Go")
+  checked()
+  for key in line:gmatch(".") do
+    vim.api.nvim_set_current_line(vim.api.nvim_get_current_line() .. key)
+    checked()
+  end
+end
+
+await("the second file", function()
+  return vim.iter(published):any(function(result)
+    return result.uri == uri
+  end)
+end)
+for _, line in ipairs({ "    loss.backward()", "    optimizer.step()" }) do
+  type_line(line)
+end
+for _, result in ipairs(published) do
+  assert(result.uri ~= uri or #result.diagnostics == 0, "a mark flashed: " .. vim.inspect(result))
+end
+vim.cmd("normal! gg")
+vim.api.nvim_exec_autocmds("CursorMoved", { buffer = 0 }) -- a script has no main loop to do so
+client:request_sync("textDocument/codeLens", { textDocument = { uri = uri } }, PATIENCE) -- long before a pause counts
+assert(diagnostic_on("loss.backward") or diagnostic_on("optimizer.step"), "no mark on leaving the block")
+print("ok: calm typing\n")

@@ -1,7 +1,7 @@
 """The files and notebooks that the editor has open, and where our spans lie in them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -59,6 +59,7 @@ class Documents:
     def __init__(self, workspace: Workspace, encoding: str, folder: str) -> None:
         """Buffers that have no file, such as untitled ones, are taken to lie in `folder`."""
         self.by_path: dict[str, Document] = {}
+        self.on_edit: Callable[[Source, Source], None] = lambda before, after: None
         self._workspace = workspace
         self._encoding = encoding
         self._folder = folder
@@ -178,6 +179,8 @@ class Documents:
         self._put(Document(source, list(numbered.values())))
 
     def _put(self, document: Document) -> None:
+        if before := self.by_path.get(document.path):
+            self.on_edit(before.source, document.source)
         self.by_path[document.path] = document
         self._owners.update({buffer.uri: document.path for buffer in document.buffers})
         self._workspace.open(document.source)

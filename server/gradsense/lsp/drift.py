@@ -10,10 +10,15 @@ from gradsense.source.files import FileError
 from gradsense.source.text import Source
 
 
+def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """How many items are equal at the start, and how many of the rest at the end."""
+    head = _common_start(old, new)
+    return head, _common_start(old[head:][::-1], new[head:][::-1])
+
+
 def unchanged_blocks(old: Sequence[str], new: Sequence[str]) -> list[Match]:
     """Typing changes one place, so the slow comparison is kept for what lies between the equal ends."""
-    head = _common_start(old, new)
-    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    head, tail = common_ends(old, new)
     middle = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
     inner = [Match(a + head, b + head, size) for a, b, size in middle.get_matching_blocks() if size]
     return [Match(0, 0, head), *inner, Match(len(old) - tail, len(new) - tail, tail)]

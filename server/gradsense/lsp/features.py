@@ -11,6 +11,7 @@ from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
 
 from gradsense.lsp import commands
 from gradsense.lsp.actions import KINDS, Actions
+from gradsense.lsp.cursor import Cursor
 from gradsense.lsp.documents import Buffer, Document
 from gradsense.lsp.health import inlay_hints
 from gradsense.lsp.hover import hover
@@ -25,6 +26,7 @@ class Features:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.probes = Probes(session)
+        self._cursor = Cursor(session)
         self._server = session.client.server
         self._register_notifications()
         self._register_requests()
@@ -47,6 +49,7 @@ class Features:
             # The mirror that pygls keeps garbles cells, and leaks a little with each edit.
             del self._server.protocol.fm.builtin_features[method]
             self._on(method, partial(_in_sequence, mirror, react))
+        self._on(types.TEXT_DOCUMENT_WILL_SAVE, self._cursor.will_save)
         self._on(types.TEXT_DOCUMENT_DID_SAVE, self._file_saved)
         self._on(types.NOTEBOOK_DOCUMENT_DID_SAVE, self._notebook_saved)
         self._on(types.INITIALIZED, self._reconfigured)
@@ -71,6 +74,7 @@ class Features:
         self._server.feature(method, options)(partial(handle))
 
     def _about_buffer(self, answer: Callable[[Document, Buffer, Any], object], params: Any) -> object:
+        self._cursor.asked(params)
         found = self._current(params.text_document.uri)
         return answer(*found, params) if found else None
 
@@ -137,6 +141,7 @@ class Features:
 
     async def _saved(self, uri: str) -> None:
         session, path = self.session, self.session.documents.path_of(uri)
+        self._cursor.saved()
         session.rearranged()
         if session.client.is_trusted and (await session.client.settings(path)).probe_on_save:
             session.catch_up()

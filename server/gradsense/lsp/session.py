@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from gradsense.findings import Finding, Fix
 from gradsense.flow.analysis import Analysis
 from gradsense.lsp.callers import Callers
+from gradsense.lsp.calm import Calm
 from gradsense.lsp.client import Client
 from gradsense.lsp.diagnostics import Diagnostics
 from gradsense.lsp.disk import DiskWatch, surroundings
@@ -36,6 +37,9 @@ class Session:
         self.report = CheckReport((), (), (), {})
         self.results = Results()
         self.on_results: Callable[[], None] = lambda: None
+        self._calm = Calm()
+        self.documents.on_edit = self._calm.edited
+        self._patience: asyncio.TimerHandle | None = None
         self._results_as_probed = Results()
         self._checked: list[str] = []
         self._analyses: dict[str, Analysis | None] = {}
@@ -50,6 +54,8 @@ class Session:
     def changed(self) -> None:
         if self._due:
             self._due.cancel()
+        if self._patience:
+            self._patience.cancel()
         if self._consulting:
             self._consulting.cancel()
         quiet = _QUIET_SECONDS + _QUIET_SHARE_OF_LAST_CHECK * self._last_check_seconds
@@ -60,9 +66,21 @@ class Session:
         open_paths = list(self.documents.by_path)
         self._surroundings = surroundings(open_paths)
         self._disk.watch(self._surroundings.union(self.report.digests.keys() - open_paths))
-        self._checked = [path for path in open_paths if not self.workspace.is_excluded(path)]
+        checked = [path for path in open_paths if not self.workspace.is_excluded(path)]
+        if checked != self._checked:
+            self._checked = checked
+            self._calm.finish()
         self.callers.search_again()
         self.changed()
+
+    def finish_writing(self) -> None:
+        """Shows the findings as they are, whatever is half written."""
+        self._calm.finish()
+        self.changed()
+
+    def cursor_at(self, path: str, lines: range) -> None:
+        if self._calm.cursor_at(path, lines):
+            self.changed()
 
     def look_at_disk(self) -> None:
         if self._disk.has_changed():
@@ -87,7 +105,8 @@ class Session:
         self.client.redraw()
 
     def findings_in(self, path: str) -> list[Finding]:
-        return [finding for finding in self.report.findings if finding.span.path == path]
+        """Without those that are held back."""
+        return [f for f in self.report.findings if f.span.path == path and f not in self._calm.held]
 
     def is_refused(self, finding: Finding, fix: Fix) -> bool:
         """Whether the gate refuses a repair. It takes another analysis, so it is asked only on demand."""
@@ -115,13 +134,25 @@ class Session:
             report = self.workspace.filtered(static._replace(findings=findings))
             # The user's Python tools report syntax errors, and may know newer syntax than we do.
             shown = [finding for finding in report.findings if finding.rule != "syntax-error"]
-            self.diagnostics.publish(shown)
+            self._publish(shown)
         self._tell(problem for problem in report.problems if problem not in self.report.problems)
         self.report = report._replace(findings=shown)
         read = {*report.digests, *self.results.lines, *self.callers.paths}
         self._disk.watch(self._surroundings | (read - self.documents.by_path.keys()))
         if self.results != earlier:
             self.on_results()
+
+    def _publish(self, findings: list[Finding]) -> None:
+        written = self.documents.by_path.get(self._calm.path or "")
+        self.diagnostics.publish(self._calm.shown(findings, written.source.parsed.broken if written else ()))
+        if self._patience:
+            self._patience.cancel()
+        if self._calm.patience:
+            self._patience = asyncio.get_running_loop().call_later(self._calm.patience, self._paused)
+
+    def _paused(self) -> None:
+        self._calm.pause()
+        self.changed()
 
     async def _consult_callers(self) -> None:
         folders = {self.client.folder_of(path) for path in self._checked}
