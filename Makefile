@@ -53,20 +53,13 @@ old-pair: .cache/old-pair/bin/python
 		python=3.10 pytorch-cpu=2.4 numpy
 
 EDITORS := $(CURDIR)/.cache/editors
-BUNDLE := vscode-extension/dist/server
 
 .PHONY: vsix test-editors
 
 %/node_modules/.package-lock.json: %/package-lock.json
 	cd $* && npm ci --ignore-scripts --no-audit --no-fund
 
-# jedi's stubs for other packages are most of its size, and we ask it only about installed ones.
-# PyYAML works without its compiled part, which would tie the package to one platform.
-vsix: vscode-extension/node_modules/.package-lock.json
-	rm -rf $(BUNDLE)
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check --no-compile --target $(BUNDLE) .
-	cd $(BUNDLE) && rm -rf bin _yaml yaml/_yaml.* */direct_url.json jedi/third_party/django-stubs jedi/third_party/typeshed/stubs
-	cp vscode-extension/launch.py $(BUNDLE)/__main__.py
+vsix:
 	cd vscode-extension && npm run --silent package
 
 # code-server needs the Node that comes with it.
@@ -76,7 +69,7 @@ test-editors: $(INSTALLED) vsix tests/editors/node_modules/.package-lock.json
 	for nvim in "$(EDITORS)"/neovim-*/bin/nvim; do \
 		PATH="$(CURDIR)/$(BIN):$$PATH" "$$nvim" --clean -n --headless -l tests/editors/neovim.lua || exit; \
 	done
-	PATH="$(EDITORS)/code-server/bin:$$PATH" node --test --test-reporter=spec tests/editors/vscode.test.mjs
+	PATH="$(EDITORS)/code-server/bin:$$PATH" node --test --test-reporter=spec --test-concurrency=1 tests/editors/*.test.mjs
 
 BENCH := .cache/bench
 

@@ -1,8 +1,13 @@
+import json
 import sys
 
 import pytest
 
+from command import notebook
 from gradsense.probe.interpreter import ProbeError, find
+from gradsense.workspace.probing.job import Job
+from gradsense.workspace.probing.planning import plan
+from gradsense.workspace.workspace import Workspace
 
 
 @pytest.fixture
@@ -38,3 +43,30 @@ def test_an_environment_in_a_folder_that_anyone_can_write_is_not_picked_up(root)
 def test_a_wrong_path_is_named(root):
     with pytest.raises(ProbeError, match="nowhere"):
         find(str(root / "nowhere"), str(root))
+
+
+JUPYTEXT = "# ---\n# jupyter:\n#   kernelspec:\n#     display_name: Lab\n#     name: {}\n# ---\n"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "command", "expected"),
+    [
+        ("Lab", "active/bin/python", "active"),
+        ("python3", "active/bin/python", "repo/.venv"),  # stands for whichever environment Jupyter is in
+        ("lab", "repo/src/x.py", "repo/.venv"),
+        ("lab", "removed/bin/python", "repo/.venv"),
+        ("../../repo/own", "active/bin/python", "repo/.venv"),
+    ],
+)
+def test_a_notebook_runs_in_its_kernels_environment(project, root, monkeypatch, kernel, command, expected):
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(root / "jupyter"))
+    for name in ("active/bin/python", "repo/src/x.py"):
+        (root / name).chmod(0o755)
+    specification = json.dumps({"argv": [str(root / command), "-m", "ipykernel_launcher"]})
+    project.write({f"jupyter/kernels/{kernel.lower()}/kernel.json": specification})
+    project.write({"repo/a.ipynb": json.dumps(notebook("1", kernelspec={"name": kernel}))})
+    project.write({"repo/a.py": JUPYTEXT.format(kernel)})
+    for name in ("a.ipynb", "a.py"):
+        job = Job(str(root / "repo" / name), folder=str(root))
+        assert plan(job, Workspace()).python == str(root / expected / "bin/python")
+        assert plan(job._replace(python=sys.executable), Workspace()).python == sys.executable

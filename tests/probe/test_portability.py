@@ -108,3 +108,11 @@ def test_a_piped_diff_holds_the_files_own_bytes(project, first_line, encoding, l
     )
     subprocess.run(["patch", "-p0", "--binary", "--fuzz=0"], input=done.stdout, cwd=project.root, check=True)
     assert (project.root / "模.py").read_bytes() == saved(READ_FIXED)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="symbolic links need a privilege")
+def test_a_file_outside_the_scripts_folder_keeps_the_name_that_the_editor_has_for_it(tmp_path):
+    (tmp_path / "disk/scripts").mkdir(parents=True)
+    (named := tmp_path / "project").symlink_to("disk")
+    launch = Launch(Request("script", str(named / "scripts/train.py")), sys.executable, str(named), {})
+    assert launch.as_named(str(tmp_path / "disk/models/net.py")) == str(named / "models/net.py")

@@ -1,9 +1,15 @@
 // Starts, restarts and stops the bundled language server.
 
 import * as vscode from "vscode";
-import { type ConfigurationParams, LanguageClient, State } from "vscode-languageclient/node";
+import {
+  type ConfigurationParams,
+  DidChangeConfigurationNotification,
+  LanguageClient,
+  State,
+} from "vscode-languageclient/node";
 import { type ProbeState, probeState } from "./protocol";
 import { findProbePython, findServerPython, ISOLATED } from "./python";
+import { followSelection } from "./selection";
 
 /** Undefined while no server is running. */
 export type Listener = (state: ProbeState | undefined) => void;
@@ -16,7 +22,16 @@ export class Server {
     private readonly context: vscode.ExtensionContext,
     private readonly log: vscode.LogOutputChannel,
     private readonly listener: Listener,
-  ) {}
+  ) {
+    const retry = () => this.retry();
+    const onSelected = () => void this.retry().then(() => this.announceInterpreter());
+    void followSelection(context.subscriptions, onSelected, retry);
+    context.subscriptions.push(
+      vscode.workspace.onDidChangeConfiguration(
+        (change) => change.affectsConfiguration("gradsense.python") && retry(),
+      ),
+    );
+  }
 
   /** Restarts take turns, so that two servers never run at once. */
   restart(): Promise<void> {
@@ -25,6 +40,21 @@ export class Server {
       .then(() => this.start())
       .catch((error: Error) => void this.reportFailure(error));
     return this.queue;
+  }
+
+  /** If no Python could run the server, another may have turned up. A failure has been shown already. */
+  private retry(): Promise<void> {
+    this.queue = this.queue
+      .then(() => (this.client ? undefined : this.start()))
+      .catch((error: Error) => this.log.error(error.message));
+    return this.queue;
+  }
+
+  /** The server then asks for its settings again, and reads the packages of the new environment. */
+  private async announceInterpreter(): Promise<void> {
+    if (this.client?.isRunning()) {
+      await this.client.sendNotification(DidChangeConfigurationNotification.type, { settings: null });
+    }
   }
 
   async running(): Promise<LanguageClient> {

@@ -52,7 +52,11 @@ class Document(NamedTuple):
 
 def file_path(uri: str | None) -> str | None:
     path = to_fs_path(uri) if uri else None
-    return os.path.normpath(path) if path else None
+    if not path:
+        return None
+    drive, rest = os.path.splitdrive(os.path.normpath(path))
+    # Editors send `c:`, where Windows, and so a probed program, says `C:`.
+    return (drive.upper() if drive.endswith(":") else drive) + rest
 
 
 class Documents:

@@ -30,12 +30,14 @@ class Launch(NamedTuple):
 
     def as_named(self, filename: str) -> str:
         """The path of a file as the user knows it."""
-        # Python resolves the links in a script's folder.
+        # Python resolves the links in a script's folder, and the system those in the working folder.
         path = os.path.normpath(os.path.join(self.folder, filename))
         named = self.folder if self.request.kind == "module" else os.path.dirname(self.request.target)
         named = self.request.target if os.path.isdir(self.request.target) else named
-        real = os.path.realpath(named)
-        return os.path.join(named, os.path.relpath(path, real)) if is_within(path, real) else path
+        for folder in (named, self.folder):
+            if is_within(path, real := os.path.realpath(folder)):
+                return os.path.join(folder, os.path.relpath(path, real))
+        return path
 
 
 def ignore(news: object) -> None:

@@ -6,6 +6,7 @@ import sys
 from gradsense.agent.protocol import Request
 from gradsense.probe import interpreter
 from gradsense.probe.interpreter import ProbeError
+from gradsense.probe.kernels import kernel_python
 from gradsense.probe.run import DEFAULT_TIMEOUT, Launch
 from gradsense.source.files import FileError, is_notebook
 from gradsense.source.settings import ConfigError, ProbeTarget
@@ -52,9 +53,10 @@ def plan(job: Job, workspace: Workspace) -> Launch:
     )
     sources = {**job.sources, **({job.path: target} if target and target.cells is not None else {})}
     texts = {path: _runnable(source) for path, source in sources.items() if _is_run(path, job)}
+    python = job.python or settings.python or (kernel_python(named, target.text) if target else None)
     return Launch(
         _under_torchrun(request, job.ranks) if job.ranks else request,
-        interpreter.find(job.python or settings.python, os.path.dirname(anchor)),
+        interpreter.find(python, os.path.dirname(anchor)),
         job.folder,
         {**(job.replaced or {}), **texts},
         job.timeout or settings.timeout or DEFAULT_TIMEOUT,
