@@ -181,7 +181,7 @@ def drive(project, monkeypatch):
     def run(model, **given):
         notes = []
         request = Request("model", str(project.root / "zoo.py"), model=model, device="cpu", **given)
-        driver.run(request, load(request), contextlib.nullcontext(), notes.append)
+        driver.run(request, load(request), contextlib.nullcontext(), notes.append, lambda *guess: None)
         return notes
 
     yield run

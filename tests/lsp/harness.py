@@ -4,10 +4,13 @@ import asyncio
 import contextlib
 import re
 import sys
+from functools import partial
+from pathlib import Path
 
 import pytest_lsp
 from lsprotocol import types
 from pygls.protocol import default_converter
+from pygls.uris import to_fs_path
 
 PATIENCE = 120
 SERVER = (sys.executable, "-P", "-m", "gradsense", "server", "--stdio")
@@ -23,10 +26,10 @@ def _converter():
     return converter
 
 
-def capabilities_of_a_current_editor(encoding="utf-16"):
+def capabilities_of_a_current_editor(encoding="utf-16", **window):
     described = {
         "general": {"positionEncodings": [encoding]},
-        "window": {"workDoneProgress": True},
+        "window": {"workDoneProgress": True, **window},
         "workspace": {
             "applyEdit": True,
             "configuration": True,
@@ -71,6 +74,8 @@ class Editor:
         self.published = {}
         self.history = []
         self.states = []
+        self.heard = {name: [] for name in ("page", "panel", "remember", "input", "offer", "document")}
+        self.answers = []  # what the user types or picks, in turn; after those, they back out
         self.offered = None
         self._news = asyncio.Event()
         self.client = pytest_lsp.LanguageClient(converter_factory=_converter)
@@ -80,6 +85,10 @@ class Editor:
             types.WORKSPACE_CODE_LENS_REFRESH: lambda params: None,
             types.WORKSPACE_INLAY_HINT_REFRESH: lambda params: None,
             "gradsense/probeState": self.states.append,
+            **{f"gradsense/{name}": self.heard[name].append for name in ("page", "panel", "remember")},
+            "gradsense/input": partial(self._answer, "input", str),
+            types.WINDOW_SHOW_MESSAGE_REQUEST: partial(self._answer, "offer", types.MessageActionItem),
+            types.WINDOW_SHOW_DOCUMENT: self._show_document,
         }
         for method, handle in pytest_lsp.client.DEFAULT_CLIENT_FEATURES.items():
             if method not in own:
@@ -258,6 +267,14 @@ class Editor:
     def _record(self, params):
         self.published[params.uri] = params
         self.history.append(params)
+
+    def _answer(self, name, kind, params):
+        self.heard[name].append(params)
+        return kind(self.answers.pop(0)) if self.answers else None
+
+    def _show_document(self, params):
+        self.heard["document"].append(Path(to_fs_path(params.uri)))
+        return types.ShowDocumentResult(success=True)
 
     def _apply_on_request(self, params):
         self.apply(params.edit)

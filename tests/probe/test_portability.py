@@ -10,7 +10,7 @@ import pytest
 
 from command import EXECUTABLE, READ, READ_FIXED
 from gradsense.agent.protocol import Request
-from gradsense.lsp.features import split_arguments
+from gradsense.lsp.questions import split_arguments
 from gradsense.probe.launcher import Launcher
 from gradsense.probe.run import Launch, Observer
 from gradsense.workspace.probing import planning

@@ -43,10 +43,10 @@ def symptom_of(error: BaseException) -> str:
 def describe(error: BaseException) -> dict[str, object]:
     if isinstance(error, Refusal):
         return {"error": str(error), "symptom": "refusal", "at": None}
-    if isinstance(error, SystemExit):
-        error = error.__context__ if isinstance(error.__context__, Exception) else error
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
-    at = (frames[-1].filename, frames[-1].lineno) if frames else None
+    at = _last_user_line(error)
+    if isinstance(error, SystemExit) and isinstance(error.__context__, Exception):
+        error = error.__context__
+        at = _last_user_line(error) or at  # a parser of arguments raises and catches by itself
     # A client's own message would blame the network, and may hold the whole URL.
     if refused := next((cause for cause in causes(error) if isinstance(cause, Refused)), None):
         return {"error": f"The program stopped when {refused.strerror}", "symptom": "refusal", "at": at}
@@ -55,6 +55,11 @@ def describe(error: BaseException) -> dict[str, object]:
         "symptom": "exit" if isinstance(error, SystemExit) else symptom_of(error),
         "at": at,
     }
+
+
+def _last_user_line(error: BaseException) -> tuple[str, int | None] | None:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_user_file(frame.filename)]
+    return (frames[-1].filename, frames[-1].lineno) if frames else None
 
 
 def format_without_agent(error: BaseException) -> str:

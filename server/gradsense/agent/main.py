@@ -22,6 +22,7 @@ from .guard import pythons
 from .guard.guard import Guard
 from .protocol import SCRATCH_VARIABLE, Request, Scratch
 from .session import AgentSession
+from .used_files import UsedFiles
 
 _CHECK_WITHOUT_STARTING_CUDA = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
@@ -103,7 +104,9 @@ def _begin(scratch: Scratch, request: Request, guard: Guard) -> AgentSession:
     faulthandler.enable()
     guard.apply(request)
     surroundings.prepare(request, scratch)
-    targets.prepare_imports(request)
+    used = UsedFiles(scratch)
+    targets.prepare_imports(request, used)
+    guard.tell_reads(used.read)
     if request.seed is not None:
         seeding.install(request.seed)
     session = AgentSession(scratch, request)

@@ -75,6 +75,10 @@ class AgentSession:
     def note(self, text: str) -> None:
         self._scratch.send("note", text=text)
 
+    def guessed(self, init: str, input: str, at: tuple[str, int] | None) -> None:
+        """Tells how a model was built and called; if that failed, `at` is where."""
+        self._scratch.send("guess", init=init, input=input, at=at)
+
     @contextlib.contextmanager
     def unobserved(self) -> Iterator[None]:
         from .devices.stand_in import Lookout

@@ -19,20 +19,28 @@ from .hooks import intercept
 from .models import loading
 from .protocol import Request
 from .session import AgentSession
+from .used_files import UsedFiles
 
 _replaced: list[ModuleType] = []  # a module's globals are cleared when it is collected
 
 
-def prepare_imports(request: Request) -> None:
-    """Import unsaved texts in place of the files, and of their cached bytecode."""
+def prepare_imports(request: Request, used: UsedFiles) -> None:
+    """Import unsaved texts in place of the files, and of their cached bytecode. Note what is imported."""
     if request.kind != "module":
         user_code.targets.add(os.path.realpath(request.target))
 
     def get_code(original: Callable[..., CodeType], loader: SourceFileLoader, name: str) -> CodeType:
         if os.path.realpath(loader.path) in request.unsaved:
+            used.imported(loader.path)
             return _compile(loader.path)
         return original(loader, name)
 
+    def get_data(original: Callable[..., bytes], loader: SourceFileLoader, path: str) -> bytes:
+        if path.endswith((".py", ".pyc")):
+            used.imported(path)
+        return original(loader, path)
+
+    intercept("importlib.machinery", "SourceFileLoader.get_data", get_data)
     if request.unsaved:
         intercept("importlib.machinery", "SourceFileLoader.get_code", get_code)
 
@@ -52,7 +60,7 @@ def run(request: Request, session: AgentSession) -> None:
         loaded = loading.load(request)  # before our own import of torch: it may set variables for that
         from .models import driver
 
-        driver.run(request, loaded, session.unobserved(), session.note)
+        driver.run(request, loaded, session.unobserved(), session.note, session.guessed)
     else:
         main.__file__ = request.target
         exec(_compile(request.target), vars(main))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from gradsense.display import map_text
-from gradsense.display.markup import excerpt, plain, prose, unbroken
+from gradsense.display.markup import PageHost, excerpt, plain, prose, unbroken
 from gradsense.display.table import label
 from gradsense.findings import Span
 from gradsense.gradient_map.view import Cell, GradientMap, Table
@@ -15,13 +15,13 @@ _MOST_LINES = 8  # in the history of a folded row
 _DECADES = 8  # what lies further below a cell's peak is drawn at the bottom
 
 
-def tables(outcome: Outcome) -> Iterator[str]:
+def tables(outcome: Outcome, host: PageHost) -> Iterator[str]:
     whole = outcome.map
     for table in whole.tables:
-        yield from _table(table, whole, outcome)
+        yield from _table(table, whole, outcome, host)
 
 
-def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
+def _table(table: Table, whole: GradientMap, outcome: Outcome, host: PageHost) -> Iterator[str]:
     def at(span: Span) -> str:
         return label(span, outcome)
 
@@ -35,18 +35,19 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
         return f" <sup>{', '.join(map(str, numbers))}</sup>" if numbers else ""
 
     stepped = f", stepped by {' and '.join(dict.fromkeys(table.optimizers))}" if table.optimizers else ""
-    yield f"<h3>{plain(at(table.site))}<small>: backward{plain(stepped)}</small></h3>"
-    yield excerpt(table.site, outcome)
+    yield f"<h3>{host.link(plain(at(table.site)), table.site)}<small>: backward{plain(stepped)}</small></h3>"
+    yield excerpt(table.site, outcome, host)
     yield f'<div class="map" style="--terms: {len(table.columns)}"><div class="head"><span>module</span>'
     for term, _ in table.columns:
         remark = noted([term.basis.reason] if term.basis.reason else [])
         yield f"<span><b>{plain(term.name)}</b>{remark}<br>"
-        yield f"<small>{_about(term)}{plain(at(term.site))}</small></span>"
+        yield f"<small>{_about(term)}{host.link(plain(at(term.site)), term.site)}</small></span>"
     yield "</div>"
-    rows = {row.name: row for row in table.rows}
+    rows, made = {row.name: row for row in table.rows}, outcome.made
     for name, members in map_text.rows_of(table, whole, at).items():
         mark = map_text.mark_of(table, rows[members[0]])
-        yield f"<div><span><code>{plain(map_text.row_label(name, whole))}</code><small>{mark}</small></span>"
+        module = host.link(plain(map_text.row_label(name, whole)), made.get(members[0]))
+        yield f"<div><span><code>{module}</code><small>{mark}</small></span>"
         for term, column in table.columns:
             cells = [column[member] for member in members if member in column]
             if not cells:
@@ -54,14 +55,16 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome) -> Iterator[str]:
                 continue
             first = cells[0]
             sites = [*(stop.site for stop in first.stops), *filter(None, [first.frozen_at])]
+            size = host.link(unbroken(map_text.cell_text(cells)), next(iter(sites), None))
             yield (
                 f'<span class="cell {first.state}"><small class="term">{plain(term.name)}</small>'
-                f"<b>{unbroken(map_text.cell_text(cells))}{noted(map_text.notes_on(first, at), sites)}</b>"
+                f"<b>{size}{noted(map_text.notes_on(first, at), sites)}</b>"
                 f"{_history(cells)}</span>"
             )
         yield "</div>"
     items = (
-        f"<li>{prose(remark)}{excerpt(site, outcome) if site else ''}</li>" for remark, site in notes.items()
+        f"<li>{prose(remark)}{excerpt(site, outcome, host) if site else ''}</li>"
+        for remark, site in notes.items()
     )
     yield f"</div><ol>{''.join(items)}</ol>"
 

@@ -96,6 +96,8 @@ def norm_of(norm: float | None) -> str:
 
 
 def label(span: Span, outcome: Outcome) -> str:
+    if outcome.shown_from:
+        return outcome.place(span.path, span.line)
     return place_of(span, outcome.workspace.source).label(with_column=False)
 
 

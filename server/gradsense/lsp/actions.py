@@ -11,9 +11,10 @@ from gradsense.findings import Edit, Finding, Fix
 from gradsense.lsp import commands
 from gradsense.lsp.documents import Buffer, Document
 from gradsense.lsp.drift import edits_between
-from gradsense.lsp.lenses import entry_points
 from gradsense.lsp.probes import Probes
+from gradsense.lsp.results import Target
 from gradsense.lsp.session import Session
+from gradsense.lsp.targets import entry_points, target_for
 from gradsense.lsp.verified import key_of
 from gradsense.source.editing import compatible, within_one_cell
 from gradsense.source.suppressions import suppressing_edit
@@ -66,8 +67,9 @@ class Actions:
         def is_wanted(kind: str) -> bool:
             return not only or any(f"{kind}.".startswith(f"{wanted}.") for wanted in only)
 
+        remedies = list(self._remedies(lines))
         if is_wanted(QUICK_FIX):
-            yield from self._quick_fixes(lines)
+            yield from (*self._quick_fixes(lines), *remedies)
         if is_wanted(FIX_ALL) and any(self._safe_fixes_in_buffer()):
             is_cell = self._document.source.cells is not None
             action = types.CodeAction("gradsense: apply all safe fixes", FIX_ALL)
@@ -77,7 +79,9 @@ class Actions:
             yield _Offer(action, self._fix_document)
         # An editor with a view of probes has commands for them too, and would show a bulb on every line.
         if not only and not self._session.client.wants_probe_state:
-            yield from (_Offer(types.CodeAction(c.title, command=c)) for c in self._probe_commands(lines))
+            offered = {action.command.command for action, _ in remedies if action.command}
+            others = (command for command in self._probe_commands(lines) if command.command not in offered)
+            yield from (_Offer(types.CodeAction(command.title, command=command)) for command in others)
 
     def _quick_fixes(self, lines: range) -> Iterator[_Offer]:
         here = [f for f in self._findings if f.span.line < lines.stop and lines.start <= f.span.end_line]
@@ -88,8 +92,9 @@ class Actions:
                 action = self._quick_fix(finding, fix.title + " (unsafe)" * (fix.safety == "unsafe"))
                 action.is_preferred = fix is _safe_fix(finding)
                 yield _Offer(action, partial(iter, fix.edits))
-                if fix.safety == "unsafe" and self._session.results.target:
-                    yield _Offer(self._verified_fix(finding, fix))
+                is_verifiable = fix.safety == "unsafe" and self._session.results.target
+                if is_verifiable and (target := target_for(self._session, finding)):
+                    yield _Offer(self._verified_fix(finding, fix, target))
         for finding in {(finding.span.line, finding.rule): finding for finding in here}.values():
             action = self._quick_fix(finding, f"Ignore {finding.rule} on this line")
             yield _Offer(action, partial(self._suppression, finding))
@@ -97,8 +102,10 @@ class Actions:
     def _quick_fix(self, finding: Finding, title: str) -> types.CodeAction:
         return types.CodeAction(title, QUICK_FIX, [self._session.diagnostics.of(finding, self._buffer)])
 
-    def _verified_fix(self, finding: Finding, fix: Fix) -> types.CodeAction:
-        action = self._quick_fix(finding, f"Verify with a probe, then apply: {fix.title}")
+    def _verified_fix(self, finding: Finding, fix: Fix, target: Target) -> types.CodeAction:
+        action = self._quick_fix(
+            finding, f"Verify with a probe, then apply: {fix.title} (runs {target.name})"
+        )
         request = {"uri": self._buffer.uri, "version": self._buffer.version, "fix": key_of(finding, fix)}
         action.command = types.Command(action.title, commands.VERIFY, arguments=[request])
         return action
@@ -106,16 +113,47 @@ class Actions:
     def _suppression(self, finding: Finding) -> list[Edit]:
         return [suppressing_edit(self._document.source, finding.span.line, finding.rule)]
 
+    def _remedies(self, lines: range) -> Iterator[_Offer]:
+        """For the mark of a failure, and for those that an old run left."""
+        session, results = self._session, self._session.results
+        stale = [f for f in self._findings if results.is_outdated and "probe" in f.evidence]
+        marks = [f for f in (*results.failures, *stale) if f.span.path == self._document.path]
+        mark = next((f for f in marks if f.span.line < lines.stop and lines.start <= f.span.end_line), None)
+        if not mark or not results.target:
+            return
+        titles = {commands.AGAIN: f"Probe {results.target.name} again"}
+        if mark in results.failures:
+            titles[commands.OPEN_LOG] = "Show Log"
+            titles[commands.CHOOSE_INTERPRETER] = "Choose Interpreter"
+            titles |= {commands.ENTER_ARGUMENTS: "Enter Arguments"} if session.client.can_ask else {}
+        for command, title in titles.items():
+            action = self._quick_fix(mark, title)
+            action.command = types.Command(title, command)
+            yield _Offer(action)
+
     def _probe_commands(self, lines: range) -> Iterator[types.Command]:
         if self._probes.running:
             yield types.Command("Stop the probe", commands.STOP)
             return
-        for model, span in entry_points(self._session, self._document):
-            if not model:
-                yield commands.probe("Probe gradients", self._buffer.uri, model)
-            elif span.line in lines:
-                yield commands.probe(f"Probe model {model}", self._buffer.uri, model)
-        if self._session.results.target:
+        session, uri, results = self._session, self._buffer.uri, self._session.results
+        places = list(entry_points(session, self._document.path))
+        for model, span in places:
+            if model and span.line not in lines:
+                continue
+            title = f"Probe model {model}" if model else "Probe gradients"
+            yield commands.probe(title, uri, model)
+            if session.client.can_ask:
+                yield commands.probe(f"Enter arguments and probe {model}".strip(), uri, model, ask=True)
+            yield commands.probe(f"Gradcheck {model or 'this file'}", uri, model, gradcheck=True)
+        if any(model for model, _ in places) and self._document.source.cells is None:
+            for what, address in (("file", uri), ("folder", uri.rpartition("/")[0])):
+                title = f"Probe all models in this {what}"
+                yield types.Command(title, commands.PROBE_MODELS, arguments=[{"uri": address}])
+        if results.target:
+            yield types.Command(f"Probe {results.target.name} again", commands.AGAIN)
+            if results.outcome and results.outcome.report.backwards:
+                yield types.Command("Show the gradient map", commands.SHOW_MAP)
+            yield types.Command("Show the probe's log", commands.OPEN_LOG)
             yield types.Command("Clear probe results", commands.CLEAR)
 
     def _safe_fixes_in_buffer(self) -> Iterator[tuple[Finding, Fix]]:

@@ -1,7 +1,9 @@
 """What the editor at the other end can do, and the ways of telling it things."""
 
 import os
-from collections.abc import Callable
+import re
+from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from lsprotocol import types
@@ -9,6 +11,9 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import from_fs_path
 
 from gradsense.lsp.documents import file_path
+
+INPUT = "gradsense/input"
+_LOG_ENTRIES = 2000
 
 
 class EditorSettings(NamedTuple):
@@ -23,6 +28,13 @@ class Client:
         self._options = _table(params.initialization_options)
         self.is_trusted = self._options.get("trusted", True) is True
         self.wants_probe_state = self._options.get("probeState") is True
+        self.has_panels = self._options.get("panels") is True  # for the page, the log and the interpreters
+        self.can_ask = self._options.get("input") is True
+        remembered = self._options.get("remembered")
+        self.keeps_answers = isinstance(remembered, list)
+        self.remembered = list(map(_table, remembered)) if isinstance(remembered, list) else []
+        self.chosen_python = ""  # in answer to our question; it outranks the setting
+        self.logged: deque[str] = deque(maxlen=_LOG_ENTRIES)
 
     def can(self, capability: str) -> Any:
         """By dotted name, such as "window.work_done_progress"."""
@@ -49,7 +61,7 @@ class Client:
             request = types.ConfigurationParams([types.ConfigurationItem(from_fs_path(path), "gradsense")])
             answers = await self.server.workspace_configuration_async(request)
             chosen = chosen | _table(next(iter(answers), None))
-        python = os.path.expanduser(str(chosen.get("python") or ""))
+        python = os.path.expanduser(self.chosen_python or str(chosen.get("python") or ""))
         if os.path.dirname(python):  # a bare name is looked for on PATH
             python = os.path.join(self.folder_of(path) or os.path.dirname(path), python)
         return EditorSettings(python or None, chosen.get("probeOnSave") is True)
@@ -77,11 +89,35 @@ class Client:
                 refresh(None)
 
     def log(self, message: str) -> None:
+        self.logged.append(message)
         self.server.window_log_message(types.LogMessageParams(types.MessageType.Info, message))
 
     def show(self, message: str, kind: types.MessageType = types.MessageType.Warning) -> None:
         self.log(message)
-        self.server.window_show_message(types.ShowMessageParams(kind, f"gradsense: {message}"))
+        self.server.window_show_message(types.ShowMessageParams(kind, f"gradsense: {unlinked(message)}"))
+
+    async def offer(self, message: str, buttons: Mapping[str, Callable[[], None]]) -> None:
+        """Shows a failure, and does what the user picks."""
+        if not buttons or not self.can("window.show_message"):
+            self.show(message)
+            return
+        self.log(message)
+        items = list(map(types.MessageActionItem, buttons))
+        request = types.ShowMessageRequestParams(types.MessageType.Warning, unlinked(message), items)
+        picked = await self.server.window_show_message_request_async(request)
+        if picked and picked.title in buttons:
+            buttons[picked.title]()
+
+    async def ask(self, prompt: str, value: str) -> str | None:
+        """A line of text, which starts as `value`. None if the user backs out."""
+        question = {"prompt": unlinked(prompt), "value": value}
+        typed = await self.server.protocol.send_request_async(INPUT, question)
+        return typed.strip() if isinstance(typed, str) else None
+
+
+def unlinked(message: str) -> str:
+    """VS Code makes `[text](command:...)` in a message a link, also in a user's own error."""
+    return re.sub(r"\]\((?=[a-z]+:)", "] (", message, flags=re.IGNORECASE)
 
 
 def _table(value: object) -> dict[str, Any]:

@@ -78,7 +78,7 @@ class Diagnostics:
             for span, message in finding.related
             if (location := self._documents.location(span))
         ]
-        link = self.pages.link(finding.rule)
+        link = self.pages.link(finding.rule) if finding.rule in RULES else None
         return types.Diagnostic(
             range=buffer.range(finding.span),
             message="\n".join(lines),

@@ -1,7 +1,5 @@
 """Connects each message of the protocol to the code that answers it."""
 
-import shlex
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,17 +7,20 @@ from typing import Any
 from lsprotocol import types
 from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams
 
+from gradsense.findings import Span
 from gradsense.lsp import commands
 from gradsense.lsp.actions import KINDS, Actions
 from gradsense.lsp.cursor import Cursor
 from gradsense.lsp.documents import Buffer, Document
 from gradsense.lsp.health import inlay_hints
 from gradsense.lsp.hover import hover
-from gradsense.lsp.lenses import code_lenses, entry_points
+from gradsense.lsp.lenses import code_lenses
 from gradsense.lsp.probes import Probes
+from gradsense.lsp.questions import Answers, split_arguments
 from gradsense.lsp.results import Target
 from gradsense.lsp.session import Session
-from gradsense.lsp.verified import verify_and_apply
+from gradsense.lsp.targets import entry_points, target_for
+from gradsense.lsp.verified import key_of, verify_and_apply
 
 
 class Features:
@@ -30,6 +31,7 @@ class Features:
         self._server = session.client.server
         self._register_notifications()
         self._register_requests()
+        self._register_commands()
 
     def close(self) -> None:
         self.probes.close()
@@ -63,11 +65,25 @@ class Features:
         self._on(types.TEXT_DOCUMENT_HOVER, partial(self._about_buffer, self._hover))
         self._on(types.TEXT_DOCUMENT_CODE_LENS, partial(self._about_buffer, self._lenses))
         self._on(types.TEXT_DOCUMENT_INLAY_HINT, partial(self._about_buffer, self._hints))
-        self._server.command(commands.PROBE)(partial(self._probe))
-        self._server.command(commands.VERIFY)(partial(self._verify))
-        # A menu passes whatever it was opened on.
-        self._server.command(commands.STOP)(lambda *ignored: self.probes.stop())
-        self._server.command(commands.CLEAR)(lambda *ignored: self.probes.clear())
+
+    def _register_commands(self) -> None:
+        probes, with_last = self.probes, self._with_last_target
+        handlers: dict[str, Callable[..., object]] = {
+            commands.PROBE: self._probe,
+            commands.PROBE_MODELS: self._probe_models,
+            commands.VERIFY: self._verify,
+            commands.LOCATE: self._locate,
+            # A menu passes whatever it was opened on.
+            commands.AGAIN: lambda *ignored: with_last(probes.start),
+            commands.ENTER_ARGUMENTS: lambda *ignored: with_last(probes.ask_and_start),
+            commands.CHOOSE_INTERPRETER: lambda *ignored: with_last(probes.choose_interpreter),
+            commands.SHOW_MAP: lambda *ignored: probes.views.show_map(),
+            commands.OPEN_LOG: lambda *ignored: probes.views.show_log(),
+            commands.STOP: lambda *ignored: probes.stop(),
+            commands.CLEAR: lambda *ignored: probes.clear(),
+        }
+        for command, handle in handlers.items():
+            self._server.command(command)(partial(handle))
 
     def _on(self, method: str, handle: Callable[[Any], Any], options: object = None) -> None:
         # pygls marks each handler with attributes, which a bound method cannot take.
@@ -104,34 +120,49 @@ class Features:
         return code_lenses(self.session, self.probes, document, buffer)
 
     def _hints(self, document: Document, buffer: Buffer, params: types.InlayHintParams) -> object:
-        return inlay_hints(self.session.results.modules, document, buffer, params.range)
+        return inlay_hints(self.session.results, document, buffer, params.range)
 
     def _probe(self, *arguments: Any) -> None:
-        request = arguments[0] if arguments else None
-        if not isinstance(request, dict) or not isinstance(request.get("uri"), str):
-            raise JsonRpcInvalidParams(
-                f'{commands.PROBE} takes one argument, such as {{"uri": "file:///a.py"}}'
-            )
-        target = self._target(self.session.documents.path_of(request["uri"]), str(request.get("model") or ""))
-        if "arguments" in request:
-            try:
-                target = target._replace(args=split_arguments(str(request["arguments"])))
-            except ValueError as error:
-                raise JsonRpcInvalidParams(f"The arguments cannot be read: {error}.") from error
-        self.probes.start(target)
+        request = _request(commands.PROBE, arguments)
+        path, model = self.session.documents.path_of(request["uri"]), str(request.get("model") or "")
+        target = Target(path, model, "gradcheck" if request.get("gradcheck") else "probe")
+        given = {key: str(request[key] or "") for key in Answers._fields if key in request}
+        try:
+            split_arguments(given.get("arguments", ""))
+        except ValueError as error:
+            raise JsonRpcInvalidParams(f"The arguments cannot be read: {error}.") from error
+        questions = self.probes.questions
+        questions.remember(target, questions.answers(target)._replace(**given))
+        (self.probes.ask_and_start if request.get("ask") else self.probes.start)(target)
 
-    def _target(self, path: str, model: str = "") -> Target:
-        """Probing the same thing again keeps its arguments."""
-        last = self.session.results.target
-        return last if last and last[:2] == (path, model) else Target(path, model)
+    def _probe_models(self, *arguments: Any) -> None:
+        path = self.session.documents.path_of(_request(commands.PROBE_MODELS, arguments)["uri"])
+        self.probes.start(Target(path, mode="models"))
+
+    def _with_last_target(self, act: Callable[[Target], None]) -> None:
+        if target := self.probes.running or self.session.results.target:
+            act(target)
+        else:
+            self.session.client.show('nothing has been probed yet. Start with "Probe gradients" in a script.')
+
+    def _locate(self, *arguments: Any) -> types.Location | None:
+        place = arguments[0] if arguments and isinstance(arguments[0], dict) else {}
+        path, *numbers = map(place.get, Span._fields)
+        if not isinstance(path, str) or not all(isinstance(n, int) and n > 0 for n in numbers):
+            raise JsonRpcInvalidParams(f"{commands.LOCATE} takes a place from the view or the page")
+        session = self.session
+        span = Span._make([path, *numbers])
+        return session.documents.location(session.results.place_now(span, session.workspace.source))
 
     def _verify(self, *arguments: Any) -> None:
         document, _ = self._unchanged(arguments[0])
-        target = self.session.results.target or Target(document.path)
-        work = partial(
-            verify_and_apply, self.session, self.probes, target, document.path, arguments[0]["fix"]
-        )
-        self.probes.start(target, work)
+        session, key = self.session, arguments[0]["fix"]
+        offered = (f for f in session.findings_in(document.path) for fix in f.fixes if key_of(f, fix) == key)
+        finding = next(offered, None)
+        target = finding and target_for(session, finding)
+        if not target:
+            raise JsonRpcContentModified(commands.STALE)
+        self.probes.start(target, partial(verify_and_apply, session, self.probes, target, document.path, key))
 
     async def _file_saved(self, params: types.DidSaveTextDocumentParams) -> None:
         await self._saved(params.text_document.uri)
@@ -145,10 +176,9 @@ class Features:
         session.rearranged()
         if session.client.is_trusted and (await session.client.settings(path)).probe_on_save:
             session.catch_up()
-            document = session.documents.by_path.get(path)
-            trains = document and any(not model for model, _ in entry_points(session, document))
-            if target := self._target(path) if trains else session.results.target:
-                self.probes.start(target)
+            trains = any(not model for model, _ in entry_points(session, path))
+            if target := Target(path) if trains else session.results.target:
+                self.probes.start(target, by_saving=True)
 
     async def _reconfigured(self, params: object) -> None:
         """The interpreter is not run: its path tells where the installed packages are."""
@@ -166,10 +196,8 @@ def _in_sequence(mirror: Callable[[Any], None], react: Callable[[], None], param
     react()
 
 
-def split_arguments(text: str, platform: str = sys.platform) -> tuple[str, ...]:
-    """As a shell would. On Windows a backslash is part of a path, and escapes nothing."""
-    words = shlex.shlex(text, posix=True)
-    words.whitespace_split, words.commenters = True, ""
-    if platform == "win32":
-        words.escape = ""
-    return tuple(words)
+def _request(command: str, arguments: tuple[Any, ...]) -> dict[str, Any]:
+    request = arguments[0] if arguments else None
+    if not isinstance(request, dict) or not isinstance(request.get("uri"), str):
+        raise JsonRpcInvalidParams(f'{command} takes one argument, such as {{"uri": "file:///a.py"}}')
+    return request

@@ -1,12 +1,13 @@
 """Words for what a probe measured, and the inlay hints that show them beside layers."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from lsprotocol import types
 
 from gradsense.agent.flow import Status
 from gradsense.lsp.documents import Buffer, Document
+from gradsense.lsp.results import OLD, Results
 from gradsense.probe.report import ModuleFlow, ParameterFlow
 from gradsense.workspace.probing import wording
 
@@ -28,6 +29,7 @@ _WORDS: dict[Status, str] = {
     "frozen": "frozen",
 }
 _MAX_TOOLTIP_LINES = 12
+_WARNING = "⚠ "
 
 
 def is_healthy(flow: ModuleFlow) -> bool:
@@ -42,10 +44,10 @@ def health(flow: ModuleFlow | ParameterFlow) -> str:
 
 
 def inlay_hints(
-    modules: Iterable[ModuleFlow], document: Document, buffer: Buffer, visible: types.Range
+    results: Results, document: Document, buffer: Buffer, visible: types.Range
 ) -> list[types.InlayHint]:
     by_line: dict[int, list[ModuleFlow]] = {}
-    for module in modules:
+    for module in results.modules:
         made = module.made
         if made and made.path == document.path and buffer.holds(made.end_line) and module.parameters:
             by_line.setdefault(made.end_line, []).append(module)
@@ -53,15 +55,16 @@ def inlay_hints(
     for line, made_here in by_line.items():
         end = buffer.text.position(line - buffer.lines_above, len(document.source.lines[line - 1]) + 1)
         if visible.start.line <= end.line <= visible.end.line:
-            hints.append(
-                types.InlayHint(end, _label(made_here), tooltip=_details(made_here), padding_left=True)
-            )
+            label, details = _label(made_here), _details(made_here)
+            if results.is_outdated:  # in few letters, since editors cut hints short
+                label, details = f"old: {label.removeprefix(_WARNING)}", f"Measured {OLD}:\n{details}"
+            hints.append(types.InlayHint(end, label, tooltip=details, padding_left=True))
     return hints
 
 
 def _label(modules: Sequence[ModuleFlow]) -> str:
     """One line makes many layers when it is in a loop, or in a block that is repeated."""
-    mark = "" if all(map(is_healthy, modules)) else "⚠ "
+    mark = "" if all(map(is_healthy, modules)) else _WARNING
     if len(modules) == 1:
         return mark + health(modules[0])
     counts = Counter(module.status for module in modules)

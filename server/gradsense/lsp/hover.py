@@ -9,7 +9,7 @@ from lsprotocol import types
 from gradsense.findings import Span
 from gradsense.flow.analysis import TensorInfo
 from gradsense.lsp.documents import Buffer, Document, Documents
-from gradsense.lsp.results import Results
+from gradsense.lsp.results import OLD, Results
 from gradsense.lsp.session import Session
 from gradsense.probe.report import ParameterFlow, TensorFlow
 from gradsense.rules.catalogue import RULES
@@ -62,7 +62,8 @@ def _as_run(tensor: TensorInfo, results: Results) -> Iterator[str]:
     for seen in measured[:_MAX_NAMES]:
         name = f"{_code(seen.name)} has " if seen.name and seen.name != tensor.name else ""
         norm = "" if seen.norm is None else f", gradient norm {seen.norm:.3g}"
-        yield f"probe: {name}shape {_code(str(list(seen.shape)))} on {_code(seen.device)}{norm}"
+        witness = f"probe, {OLD}" if results.is_outdated else "probe"
+        yield f"{witness}: {name}shape {_code(str(list(seen.shape)))} on {_code(seen.device)}{norm}"
 
 
 def _code(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The places from which a probe can be started."""
+"""The lenses from which a probe is started, and which show how it went."""
 
 from collections.abc import Iterator
 
@@ -8,36 +8,39 @@ from gradsense.findings import Span
 from gradsense.lsp import commands
 from gradsense.lsp.documents import Buffer, Document
 from gradsense.lsp.probes import Probes
-from gradsense.lsp.results import Results
 from gradsense.lsp.session import Session
+from gradsense.lsp.targets import entry_points
 
 
 def code_lenses(session: Session, probes: Probes, document: Document, buffer: Buffer) -> list[types.CodeLens]:
-    lenses = []
-    for model, span in entry_points(session, document):
+    results, places = session.results, dict(entry_points(session, document.path))
+    last = results.target
+    if last and last.path == document.path:  # a file may be probed without any sign that it trains
+        places.setdefault(last.key[1], Span(document.path, 1, 1, 1, 1))
+    lenses, follow_ups = [], []
+    for name, span in places.items():
         if not buffer.holds(span.line):
             continue
-        title = "Probe model" if model else "Probe gradients"
-        if probes.running and probes.running[:2] == (document.path, model):
+        at = types.Range(buffer.range(span).start, buffer.range(span).start)
+        title = {"": "Probe gradients", "*": "Probe all models"}.get(name, "Probe model")
+        if probes.running and probes.running.key == (document.path, name):
             command = types.Command("Stop the probe", commands.STOP)
+        elif last and last.key == (document.path, name):
+            command = commands.probe(f"{title} · {results.dated(results.summary)}", buffer.uri, name)
+            if results.is_outdated or last.mode == "models":
+                command = types.Command(command.title, commands.AGAIN)
+            follow_ups += [types.CodeLens(at, follow_up) for follow_up in _follow_ups(session)]
         else:
-            command = commands.probe(
-                title + _last_result(session.results, document, model), buffer.uri, model
-            )
-        start = buffer.range(span).start
-        lenses.append(types.CodeLens(types.Range(start, start), command))
-    return lenses
+            command = commands.probe(title, buffer.uri, name)
+        lenses.append(types.CodeLens(at, command))
+    return lenses + follow_ups
 
 
-def entry_points(session: Session, document: Document) -> Iterator[tuple[str, Span]]:
-    """Each model by its name, and without a name the first statement that trains."""
-    analysis = session.analysis(document.path) if session.client.is_trusted else None
-    if analysis:
-        yield from analysis.models
-        yield from (("", span) for span in analysis.training_entries[:1])
-
-
-def _last_result(results: Results, document: Document, model: str) -> str:
-    if results.target is None or results.target[:2] != (document.path, model):
-        return ""
-    return f" · {'before your edits: ' if results.is_outdated else ''}{results.summary}"
+def _follow_ups(session: Session) -> Iterator[types.Command]:
+    """Where these are code actions, one lens on a line is better: it runs without a menu."""
+    outcome = session.results.outcome
+    if session.client.has_panels and outcome:
+        if outcome.report.backwards:
+            yield types.Command("Show map", commands.SHOW_MAP)
+        if session.client.can_ask:
+            yield types.Command("Enter arguments", commands.ENTER_ARGUMENTS)

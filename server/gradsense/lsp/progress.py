@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from lsprotocol import types
 
-from gradsense.lsp.client import Client
+from gradsense.lsp.client import Client, unlinked
 
 
 @contextlib.asynccontextmanager
@@ -20,9 +20,11 @@ async def progress(
     indicators, token = client.server.work_done_progress, str(uuid.uuid4())
     await indicators.create_async(token)
     indicators.tokens[token].add_done_callback(lambda cancelled: on_cancel())
-    indicators.begin(token, types.WorkDoneProgressBegin(title, cancellable=True))
+    indicators.begin(token, types.WorkDoneProgressBegin(unlinked(title), cancellable=True))
     try:
-        yield lambda message: indicators.report(token, types.WorkDoneProgressReport(message=message))
+        yield lambda message: indicators.report(
+            token, types.WorkDoneProgressReport(message=unlinked(message))
+        )
     finally:
         indicators.end(token, types.WorkDoneProgressEnd())
 

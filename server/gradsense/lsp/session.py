@@ -144,7 +144,8 @@ class Session:
 
     def _publish(self, findings: list[Finding]) -> None:
         written = self.documents.by_path.get(self._calm.path or "")
-        self.diagnostics.publish(self._calm.shown(findings, written.source.parsed.broken if written else ()))
+        shown = self._calm.shown(findings, written.source.parsed.broken if written else ())
+        self.diagnostics.publish(self.results.marks(shown))
         if self._patience:
             self._patience.cancel()
         if self._calm.patience:

@@ -13,10 +13,11 @@ _ALLOW_WRITE = "add its folder to `writable` in [tool.gradsense.probe], or pass 
 _CHOOSE_PYTHON = "Install it there, or name the project's interpreter with --python."
 _LONGEST_ERROR = 800  # the program's own traceback has all of it
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_USAGE_ERROR = re.compile(r"[^:]+: error: (.+)")  # as argparse words it
 _DENIED = re.compile(r"^.*(Permission denied|os error 13|gradsense blocked).*$", re.MULTILINE)
 
 
-def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
+def of_exception(end: Message, python: str, gpus_hidden: bool, output: str) -> str:
     """The message for a program that an exception ended."""
     error = textwrap.shorten(_COLOUR.sub("", end["error"]), _LONGEST_ERROR, placeholder=" ...")
     match end["symptom"]:
@@ -38,8 +39,18 @@ def of_exception(end: Message, python: str, gpus_hidden: bool) -> str:
         case "autograd":
             return f"The program raised an error whose cause gradsense could not trace: {error}"
         case "exit":
-            return f"The program exited with an error: {error.removeprefix('SystemExit: ')}"
+            return f"The program exited with an error: {_of_exit(error.removeprefix('SystemExit: '), output)}"
     return f"The program failed, and not because of autograd: {error}"
+
+
+def _of_exit(code: str, output: str) -> str:
+    """A bare status says nothing, but what was printed just before it may."""
+    last_words = _COLOUR.sub("", output).strip().rpartition("\n")[2].strip()[:_LONGEST_ERROR]
+    if not (code.isdecimal() and last_words):
+        return code
+    if complaint := _USAGE_ERROR.fullmatch(last_words):
+        return complaint[1]
+    return f"{code}, after printing: {last_words}"
 
 
 def _of_missing_data(end: Message, error: str) -> str:

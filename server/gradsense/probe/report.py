@@ -107,6 +107,14 @@ class Progress(NamedTuple):
     trials: int | None = None  # of a gradcheck, once that has begun
 
 
+class ModelGuess(NamedTuple):
+    """How a model was built and called; or, if nothing worked, the try that came furthest."""
+
+    init: str
+    input: str
+    failed_at: Line | None = None
+
+
 class Report(NamedTuple):
     evidence: Evidence
     ending: Ending
@@ -129,6 +137,8 @@ class Report(NamedTuple):
     python: str = ""
     trace: Trace = Trace()
     gradcheck: Gradcheck | None = None
+    used: tuple[str, ...] = ()  # the user's modules that it imported, and the files of settings that it read
+    guess: ModelGuess | None = None
 
     @property
     def parameters(self) -> list[ParameterFlow]:

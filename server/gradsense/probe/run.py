@@ -130,7 +130,7 @@ class ProbeRun:
         report = transcript.report("crashed")
         python, output = self._launch.python, self._process.output_tail
         if crash := next((end for end in ends if end["ending"] == "crashed"), None):
-            failure = endings.of_exception(crash, python, self._launch.request.device == "cpu")
+            failure = endings.of_exception(crash, python, self._launch.request.device == "cpu", output)
             return report._replace(
                 failure=failure,
                 error=crash["error"],

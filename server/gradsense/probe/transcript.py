@@ -9,7 +9,16 @@ from gradsense.facts.timeline import Timeline
 from gradsense.findings import Span
 from gradsense.probe import guesses
 from gradsense.probe.decoding import Decoder
-from gradsense.probe.report import Ending, Line, ModuleFlow, Progress, Report, ShortDerivative, TensorFlow
+from gradsense.probe.report import (
+    Ending,
+    Line,
+    ModelGuess,
+    ModuleFlow,
+    Progress,
+    Report,
+    ShortDerivative,
+    TensorFlow,
+)
 from gradsense.probe.starved import starving_stops, with_cuts
 from gradsense.trace import Trace
 from gradsense.verdicts.claims import Claim
@@ -45,6 +54,8 @@ class Transcript:
         self.blocked: list[Message] = []
         self.finished: list[Message] = []  # downloads and kernels
         self._kernel_guard: bool | None = None
+        self._used: dict[str, None] = {}
+        self._guess: ModelGuess | None = None
         self.wants_cold_start = False
 
     def hear(self, sender: str, message: Message) -> None:
@@ -73,6 +84,10 @@ class Transcript:
                 self.finished.append(message)
             case "guard":
                 self._kernel_guard = message["kernel"]
+            case "used":
+                self._used[self._decoder.path_of(message["path"])] = None
+            case "guess":
+                self._guess = ModelGuess(message["init"], message["input"], self.line(message["at"]))
             case "restart":
                 self.wants_cold_start = True
 
@@ -164,6 +179,8 @@ class Transcript:
             ),
             kernel_guard=self._kernel_guard,
             notes=tuple(dict.fromkeys(self._notes)),
+            used=tuple(self._used),
+            guess=self._guess,
         )
 
     def _trainers(self) -> list[Message]:

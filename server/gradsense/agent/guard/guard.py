@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..protocol import USER_TEMPORARY_VARIABLE, CacheFolder, Request, Scratch
 from . import audit, databases, imports, landlock, native, stand_ins
@@ -46,6 +46,9 @@ class Guard:
         Launches(overlay, Programs(overlay, scratch, has_kernel_guard, request.allow_subprocesses)).install()
         if not has_kernel_guard:
             audit.install(overlay, scratch, request.allow_subprocesses)
+
+    def tell_reads(self, on_read: Callable[[str], None]) -> None:
+        self._overlay.on_read = on_read
 
     def is_redirected(self, path: str) -> bool:
         """Whether native code would not find there what the program does."""

@@ -46,6 +46,7 @@ class Overlay:
         self.downloads = ""
         self.user_temporary = ""  # what lies there shows through the program's temporary folder
         self.on_write: Callable[[str], None] = lambda path: None
+        self.on_read: Callable[[str], None] = lambda path: None
 
     def current_folder(self) -> str:
         """A folder that exists only in another layer goes by the name that the program knows."""

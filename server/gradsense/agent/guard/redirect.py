@@ -147,6 +147,8 @@ class Redirection:
             place = self._overlay.for_reading(seen)
         descriptor: int = real(place, flags, mode)
         self._opened[descriptor] = seen
+        if not flags & WRITING:
+            self._overlay.on_read(seen)
         return descriptor
 
     def _remove(self, real: Function, path: Any, *, dir_fd: int | None = None) -> None:

@@ -17,9 +17,17 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 class NoChoice(Refusal):
     """No construction or no input works. `reason` is one line; the message also says what to do."""
 
-    def __init__(self, reason: str, advice: str = "") -> None:
+    def __init__(
+        self,
+        reason: str,
+        advice: str = "",
+        best: tuple[str, str] = ("", ""),
+        at: tuple[str, int] | None = None,
+    ) -> None:
         super().__init__(f"{reason}. {advice}".strip())
         self.reason = reason
+        self.best = best  # the construction and the input that came furthest
+        self.at = at  # where they failed
 
 
 class ModelChoice(NamedTuple):

@@ -11,7 +11,7 @@ import torch
 from ..counting import SETTLED, listing
 from ..protocol import Request
 from . import loading, search, training
-from .choices import ModelChoice
+from .choices import ModelChoice, NoChoice
 
 
 def run(
@@ -19,17 +19,21 @@ def run(
     loaded: loading.Loaded,
     unobserved: AbstractContextManager[None],
     note: Callable[[str], None],
+    guessed: Callable[[str, str, tuple[str, int] | None], None],
 ) -> None:
     device = "cuda" if request.device != "cpu" and torch.cuda.is_available() else "cpu"
     name, _, method = request.model.partition(".")
     find = partial(search.find, loaded.module, name, method=method, init=request.init, input=request.input)
     with unobserved:
-        choice = (request.device == "auto" and _on_mps(find)) or find(device=device)
+        try:
+            choice = (request.device == "auto" and _on_mps(find)) or find(device=device)
+        except NoChoice as failure:
+            guessed(*failure.best, failure.at)
+            raise
+    guessed(choice.init, choice.input, None)
     choice = choice._replace(place=(request.target, loaded.definition.lineno, name))
-    guessed = [
-        option for option, given in (("--init", request.init), ("--input", request.input)) if not given
-    ]
-    advice = guessed and f"That is a guess; to choose for yourself, give {listing(guessed)}."
+    unset = [option for option, given in (("--init", request.init), ("--input", request.input)) if not given]
+    advice = unset and f"That is a guess; to choose for yourself, give {listing(unset)}."
     for text in filter(
         None, (f"Probed {choice.describe()}. {advice or ''}".strip(), loaded.note, *choice.notes)
     ):

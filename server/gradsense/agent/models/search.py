@@ -22,7 +22,7 @@ from .exploration import Exploration, Guess, start
 from .values import name_of, walk
 
 SECONDS = 30.0
-_SAVING = "These can be saved under [tool.gradsense.probe.targets]."
+_SAVING = 'These can be saved as `init` and `input` under [tool.gradsense.probe.targets."FILE.py::{}"].'
 _OTHER_METHODS = ("training_step", "loss", "compute_loss", "cal_loss", "calculate_loss", "log_prob")
 _META = (
     "The model is too large for this machine's memory, so it ran on the meta device: the report shows "
@@ -118,14 +118,15 @@ def _failure(exploration: Exploration, blank: ModelChoice) -> NoChoice:
     path, line = attempt.clues.place
     problem = " ".join(attempt.clues.message.split()).rstrip(".:")
     problem += f" ({os.path.basename(path)}:{line})" if path else ""
+    at, saving = (path, line) if path else None, _SAVING.format(name)
     if attempt.progress[0] == 0:
-        advice = f'Say how, with --init "{name}(...)". {_SAVING}'
-        return NoChoice(f"Cannot construct {name}: {problem}", f"The best try was `{choice.init}`. {advice}")
+        advice = f'The best try was `{choice.init}`. Say how, with --init "{name}(...)". {saving}'
+        return NoChoice(f"Cannot construct {name}: {problem}", advice, (choice.init, blank.input), at)
     advice = (
         f"The best try was `{choice.init}` on `{choice.input}`. Give --input a tensor, or a tuple or dict of "
-        f"arguments, and --init if the model should be made otherwise. {_SAVING}"
+        f"arguments, and --init if the model should be made otherwise. {saving}"
     )
-    return NoChoice(f"Cannot find an input for {name}: {problem}", advice)
+    return NoChoice(f"Cannot find an input for {name}: {problem}", advice, (choice.init, choice.input), at)
 
 
 def _place(definition: Any) -> tuple[str, int, str]:

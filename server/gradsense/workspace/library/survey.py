@@ -42,6 +42,7 @@ class SurveyResult(NamedTuple):
     classes: Sequence[ClassResult]
     notes: Sequence[str] = ()
     failure: str = ""  # why the probe could not do its job
+    used: Sequence[str] = ()  # the files that it ran
 
 
 class LibrarySurvey:
@@ -87,7 +88,8 @@ class LibrarySurvey:
         paths = [*(one.path for one in self.classes), *(one.span.path for one in self._findings.values())]
         files = list(dict.fromkeys(paths))
         failure = next((report.failure for report in run.reports if report.failure), "")
-        return SurveyResult(checked._replace(files=files), classes, self._notes(run.reports), failure)
+        used = list(dict.fromkeys([*files, *(path for report in run.reports for path in report.used)]))
+        return SurveyResult(checked._replace(files=files), classes, self._notes(run.reports), failure, used)
 
     def _judge(self, trial: TrialResult) -> None:
         tried = self.classes[trial.number]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gradsense.agent.protocol import Device
 from gradsense.findings import Finding, Span
-from gradsense.gradient_map.view import GradientMap, map_of
+from gradsense.gradient_map.view import GradientMap, map_of, row_names
 from gradsense.probe import report as live
 from gradsense.probe.run import ignore
 from gradsense.source.text import Source
@@ -57,6 +57,7 @@ class Outcome(NamedTuple):
     live: Sequence[Finding]  # the run's own
     report: live.Report
     unreached: Sequence[Span] = ()  # backward and step sites that the run did not come to
+    shown_from: str | None = None  # the folder from which tables name files; by default the working one
 
     @property
     def findings(self) -> Sequence[Finding]:
@@ -65,6 +66,13 @@ class Outcome(NamedTuple):
     @property
     def map(self) -> GradientMap:
         return map_of(self.report.trace)
+
+    @property
+    def made(self) -> dict[str, Span | None]:
+        """Where each row of the map was made."""
+        parameters = self.report.trace.parameters
+        sites = {name: p.creation.site for name, p in zip(row_names(parameters), parameters, strict=True)}
+        return sites | {module.module: module.made for module in self.report.flow if module.made}
 
     @property
     def summary(self) -> str:
@@ -76,4 +84,4 @@ class Outcome(NamedTuple):
         return tuple(wording.notes(self.report, self.unreached, self.place))
 
     def place(self, path: str, line: int | None) -> str:
-        return wording.place(path, line, self.job.folder, self.workspace.source)
+        return wording.place(path, line, self.shown_from or self.job.folder, self.workspace.source)

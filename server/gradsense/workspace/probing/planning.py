@@ -80,7 +80,8 @@ def plan_library(job: Job, workspace: Workspace, seconds: float) -> Launch:
         allow_network=job.allow_network or settings.allow_network,
     )
     python = interpreter.find(job.python or settings.python, folder)
-    return Launch(request, python, job.folder, {}, job.timeout or seconds)
+    texts = {path: source.text for path, source in job.sources.items() if _is_run(path, job)}
+    return Launch(request, python, job.folder, texts, job.timeout or seconds)
 
 
 def entry_files(job: Job) -> list[str]:

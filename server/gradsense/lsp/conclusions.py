@@ -1,0 +1,95 @@
+"""Turns a finished run into the results that the editor shows."""
+
+import ast
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Iterator
+
+from gradsense.agent.used_files import SETTINGS_SUFFIXES
+from gradsense.findings import Finding
+from gradsense.lsp.advice import for_editor
+from gradsense.lsp.results import Results, Target, ViewNode, brief, counted_faults, failure_at
+from gradsense.lsp.session import Session
+from gradsense.lsp.tree import ProbeTree, class_nodes
+from gradsense.source.files import FileError
+from gradsense.workspace.library.survey import ClassResult, SurveyResult
+from gradsense.workspace.probing.job import Outcome
+from gradsense.workspace.workspace import Workspace
+
+_LARGEST_SETTINGS = 2**18  # in bytes; a larger file is data
+
+
+def results_of_probe(session: Session, target: Target, outcome: Outcome, line: int, began: float) -> Results:
+    """`line` is the target's own, which is marked if a failure has no better one."""
+    outcome = outcome._replace(shown_from=session.client.folder_of(target.path) or outcome.job.folder)
+    report, source_of = outcome.report, outcome.workspace.source
+    failures: list[Finding] = []
+    if report.failure and report.ending != "cancelled":
+        places = [report.last_line, report.guess and report.guess.failed_at, (target.path, line)]
+        marks = (failure_at(*place, for_editor(report.failure), source_of) for place in places if place)
+        failures = next(filter(None, marks), [])
+    results = Results(
+        target,
+        brief(report, outcome.findings),
+        [*outcome.live, *_only_read_in_closed_files(session, outcome)],
+        report.flow,
+        report.tensors,
+        failures,
+        [
+            *(ViewNode("The run failed", f.message, "bad", f.span) for f in failures),
+            *ProbeTree(outcome).nodes(),
+        ],
+        outcome,
+    )
+    return _with_texts(
+        results, outcome.workspace, report.used, [*outcome.job.sources, *report.written], began
+    )
+
+
+def results_of_survey(target: Target, result: SurveyResult, workspace: Workspace, began: float) -> Results:
+    findings = [
+        finding._replace(observed=for_editor(finding.observed)) for finding in result.checked.findings
+    ]
+
+    def is_faulty(one: ClassResult) -> bool:
+        with contextlib.suppress(FileError):
+            classes = (
+                n for n in ast.walk(workspace.source(one.tried.path).tree) if isinstance(n, ast.ClassDef)
+            )
+            end = next((n.end_lineno or 0 for n in classes if n.name == one.tried.name), 0)
+            faults = (f.span for f in findings if f.severity != "info" and f.span.path == one.tried.path)
+            return any(one.tried.line <= span.line <= end for span in faults)
+        return False
+
+    ran = f"{sum(bool(one.trials) for one in result.classes)} of {len(result.classes)} classes ran"
+    tree = list(class_nodes(result.classes, is_faulty))
+    results = Results(target, ", ".join([*counted_faults(findings), ran]), findings, tree=tree)
+    return _with_texts(results, workspace, result.used, workspace.store.overlays.keys(), began)
+
+
+def _only_read_in_closed_files(session: Session, outcome: Outcome) -> Iterator[Finding]:
+    """The lens counts these faults, and nothing else would show them."""
+    for finding in outcome.findings:
+        is_open = finding.span.path in session.documents.by_path
+        if not is_open and finding.severity != "info" and "probe" not in finding.evidence:
+            yield finding
+
+
+def _with_texts(
+    results: Results, workspace: Workspace, used: Iterable[str], given: Iterable[str], began: float
+) -> Results:
+    """Texts that were not `given` are read only now, so one that was saved during the run makes it old."""
+    results = results.of_texts(workspace.source, (path for path in used if not _is_data(path)))
+    lines = dict(results.lines)
+    for path in lines.keys() - given:
+        with contextlib.suppress(OSError):
+            if began < os.path.getmtime(path) <= time.time():
+                lines[path] = [*lines[path], "\0"]  # as no text is
+    return results._replace(lines=lines)
+
+
+def _is_data(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        return path.endswith(SETTINGS_SUFFIXES) and os.path.getsize(path) > _LARGEST_SETTINGS
+    return False
