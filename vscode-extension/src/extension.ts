@@ -1,6 +1,8 @@
 import * as vscode from "vscode";
 import { FlowView } from "./flow";
-import { probeFile, probeModel, probeWithArguments } from "./probes";
+import { reveal, showPage } from "./page";
+import { probeAllModels, probeFile, probeModel } from "./probes";
+import { type Place, REVEAL } from "./protocol";
 import { Server } from "./server";
 import { showStatus } from "./status";
 
@@ -15,7 +17,11 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     showStatus(status, state);
     // While a probe runs, the rows of the last one stay.
     if (!state?.running) {
-      void flow.show(state?.rows ?? []);
+      void flow.show(state ?? {});
+    }
+    // A new server knows nothing of the page, and could not tell when it gets old.
+    if (state?.target === undefined) {
+      showPage(null, false);
     }
   });
   started = server;
@@ -23,8 +29,11 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const commands = {
     "gradsense.probeFile": async () => probeFile(await server.running()),
     "gradsense.probeModel": async () => probeModel(await server.running()),
-    "gradsense.probeWithArguments": async () =>
-      probeWithArguments(await server.running(), context.workspaceState),
+    "gradsense.probeWithArguments": async () => probeFile(await server.running(), { ask: true }),
+    "gradsense.probeModelWithArguments": async () => probeModel(await server.running(), { ask: true }),
+    "gradsense.gradcheckFile": async () => probeFile(await server.running(), { gradcheck: true }),
+    "gradsense.probeAllModels": async (uri?: vscode.Uri) => probeAllModels(await server.running(), uri),
+    [REVEAL]: async (place: Place) => reveal(await server.running(), place),
     "gradsense.restart": () => server.restart(),
     "gradsense.showLog": () => log.show(),
   };

@@ -1,15 +1,17 @@
-// The commands that ask the user what to probe. The server registers those that need no question.
+// The commands that depend on what is open or selected. The server registers the others.
 
 import * as vscode from "vscode";
 import { CodeLensRequest, ExecuteCommandRequest, type LanguageClient } from "vscode-languageclient/node";
-import { PROBE, type ProbeRequest } from "./protocol";
+import { PROBE, PROBE_MODELS, type ProbeRequest } from "./protocol";
 
-export async function probeFile(client: LanguageClient): Promise<void> {
-  await probe(client, { uri: activeUri() });
+type Options = Omit<ProbeRequest, "uri">;
+
+export async function probeFile(client: LanguageClient, options: Options = {}): Promise<void> {
+  await send(client, PROBE, { uri: activeUri().toString(), ...options });
 }
 
-export async function probeModel(client: LanguageClient): Promise<void> {
-  const uri = activeUri();
+export async function probeModel(client: LanguageClient, options: Options = {}): Promise<void> {
+  const uri = activeUri().toString();
   const lenses = await client.sendRequest(CodeLensRequest.type, { textDocument: { uri } });
   const models = (lenses ?? []).flatMap(
     (lens) => (lens.command?.arguments?.[0] as ProbeRequest | undefined)?.model ?? [],
@@ -19,31 +21,38 @@ export async function probeModel(client: LanguageClient): Promise<void> {
   }
   const model = await vscode.window.showQuickPick(models, { placeHolder: "The model to probe" });
   if (model !== undefined) {
-    await probe(client, { uri, model });
+    await send(client, PROBE, { uri, model, ...options });
   }
 }
 
-export async function probeWithArguments(client: LanguageClient, memory: vscode.Memento): Promise<void> {
-  const uri = activeUri();
-  const typed = await vscode.window.showInputBox({
-    prompt: "Arguments for the script",
-    placeHolder: "--config small.yaml --batch-size 4",
-    value: memory.get(uri, ""),
-  });
-  if (typed !== undefined) {
-    await memory.update(uri, typed);
-    await probe(client, { uri, arguments: typed });
+/** `chosen` is the file or folder on which the Explorer's menu was opened. */
+export async function probeAllModels(client: LanguageClient, chosen?: vscode.Uri): Promise<void> {
+  const uri = chosen ?? (await pickFileOrFolder(activeUri()));
+  if (uri) {
+    await send(client, PROBE_MODELS, { uri: uri.toString() });
   }
 }
 
-function activeUri(): string {
-  const document = vscode.window.activeTextEditor?.document;
-  if (document?.languageId !== "python") {
+async function pickFileOrFolder(file: vscode.Uri): Promise<vscode.Uri | undefined> {
+  if (file.scheme !== "file") {
+    throw new Error("All models can be probed in a saved .py file, or in a folder.");
+  }
+  const places = Object.entries({ "This file": file, "Its folder": vscode.Uri.joinPath(file, "..") });
+  const items = places.map(([label, uri]) => ({ label, description: uri.path.split("/").pop() ?? "", uri }));
+  return (await vscode.window.showQuickPick(items, { placeHolder: "Where the models are" }))?.uri;
+}
+
+/** The page or the log may have the focus, beside the code. */
+function activeUri(): vscode.Uri {
+  const { activeTextEditor, visibleTextEditors } = vscode.window;
+  const visible = visibleTextEditors.filter(({ document }) => document.languageId === "python");
+  const editor = visible.find((one) => one === activeTextEditor) ?? (visible.length === 1 && visible[0]);
+  if (!editor) {
     throw new Error("Put the cursor in a Python file or cell to probe it.");
   }
-  return document.uri.toString();
+  return editor.document.uri;
 }
 
-function probe(client: LanguageClient, request: ProbeRequest): Promise<unknown> {
-  return client.sendRequest(ExecuteCommandRequest.type, { command: PROBE, arguments: [request] });
+function send(client: LanguageClient, command: string, request: ProbeRequest): Promise<unknown> {
+  return client.sendRequest(ExecuteCommandRequest.type, { command, arguments: [request] });
 }

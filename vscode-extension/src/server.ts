@@ -7,6 +7,7 @@ import {
   LanguageClient,
   State,
 } from "vscode-languageclient/node";
+import { answer, offered } from "./dialogue";
 import { type ProbeState, probeState } from "./protocol";
 import { findProbePython, findServerPython, ISOLATED } from "./python";
 import { followSelection } from "./selection";
@@ -86,11 +87,12 @@ export class Server {
           { language: "python", scheme: "vscode-notebook-cell" },
         ],
         outputChannel: this.log,
-        initializationOptions: { trusted: vscode.workspace.isTrusted, probeState: true },
+        initializationOptions: () => ({ trusted: vscode.workspace.isTrusted, ...offered(this.context) }),
         synchronize: { configurationSection: "gradsense" },
         middleware: { workspace: { configuration: settingsFor } },
       },
     );
+    answer(this.client, this.context);
     this.client.onNotification(probeState, this.listener);
     this.client.onDidChangeState(({ newState }) =>
       this.listener(newState === State.Running ? { running: false, summary: "", rows: [] } : undefined),

@@ -28,7 +28,7 @@ def code_lenses(session: Session, probes: Probes, document: Document, buffer: Bu
         elif last and last.key == (document.path, name):
             command = commands.probe(f"{title} · {results.dated(results.summary)}", buffer.uri, name)
             if results.is_outdated or last.mode == "models":
-                command = types.Command(command.title, commands.AGAIN)
+                command = types.Command(command.title, commands.AGAIN, arguments=command.arguments)
             follow_ups += [types.CodeLens(at, follow_up) for follow_up in _follow_ups(session)]
         else:
             command = commands.probe(title, buffer.uri, name)
