@@ -87,6 +87,49 @@ await("a probe from a code action", function()
   return diagnostic_on("torch.sigmoid")
 end)
 
+-- The map is a file of text, whose places `gF` opens.
+local code = vim.api.nvim_get_current_buf()
+await("the end of the probe", function()
+  return lens_titled("^Probe gradients.*1 finding")
+end)
+run_action("gradient map")
+await("the map", function()
+  return vim.fn.search("cut at \\zs") > 0 and vim.fn.search("negligible", "n") > 0
+end)
+local map = vim.api.nvim_get_current_buf()
+vim.cmd("normal! gF")
+assert(vim.api.nvim_get_current_line():find("torch.sigmoid"), vim.api.nvim_get_current_line())
+vim.cmd.sbuffer(map)
+vim.cmd.wincmd("p")
+
+local required = 'import argparse; p = argparse.ArgumentParser(); p.add_argument("size", type=int); p.parse_args()'
+vim.api.nvim_buf_set_lines(code, 0, 0, false, { required })
+await("old results", function()
+  local old = diagnostic_on("torch.sigmoid")
+  local heading = vim.api.nvim_buf_get_lines(map, 0, 1, false)[1]
+  return old and old.message:find("^Before your edits") and heading:find("are old")
+end)
+
+local cause, guess
+vim.ui.select = function(buttons, options, pick)
+  cause = options.prompt
+  pick(vim.iter(buttons):find(function(button)
+    return button.title == "Enter Arguments"
+  end))
+end
+vim.ui.input = function(options, answer)
+  guess = options.default
+  answer("4")
+end
+vim.api.nvim_win_set_cursor(0, { await("the old lens", function()
+  return lens_titled("before your edits")
+end).range.start.line + 1, 0 })
+vim.lsp.codelens.run()
+await("a probe with the arguments that were asked for", function()
+  return guess and lens_titled("^Probe gradients · 1 finding")
+end)
+assert(cause:find("^the following arguments are required: size") and guess == "1", cause .. guess)
+
 assert(read(script) == original, "the file changed without being saved")
 
 -- Typing, key by key, with each version checked before the next key.

@@ -83,6 +83,50 @@ test("a script", async (t) => {
   await editor.page.locator(".codelens-decoration a", { hasText: "stopped" }).waitFor({ state: "hidden" });
 });
 
+test("arguments, the map and old results", async (t) => {
+  const editor = await openWorkbench(t, { settings: { "gradsense.python": WITH_TORCH } });
+  await editor.open("autoencoder.py");
+  await editor.see(".codelens-decoration a", "Probe gradients");
+  await editor.command("gradsense: Probe File");
+  await editor.see(".notification-toast", "the following arguments are required: --beta");
+  await editor.see(".squiggly-warning");
+  await editor.screenshot("failure");
+  await (await editor.see(".notification-toast .monaco-button", "Enter Arguments")).click();
+  await editor.see(".quick-input-message", "Arguments for the script");
+  assert.equal(await editor.page.locator(".quick-input-box input").inputValue(), "--beta 0.1");
+  await editor.page.keyboard.type("--beta 0.5\n");
+
+  await editor.see(".monaco-list-row", "x 0.5");
+  await (await editor.see(".monaco-list-row", "stopped at line 23")).click();
+  await editor.see(".statusbar-item", "Ln 23,");
+  await editor.command("gradsense: Show Gradient Map");
+  const page = editor.page.frameLocator("iframe.webview").frameLocator("#active-frame");
+  await page.locator("h3 a", { hasText: "autoencoder.py:35" }).click();
+  await editor.see(".statusbar-item", "Ln 35,");
+  await editor.screenshot("map");
+
+  await editor.page.keyboard.press("End");
+  await editor.page.keyboard.type(" ");
+  await editor.see(".statusbar-item", "old results");
+  await editor.see(".monaco-list-row", "Old results");
+  await page.locator(".notice").waitFor();
+  await editor.screenshot("old results");
+  await editor.page.keyboard.press("Control+z");
+  await page.locator(".notice").waitFor({ state: "hidden" });
+
+  await editor.open("train.py");
+  await editor.page.locator(".pane-header", { hasText: "Gradient flow" }).hover();
+  await editor.page.locator(".pane-header [aria-label^='Probe Again']").click();
+  await editor.see(".statusbar-item", "Probing autoencoder.py");
+
+  await editor.command("gradsense: Restart Server");
+  await editor.page.locator("iframe.webview").waitFor({ state: "hidden" });
+  await editor.open("autoencoder.py");
+  await editor.command("gradsense: Probe File with Arguments");
+  await editor.see(".quick-input-message", "Arguments for the script");
+  assert.equal(await editor.page.locator(".quick-input-box input").inputValue(), "--beta 0.5");
+});
+
 /** A stand-in that offers the one call of its interface that we use. */
 function withPythonExtension(project) {
   const folder = path.join(project, "../extensions/ms-python.python-1.0.0");

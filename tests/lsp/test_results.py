@@ -95,7 +95,7 @@ async def test_the_map_is_in_the_view_and_the_page_and_any_used_file_makes_it_ol
         view = outline(state.tree)
         assert list(view) == ["fit", "calm", "Modules"] and state.tree[1].description.startswith("x 0.5, ")
         assert view["fit"]["encode"] == "negligible" and float(view["fit"]["head"]) > 0
-        assert view["calm"]["encode"] == "stopped at train.py:11"
+        assert view["calm"]["encode"] == "stopped at line 11"
 
         await editor.run("gradsense.showMap")
         [page] = editor.heard["page"]

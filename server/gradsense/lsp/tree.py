@@ -1,6 +1,7 @@
 """The Gradient flow view: each term of the map with its modules, and then the state of each module."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar, get_args
 
@@ -86,7 +87,10 @@ class ProbeTree:
         return node._replace(description=f"{module.type} · {words}", at=module.cut or module.made)
 
     def _at(self, span: Span) -> str:
-        return table.label(span, self._outcome)
+        """The view is narrow, and its title names the target."""
+        place = os.path.basename(table.label(span, self._outcome))
+        within = place.partition(":")[2]
+        return place if span.path != self._outcome.job.path else "line " * within.isdecimal() + within
 
 
 def class_nodes(classes: Sequence[ClassResult], faulty: Callable[[ClassResult], bool]) -> Iterator[ViewNode]:
