@@ -57,6 +57,10 @@ class Finding(NamedTuple):
         """The advice, unless a fix settles the matter."""
         return "" if any(fix.automatic for fix in self.fixes) else self.advice
 
+    def without_fixes(self) -> "Finding":
+        """It reads the same."""
+        return self._replace(fixes=(), advice=self.help)
+
 
 def alternatives(fixes: Iterable[Fix | None]) -> tuple[Fix, ...]:
     """The fixes of one finding. If only some of them stop a gradient, the choice is the author's."""

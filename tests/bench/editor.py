@@ -2,8 +2,12 @@
 
 import ast
 import asyncio
+import gc
+import re
+import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import textwrap
 import time
@@ -11,9 +15,12 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from lsp.harness import running_editor
-from lsp.programs import CUT, SATURATED
+from lsp.programs import CUT, SATURATED, SLOW
 
 CASES = Path(__file__).parents[1] / "cases/families"
+LIBRARIES = Path(__file__).parents[2] / ".cache/bench/libraries"
+FORWARD = re.compile(r"^    def forward\(.*\n(?:(?!    def ).*\n)*?(?=        return )", re.MULTILINE)
+IN_FORWARD = "        x = x + 0.5 * self.drop(x).mean(dim=1)"
 # Most of the time, a line that is being typed does not parse.
 TYPED = "    penalty = 0.01 * sum(p.square().sum() for p in model.parameters())"
 BUSY = "import torch\n\nwhile True:\n    torch.rand(64, 64).sum()\n"
@@ -65,6 +72,8 @@ async def _rows(folder):
     async with running_editor(folder) as editor:
         uri = await editor.open("large.py", large)
         rows.append(("keystroke, 10,000 lines, p95", await _typing(editor, uri, 40), "under 300 ms"))
+    rows += await _real_rows(folder / "real")
+    rows.append(await _beside_a_slow_file(folder))
     async with running_editor(folder) as editor:
         rows.append(
             ("server memory, after 500 and 10,000 edits", await _memory(editor), "under 150 MB, flat")
@@ -72,6 +81,102 @@ async def _rows(folder):
     async with running_editor(folder) as editor:
         rows.append(("first finding of a probe, warm spare", await _warm_probes(editor), "under 300 ms"))
     return rows
+
+
+async def _real_rows(folder):
+    for package in ("timm", "diffusers"):
+        shutil.copytree(LIBRARIES / package, folder / package)
+    models = {
+        path.relative_to(folder): text
+        for path in sorted(folder.glob("*/models/**/*.py"))
+        if FORWARD.search(text := path.read_text())
+    }
+    first, whole = [], []
+    async with running_editor(folder) as editor:
+        for name in [name for name, text in models.items() if 900 <= text.count("\n") <= 1_100]:
+            await _type_in_forward(editor, name, models[name], 1, first, whole)
+    rows = [
+        ("keystroke, real models of 1,000 lines, p95", _p95(first), "under 50 ms"),
+        ("  the same, to the complete answer", _p95(whole), ""),
+    ]
+    for package in ("timm/models", "diffusers/models/transformers"):
+        text, first, whole = (
+            _joined([models[name] for name in models if name.parent == Path(package)]),
+            [],
+            [],
+        )
+        async with running_editor(folder) as editor:
+            await _type_in_forward(editor, f"{package}/joined.py", text, 4, first, whole)
+        floor = _seconds_to_parse(text)
+        label = f"keystroke, {len(text.splitlines()):,} lines of {package.partition('/')[0]}, p95"
+        ratio = statistics.quantiles(first, n=20)[-1] / floor
+        rows.append((label, f"{_p95(first)}, {ratio:.1f}x ast.parse", "at most 3x"))
+        rows.append(("  the same, to the complete answer", _p95(whole), ""))
+    # Copies of one file, so that a hundred are ten times the work of ten.
+    text = models[Path("timm/models/convmixer.py")]
+    few, many = [await _opening(folder, text, count) for count in (10, 100)]
+    return [*rows, ("opening 100 files, against 10", f"{many / few:.1f}x ({_ms(many)})", "at most 12x")]
+
+
+def _joined(texts, lines=8_400):
+    joined = ""
+    for text in texts:
+        if joined.count("\n") + text.count("\n") <= lines:
+            joined += text.replace("from __future__ import annotations", "")
+    return joined
+
+
+def _seconds_to_parse(text):
+    gc.disable()
+    seconds = []
+    for _ in range(5):
+        started = time.perf_counter()
+        tree = ast.parse(text)
+        seconds.append(time.perf_counter() - started)
+        del tree
+    gc.enable()
+    return min(seconds)
+
+
+async def _type_in_forward(editor, name, text, places, first, whole):
+    """Types a line into some `forward` methods. Adds the seconds to each key's first and complete answer."""
+    uri = await editor.open(name, text)
+    await editor.lenses(uri)
+    ends = [match.end() for match in FORWARD.finditer(text)]
+    for at in (ends[len(ends) * (2 * place + 1) // (2 * places)] for place in range(places)):
+        for length in range(8, len(IN_FORWARD) + 1):
+            await asyncio.sleep(SECONDS_BETWEEN_KEYS)
+            started = _now(editor)
+            editor.type(uri, f"{text[:at]}{IN_FORWARD[:length]}\n{text[at:]}")
+            await editor.diagnostics(uri)
+            first.append(_now(editor) - started)
+            if length % 8 == 0:  # a pause
+                await editor.lenses(uri)  # which waits for the complete answer
+                whole.append(_now(editor) - started)
+    editor.close(uri)
+
+
+async def _opening(folder, text, count):
+    """One after the other, once the server has read what they import."""
+    async with running_editor(folder) as editor:
+        uris = [editor.write(f"timm/models/copy_{number}.py", text) for number in range(count + 1)]
+        await editor.open_uri(uris[0], text)
+        started = _now(editor)
+        for uri in uris[1:]:
+            await editor.open_uri(uri, text)
+        return _now(editor) - started
+
+
+async def _beside_a_slow_file(folder):
+    async with running_editor(folder) as editor:
+        uri = await editor.open("small.py", CUT)
+        editor.send_open(editor.write("slow.py", SLOW), SLOW)
+        return "keystroke beside a file of 900 elifs, p95", await _typing(editor, uri, 40), "under 50 ms"
+
+
+def _now(editor):
+    """With --cpu, the server's processor time, which a busy machine disturbs less. That needs Linux."""
+    return time.clock_gettime(~editor.process.pid << 3 | 2) if "--cpu" in sys.argv else time.perf_counter()
 
 
 async def _start(folder, text):
@@ -92,10 +197,10 @@ async def _typing(editor, uri, count):
     original, seconds = editor.texts[uri], []
     for text in _keystrokes(original, count):
         await asyncio.sleep(SECONDS_BETWEEN_KEYS)
-        started = time.perf_counter()
+        started = _now(editor)
         editor.type(uri, text)
         await editor.diagnostics(uri)
-        seconds.append(time.perf_counter() - started)
+        seconds.append(_now(editor) - started)
     editor.type(uri, original)
     assert await editor.diagnostics(uri)
     return _p95(seconds)

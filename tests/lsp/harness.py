@@ -123,9 +123,12 @@ class Editor:
         return await self.open_uri(self.write(name, text), text)
 
     async def open_uri(self, uri, text):
-        self.client.text_document_did_open(types.DidOpenTextDocumentParams(self._item(uri, text)))
+        self.send_open(uri, text)
         await self.diagnostics(uri)
         return uri
+
+    def send_open(self, uri, text):
+        self.client.text_document_did_open(types.DidOpenTextDocumentParams(self._item(uri, text)))
 
     def close(self, uri):
         self.client.text_document_did_close(types.DidCloseTextDocumentParams(identifier(uri)))

@@ -34,3 +34,12 @@ for _ in range(3):
     head(rescale(encode(torch.rand(4, 2)))).sum().backward()
     optimizer.step()
 """
+
+SLOW = (
+    "import sys, torch\n"
+    "model, x, kind = torch.nn.Linear(3, 3), torch.randn(2, 3), sys.argv[1]\n"
+    "optimizer = torch.optim.SGD(model.parameters(), 0.1)\n"
+    "if kind == 'a': x = model(x)\n"
+    + "".join(f"elif kind == '{arm}': x = model(x) * {arm}\n" for arm in range(900))
+    + "optimizer.zero_grad(); x.sum().backward(); optimizer.step()\n"
+)

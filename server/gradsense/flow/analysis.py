@@ -34,6 +34,8 @@ from gradsense.source.text import Source
 SIGNS = ("torch", "nn.", "F.", "grad", "backward", ".data", "optim")
 NO_FAULTS = (DataUse, LegacyUse)  # and too common to search the project for
 
+RootChoice = Callable[[Run, Iterator[Root]], Iterator[Root]]  # resumed once a root has been concluded
+
 
 class Project(Protocol):
     """Everything that an analysis may learn about the world beyond one file."""
@@ -66,7 +68,12 @@ class Analysis(NamedTuple):
 
 @with_deep_stack
 def analyse(
-    source: Source, project: Project, *, for_hover: bool = False, with_stops: bool = False
+    source: Source,
+    project: Project,
+    *,
+    for_hover: bool = False,
+    with_stops: bool = False,
+    choose: RootChoice | None = None,
 ) -> Analysis:
     run = Interpreter(source, project)
     sightings = Sightings(run)
@@ -83,7 +90,8 @@ def analyse(
     leading: set[int] = set()  # the lines of this file from which a `.data` is reached
     is_program = False
     if is_about_autograd(source):
-        for root, earlier in _readings(run, roots(run, covered)):
+        every_root = roots(run, covered)
+        for root, earlier in _readings(run, choose(run, every_root) if choose else every_root):
             seen, orders = conclude(run)
             if root.only:
                 seen = [one for one in seen if type(one.fact) in root.only]

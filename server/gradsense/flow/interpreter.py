@@ -19,6 +19,7 @@ from gradsense.flow.language import (
 )
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.values import Value
+from gradsense.pacing import checkpoint
 
 EVALUATORS: dict[type[ast.expr], Callable[[Run, Any], Value]] = {
     **expressions.EVALUATORS,
@@ -49,6 +50,7 @@ class Interpreter(Run):
     def execute(self, body: list[ast.stmt]) -> Signal:
         frame = self.frame
         self.fuel -= len(body)
+        checkpoint()
         for statement in body:
             frame.statement = statement
             executor = EXECUTORS.get(type(statement))

@@ -6,7 +6,7 @@ analysis, a mark stays while the statement under the cursor is unfinished.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Finding, Related
@@ -121,6 +121,7 @@ class Calm:
             passage = self._passage = Passage(after, change)
         passage.note(change)
         self._shown = [moved for finding in self._shown if (moved := _moved(finding, change))]
+        self.held = {moved for finding in self.held if (moved := _moved(finding, change))}
         self._known = {
             (rule, path, now)
             for rule, path, line in self._known
@@ -146,23 +147,27 @@ class Calm:
         """From now on, what is found is what is shown."""
         self._passage = None
 
-    def shown(self, findings: Sequence[Finding], broken: Iterable[Broken]) -> list[Finding]:
-        """`broken` are the statements that do not parse in the document at `path`."""
-        passage, kept = self._passage, []
-        self.held, self.patience = set(), None
+    def shown(
+        self, findings: Sequence[Finding], broken: Iterable[Broken], waiting: Collection[str] = ()
+    ) -> list[Finding]:
+        """`broken` are the statements that do not parse at `path`. `waiting` files stay as they are."""
+        passage, held, self.patience = self._passage, set(), None
+        kept = [finding for finding in self._shown if finding.span.path in waiting]
         if passage:
-            is_broken = passage.is_broken(broken)
+            is_unknown = self.path in waiting
+            is_broken = is_unknown or passage.is_broken(broken)
             is_unfinished = is_broken or not passage.is_closed
             if is_broken or (is_unfinished and not passage.has_paused):
                 found = set(map(_mark, findings))
                 kept = [finding for finding in self._shown if _mark(finding) not in found]
             if not passage.has_paused:
                 new = (f for f in findings if _is_read(f) and _mark(f) not in self._known)
-                self.held = {f for f in new if is_unfinished or not passage.plainly_makes(f)}
-            if self.held or (kept and not is_broken):
+                held = {f for f in new if is_unfinished or not passage.plainly_makes(f)}
+            if not is_unknown and not passage.has_paused and (held or (kept and not is_broken)):
                 is_writing = passage.added or is_broken
                 self.patience = SECONDS_TO_END_A_BLOCK if is_writing else SECONDS_TO_END_A_WORD
-        shown = [finding for finding in findings if finding not in self.held] + kept
+        self.held = held | {finding for finding in self.held if finding.span.path in waiting}
+        shown = [finding for finding in findings if finding not in held] + kept
         self._shown = list(filter(_is_read, shown))
         self._known.update(map(_mark, shown))
         return sorted(shown, key=lambda finding: (finding.span, finding.rule))
@@ -177,10 +182,9 @@ def _mark(finding: Finding) -> Mark:
 
 
 def _moved(finding: Finding, change: TextChange) -> Finding | None:
-    """Only to be looked at: its fixes are not for this text."""
     span = change.span_now(finding.span)
     related = (Related(now, note) for place, note in finding.related if (now := change.span_now(place)))
-    return span and finding._replace(span=span, related=tuple(related), fixes=(), advice=finding.help)
+    return span and finding.without_fixes()._replace(span=span, related=tuple(related))
 
 
 def _is_code(line: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gradsense.findings import Span
-from gradsense.lsp.drift import common_ends
+from gradsense.source.reparsing import common_ends
 
 
 class TextChange(NamedTuple):

@@ -1,7 +1,7 @@
 """Shows findings as diagnostics."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from lsprotocol import types
@@ -47,25 +47,34 @@ class Diagnostics:
         self.pages = RulePages()
         self._documents = documents
         self._send = send
-        self._sent: dict[str, types.PublishDiagnosticsParams] = {}
+        self._sent: dict[str, tuple[object, types.PublishDiagnosticsParams]] = {}
 
-    def publish(self, findings: Iterable[Finding]) -> None:
-        """Replaces all that was published, sending only what differs."""
-        buffers = {b.uri: b for document in self._documents.by_path.values() for b in document.buffers}
-        by_uri: dict[str, list[types.Diagnostic]] = {uri: [] for uri in buffers}
+    def publish(self, findings: Iterable[Finding], waiting: Collection[str] = ()) -> None:
+        """Replaces all that was published, sending only what differs. `waiting` files get nothing."""
+        documents = self._documents.by_path.values()
+        by_uri: dict[str, tuple[Buffer, list[Finding]]] = {
+            b.uri: (b, []) for d in documents for b in d.buffers
+        }
         for finding in findings:
             if buffer := self._documents.buffer_at(finding.span):
-                by_uri.setdefault(buffer.uri, []).append(self.of(finding, buffer))
+                by_uri.setdefault(buffer.uri, (buffer, []))[1].append(finding)
         # Clear first: a file that has just been opened may return under another spelling of its URI.
         for uri in self._sent.keys() - by_uri.keys():
             self._send(types.PublishDiagnosticsParams(uri, []))
             del self._sent[uri]
-        for uri, diagnostics in by_uri.items():
-            version = buffers[uri].version if uri in buffers else None
-            params = types.PublishDiagnosticsParams(uri, diagnostics, version)
-            if params != self._sent.get(uri):
-                self._sent[uri] = params
-                self._send(params)
+        later = {
+            buffer.uri for document in documents if document.path in waiting for buffer in document.buffers
+        }
+        for uri, (buffer, marks) in by_uri.items():
+            grounds = marks, buffer.text, buffer.version, buffer.lines_above
+            earlier_grounds, earlier = self._sent.get(uri, (None, None))
+            if uri not in later and grounds != earlier_grounds:
+                params = types.PublishDiagnosticsParams(
+                    uri, [self.of(f, buffer) for f in marks], buffer.version
+                )
+                self._sent[uri] = grounds, params
+                if params != earlier:
+                    self._send(params)
 
     def of(self, finding: Finding, buffer: Buffer) -> types.Diagnostic:
         lines = [finding.message]

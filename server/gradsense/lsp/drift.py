@@ -7,13 +7,8 @@ from difflib import Match, SequenceMatcher
 
 from gradsense.findings import Edit, Finding, Related, Span
 from gradsense.source.files import FileError
+from gradsense.source.reparsing import common_ends
 from gradsense.source.text import Source
-
-
-def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items are equal at the start, and how many of the rest at the end."""
-    head = _common_start(old, new)
-    return head, _common_start(old[head:][::-1], new[head:][::-1])
 
 
 def unchanged_blocks(old: Sequence[str], new: Sequence[str]) -> list[Match]:
@@ -103,11 +98,6 @@ class Drift:
 def _spans_of(finding: Finding) -> set[Span]:
     edits = (edit for fix in finding.fixes for edit in fix.edits)
     return {finding.span, *(related.span for related in finding.related), *(edit.span for edit in edits)}
-
-
-def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differing, min(len(old), len(new)))
 
 
 def _with_ends(text: str) -> list[str]:

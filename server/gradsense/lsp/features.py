@@ -89,8 +89,10 @@ class Features:
         # pygls marks each handler with attributes, which a bound method cannot take.
         self._server.feature(method, options)(partial(handle))
 
-    def _about_buffer(self, answer: Callable[[Document, Buffer, Any], object], params: Any) -> object:
+    async def _about_buffer(self, answer: Callable[[Document, Buffer, Any], object], params: Any) -> object:
         self._cursor.asked(params)
+        if not isinstance(params, types.InlayHintParams):  # hints move with the text meanwhile
+            await self.session.settle(params.text_document.uri)
         found = self._current(params.text_document.uri)
         return answer(*found, params) if found else None
 
@@ -175,7 +177,7 @@ class Features:
         self._cursor.saved()
         session.rearranged()
         if session.client.is_trusted and (await session.client.settings(path)).probe_on_save:
-            session.catch_up()
+            await session.settle(uri)
             trains = any(not model for model, _ in entry_points(session, path))
             if target := Target(path) if trains else session.results.target:
                 self.probes.start(target, by_saving=True)

@@ -2,74 +2,68 @@
 
 import asyncio
 import os
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
-from gradsense.findings import Finding, Fix
+from gradsense.findings import Finding, Fix, Span
 from gradsense.flow.analysis import Analysis
 from gradsense.lsp.callers import Callers
 from gradsense.lsp.calm import Calm
+from gradsense.lsp.checks import Checks
 from gradsense.lsp.client import Client
 from gradsense.lsp.diagnostics import Diagnostics
 from gradsense.lsp.disk import DiskWatch, surroundings
 from gradsense.lsp.documents import Documents
-from gradsense.lsp.memory import Collector
 from gradsense.lsp.results import Results
 from gradsense.lsp.threads import on_loop
-from gradsense.workspace.garbage import collection_paused
+from gradsense.source.text import Source
 from gradsense.workspace.gate import Candidate, refusals
 from gradsense.workspace.probing.merging import merge
 from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Options, Workspace
 
-# A check waits until the keystrokes that queued up behind the last one have been read.
-_QUIET_SECONDS = 0.001
-_QUIET_SHARE_OF_LAST_CHECK = 0.05
+_QUIET_SECONDS = 0.001  # enough to read the keystrokes that have queued up
+_PAUSE_SECONDS = 0.4  # in typing, before the disk and the closed files are looked at
+_PARTIAL = "this file takes long to check, so its findings are partial; the rest follow when the check ends"
 
 
 class Session:
     def __init__(self, client: Client, encoding: str) -> None:
         self.client = client
-        self.workspace = Workspace(Options(for_hover=True), on_settled=on_loop(self._settled))
+        self.workspace = Workspace(Options(for_hover=True), on_settled=on_loop(self.changed))
         self.documents = Documents(self.workspace, encoding, [*client.folders, os.path.expanduser("~")][0])
         self.diagnostics = Diagnostics(self.documents, client.server.text_document_publish_diagnostics)
-        self.callers = Callers(self.workspace)
+        self.callers = Callers()
         self.report = CheckReport((), (), (), {})
         self.results = Results()
         self.on_results: Callable[[], None] = lambda: None
+        self._checks = Checks(self.workspace, self._refresh, client.redraw)
         self._calm = Calm()
-        self.documents.on_edit = self._calm.edited
-        self._patience: asyncio.TimerHandle | None = None
+        self.documents.on_edit = self._edited
         self._results_as_probed = Results()
-        self._checked: list[str] = []
-        self._analyses: dict[str, Analysis | None] = {}
+        self._is_checked: dict[str, bool] = {}  # for each open file
         self._refusals: dict[Candidate, bool] = {}
         self._disk = DiskWatch()
-        self._collector = Collector()
         self._surroundings: set[str] = set()
         self._due: asyncio.TimerHandle | None = None
-        self._last_check_seconds = 0.0
-        self._consulting: asyncio.Task[None] | None = None
+        self._patience: asyncio.TimerHandle | None = None
+        self._reviewing: asyncio.Task[None] | None = None
 
     def changed(self) -> None:
-        if self._due:
-            self._due.cancel()
-        if self._patience:
-            self._patience.cancel()
-        if self._consulting:
-            self._consulting.cancel()
-        quiet = _QUIET_SECONDS + _QUIET_SHARE_OF_LAST_CHECK * self._last_check_seconds
-        self._due = asyncio.get_running_loop().call_later(quiet, self.catch_up)
+        self._cancel_plans()
+        self._due = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._refresh)
 
     def rearranged(self) -> None:
         """A file was opened, closed or saved, or the settings may have changed."""
-        open_paths = list(self.documents.by_path)
+        open_paths = self.documents.by_path.keys()
         self._surroundings = surroundings(open_paths)
         self._disk.watch(self._surroundings.union(self.report.digests.keys() - open_paths))
-        checked = [path for path in open_paths if not self.workspace.is_excluded(path)]
-        if checked != self._checked:
-            self._checked = checked
+        known = self._is_checked if self._is_checked.keys() != open_paths else {}
+        if self._is_checked.keys() != open_paths:
             self._calm.finish()
+        self._is_checked = {
+            path: known[path] if path in known else not self.workspace.is_excluded(path)
+            for path in open_paths
+        }
         self.callers.search_again()
         self.changed()
 
@@ -87,21 +81,23 @@ class Session:
             self.rearranged()
 
     def catch_up(self) -> None:
-        """Call it before answering a request, so that the answer is about the current text."""
-        if self._due is None:
-            return
-        self._due.cancel()
-        self._due = None
-        started = time.thread_time()
-        self._check()
-        self._last_check_seconds = time.thread_time() - started
-        asyncio.get_running_loop().call_soon(self._collector.after_work, self._last_check_seconds)
-        self._consulting = asyncio.create_task(self._consult_callers())
+        """Moves what is known to the current texts. It waits for no analysis."""
+        if self._due:
+            self._refresh()
+
+    async def settle(self, uri: str) -> None:
+        """Waits until the findings and the analysis of a document are complete, or over their budget."""
+        path = self.documents.path_of(uri)
+
+        def is_settled() -> bool:
+            self.catch_up()
+            return self._checks.is_settled(path)
+
+        await self._checks.until(is_settled)
 
     def show_results(self, results: Results) -> None:
         self._results_as_probed = results
-        self.changed()
-        self.catch_up()
+        self._refresh()
         self.client.redraw()
 
     def findings_in(self, path: str) -> list[Finding]:
@@ -115,39 +111,58 @@ class Session:
         return self._refusals.get((finding, fix), False)
 
     def analysis(self, path: str) -> Analysis | None:
-        if path in self._checked and path not in self._analyses:
-            self._analyses[path] = self.workspace.analysis(path)
-        return self._analyses.get(path)
+        """That of the current text, if it is complete."""
+        check = self._checks.by_path.get(path)
+        return check.analysis if check and check.is_current else None
 
     def close(self) -> None:
+        self._cancel_plans()
+        self._checks.close()
         self.workspace.shut_down()
         self.diagnostics.pages.close()
 
-    def _check(self) -> None:
-        self._analyses.clear()
+    def _edited(self, before: Source, after: Source) -> None:
+        check = self._checks.by_path.get(after.path)
+        if check and (check.inspection or check.is_overdue):  # or all that it had would seem to be new
+            self._calm.edited(before, after)
+
+    def _cancel_plans(self) -> None:
+        for plan in (self._due, self._patience, self._reviewing):
+            if plan:
+                plan.cancel()
+        self._due = None
+
+    def _refresh(self) -> None:
+        """Starts the checks that are due, and publishes what is known."""
+        self._cancel_plans()
         self._refusals.clear()
-        earlier = self.results
-        with collection_paused():  # until the diagnostics are out
-            static = self.workspace.check(self._checked, filtered=False)
-            self.results = self._results_as_probed.moved(self.workspace.source)
-            findings = merge(self.callers.amended(static.findings), self.results.findings)
-            report = self.workspace.filtered(static._replace(findings=findings))
-            # The user's Python tools report syntax errors, and may know newer syntax than we do.
-            shown = [finding for finding in report.findings if finding.rule != "syntax-error"]
-            self._publish(shown)
+        texts = {path: document.source for path, document in self.documents.by_path.items()}
+        self._checks.follow(texts, {path: None for path in texts if self._is_checked.get(path)}.keys())
+        waiting, earlier = self._checks.waiting(), self.results
+        static = self._checks.report(waiting)
+        self.results = self._results_as_probed.moved(self.workspace.source)
+        findings = merge(static.findings, [f for f in self.results.findings if f.span.path not in waiting])
+        report = self.workspace.filtered(static._replace(findings=findings))
+        # The user's Python tools report syntax errors, and may know newer syntax than we do.
+        shown = [finding for finding in report.findings if finding.rule != "syntax-error"]
+        self._publish(shown, waiting)
         self._tell(problem for problem in report.problems if problem not in self.report.problems)
-        self.report = report._replace(findings=shown)
+        unchanged = [
+            problem for problem in self.report.problems if waiting and problem not in report.problems
+        ]
+        self.report = report._replace(findings=shown, problems=[*report.problems, *unchanged])
         read = {*report.digests, *self.results.lines, *self.callers.paths}
-        self._disk.watch(self._surroundings | (read - self.documents.by_path.keys()))
+        self._disk.watch(self._surroundings | (read - texts.keys()))
+        self._reviewing = asyncio.create_task(self._review())
         if self.results != earlier:
             self.on_results()
 
-    def _publish(self, findings: list[Finding]) -> None:
-        written = self.documents.by_path.get(self._calm.path or "")
-        shown = self._calm.shown(findings, written.source.parsed.broken if written else ())
-        self.diagnostics.publish(self.results.marks(shown))
-        if self._patience:
-            self._patience.cancel()
+    def _publish(self, findings: list[Finding], waiting: Collection[str]) -> None:
+        checks = self._checks.by_path
+        written = checks.get(self._calm.path or "")
+        findings = self._calm.shown(findings, written.broken if written else (), waiting)
+        findings += [_notice(check.source) for check in checks.values() if check.is_overdue and check.source]
+        self.diagnostics.publish(self.results.marks(findings), waiting)
         if self._calm.patience:
             self._patience = asyncio.get_running_loop().call_later(self._calm.patience, self._paused)
 
@@ -155,12 +170,11 @@ class Session:
         self._calm.pause()
         self.changed()
 
-    async def _consult_callers(self) -> None:
-        folders = {self.client.folder_of(path) for path in self._checked}
-        started = time.thread_time()
-        if await self.callers.consult(self._checked, sorted(filter(None, folders))):
-            self._check()
-        self._collector.after_work(time.thread_time() - started)
+    async def _review(self) -> None:
+        await asyncio.sleep(_PAUSE_SECONDS)
+        checked = [path for path, is_checked in self._is_checked.items() if is_checked]
+        folders = sorted(filter(None, set(map(self.client.folder_of, checked))))
+        await self._checks.review(await self.callers.find(checked, folders))
 
     def _tell(self, problems: Iterable[Problem]) -> None:
         for path, message in problems:
@@ -169,6 +183,6 @@ class Session:
             else:
                 self.client.show(message)
 
-    def _settled(self) -> None:
-        self.changed()
-        self.client.redraw()
+
+def _notice(source: Source) -> Finding:
+    return Finding("partial-check", "info", _PARTIAL, Span(source.path, 1, 1, 1, len(source.lines[0]) + 1))

@@ -7,6 +7,7 @@ from gradsense.facts import Evidence, Fact, Observation
 from gradsense.facts.basis import Basis
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Finding, Span
+from gradsense.pacing import checkpoint
 from gradsense.rules.assumptions import qualified
 from gradsense.rules.catalogue import RULES, rules_for
 from gradsense.source.settings import SEVERITIES
@@ -49,6 +50,7 @@ def judge(evidence: Evidence, source_of: Callable[[str], Source]) -> RuleResults
     fallbacks: dict[Span, list[Finding]] = {}
     failures: dict[str, str] = {}
     for subject, measured, basis in subjects:
+        checkpoint()
         if isinstance(subject, Timeline):
             subject = without_misplaced(subject, context)
         is_fallback = isinstance(subject, Timeline) and subject.of_optimizers

@@ -31,9 +31,10 @@ class Configuration:
 
     def for_folder(self, folder: str) -> Settings:
         """Raises ConfigError."""
-        if folder not in self._by_folder:
-            self._by_folder[folder] = self._nearest(folder)
-        return self._by_folder[folder]
+        settings = self._by_folder.get(folder)  # read once, since another thread may refresh
+        if settings is None:
+            settings = self._by_folder[folder] = self._nearest(folder)
+        return settings
 
     def _nearest(self, folder: str) -> Settings:
         if self._file:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from gradsense.pacing import checkpoint
 from gradsense.trace import Trace
 from gradsense.verdicts import overwrites, retention, reuse
 from gradsense.verdicts.claims import Claim, Explained
@@ -56,6 +57,7 @@ def claims_of(trace: Trace) -> list[Claim]:
     claims: list[Claim] = []
     explained = Explained()
     for verdict in PRECEDENCE:
+        checkpoint()
         if new := [claim for claim in verdict(trace, explained) if not explained.covers(claim.explains)]:
             claims += new
             explained = explained.joined(claim.explains for claim in new)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from gradsense.facts import Evidence, Observation
 from gradsense.facts.timeline import Timeline
 from gradsense.findings import Finding, Span
-from gradsense.flow.analysis import Analysis, analyse
+from gradsense.flow.analysis import Analysis, RootChoice, analyse
 from gradsense.flow.gaps import TrainingStep
 from gradsense.rules.catalogue import RULES
 from gradsense.rules.judge import judge
@@ -143,7 +143,12 @@ class Reader:
 
 
 def inspect(
-    world: World, path: str, *, for_hover: bool = False, with_stops: bool = False
+    world: World,
+    path: str,
+    *,
+    for_hover: bool = False,
+    with_stops: bool = False,
+    choose: RootChoice | None = None,
 ) -> tuple[Inspection, Analysis | None]:
     reader = Reader(world, path)
     try:
@@ -151,7 +156,7 @@ def inspect(
     except FileError as error:
         return Inspection(reader.inputs, failures=[str(error)], was_read=False), None
     try:
-        analysis = analyse(source, reader, for_hover=for_hover, with_stops=with_stops)
+        analysis = analyse(source, reader, for_hover=for_hover, with_stops=with_stops, choose=choose)
     except RecursionError:
         return Inspection(reader.inputs, failures=["not checked: its code is nested too deeply"]), None
     except Exception as error:  # one file that trips the analysis must not cost the others

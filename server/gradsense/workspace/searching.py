@@ -1,5 +1,6 @@
 """Searches a project for what no import leads to: the members of a registry, settings and requirements."""
 
+import copy
 import os
 import re
 import time
@@ -47,8 +48,15 @@ class Searcher:
 
     def refresh(self) -> None:
         """A folder may hold a data set of a million files, so the slower a walk is, the rarer."""
-        self._walks = {root: walk for root, walk in self._walks.items() if walk[0] > time.monotonic()}
+        walks = self._walks.copy()  # another thread may be adding one
+        self._walks = {root: walk for root, walk in walks.items() if walk[0] > time.monotonic()}
         self._matching = {}
+
+    def refreshed(self) -> "Searcher":
+        """A copy, so that the threads which are using this one can go on."""
+        other = copy.copy(self)
+        other.refresh()
+        return other
 
     def find(self, search: Search) -> Hits:
         root, near, suffixes, pattern = search

@@ -1,6 +1,7 @@
 """The current text of each file: an editor's unsaved one, or else the disk's."""
 
 import copy
+import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from hashlib import sha1
@@ -17,11 +18,16 @@ class SourceStore:
         self.overlays: dict[str, Source] = {}
         self._recent: OrderedDict[str, tuple[object, Source]] = OrderedDict()
         self._digests: dict[str, tuple[object, bytes]] = {}
+        self._lock = threading.Lock()  # the stores of other threads share what was read
 
     def source(self, path: str) -> Source:
         """Raises FileError."""
         if path in self.overlays:
             return self.overlays[path]
+        with self._lock:
+            return self._saved(path)
+
+    def _saved(self, path: str) -> Source:
         stamp = files.stamp(path)
         if path in self._recent and self._recent[path][0] == stamp:
             self._recent.move_to_end(path)

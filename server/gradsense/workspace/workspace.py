@@ -80,6 +80,22 @@ class Workspace:
         other._look_afresh()
         return other
 
+    def snapshot(self, searcher: Searcher) -> "Workspace":
+        """One with today's texts, for another thread to `inspect` files in. It never refreshes `searcher`."""
+        other = copy.copy(self)
+        other.store = self.store.with_overlays(())
+        other._inspections, other._analyses = {}, {}
+        other._look_afresh()
+        other.searcher = searcher
+        return other
+
+    def adopt(self, path: str, inspection: Inspection, analysis: Analysis | None) -> None:
+        """Takes over what was found in a snapshot."""
+        self._look_afresh()
+        self._inspections[path] = inspection
+        if path in self.store.overlays:
+            self._analyses[path] = analysis
+
     def revised(self, edits: Iterable[Edit]) -> dict[str, Revision]:
         """The effect, in memory, of edits that do not overlap."""
         by_path: dict[str, list[Edit]] = {}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from gradsense.flow.proof.expressions import Expressions
 from gradsense.flow.proof.things import ITEMS, Arguments, Value, join
+from gradsense.pacing import checkpoint
 from gradsense.source.text import Source
 
 
@@ -17,6 +18,7 @@ class Statements(Expressions, ABC):
     def define(self, node: ast.stmt) -> None: ...
 
     def execute(self, body: Sequence[ast.stmt]) -> None:
+        checkpoint()
         for statement in body:
             outer, self.in_statement, effects = self.in_statement, [], self.effects
             self._execute(statement)
