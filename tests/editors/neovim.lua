@@ -62,6 +62,16 @@ await("the quick fix", function()
   return vim.api.nvim_get_current_line() == '    print("損失 📉", loss.detach())' and #vim.diagnostic.get(0) == 0
 end)
 
+local function hint_saying(words)
+  return vim.iter(vim.lsp.inlay_hint.get({ bufnr = 0 })):find(function(entry)
+    return entry.inlay_hint.label:find(words)
+  end)
+end
+
+await("what the backward trains", function()
+  return hint_saying("^trains model$")
+end)
+
 local lens = await("the probe lens", function()
   return lens_titled("^Probe gradients")
 end)
@@ -75,7 +85,7 @@ await("the result in the lens", function()
   return lens_titled("^Probe gradients.*1 finding")
 end)
 await("inlay hints", function()
-  return #vim.lsp.inlay_hint.get({ bufnr = 0 }) > 0
+  return hint_saying("zero gradient")
 end)
 
 run_action("^Clear")

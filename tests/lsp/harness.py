@@ -197,10 +197,17 @@ class Editor:
         return await self.client.text_document_code_lens_async(types.CodeLensParams(identifier(uri)))
 
     async def hints(self, uri):
+        """The labels of those from a probe, by line."""
+        return {line: hint.label for line, hint in await self._hints(uri) if not _is_from_text(hint)}
+
+    async def text_hints(self, uri):
+        return {line: hint for line, hint in await self._hints(uri) if _is_from_text(hint)}
+
+    async def _hints(self, uri):
         everything = types.Range(types.Position(0, 0), types.Position(10**6, 0))
         params = types.InlayHintParams(text_document=identifier(uri), range=everything)
         hints = await self.client.text_document_inlay_hint_async(params)
-        return {hint.position.line + 1: hint.label for hint in hints}
+        return [(hint.position.line + 1, hint) for hint in hints]
 
     async def actions(self, uri, line=1, only=None):
         where = types.Range(types.Position(line - 1, 0), types.Position(line - 1, 0))
@@ -289,6 +296,10 @@ class Editor:
             return handle(params)
 
         return handle_and_wake
+
+
+def _is_from_text(hint):
+    return hint.label.startswith(("trains ", "reaches ", "withholds "))
 
 
 def identifier(uri):

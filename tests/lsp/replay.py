@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from gradsense.lsp.calm import Calm
+from gradsense.lsp.changes import TextChange
 from gradsense.source.text import Source
 from gradsense.workspace.workspace import Workspace
 
@@ -27,7 +28,7 @@ class Typist:
         """The rule and the code of each mark that is shown for this text. `found` has those of a check."""
         before, self._source = self._source, Source(self._source.path, text)
         self._workspace.open(self._source)
-        self._calm.edited(before, self._source)
+        self._calm.edited(self._source, TextChange.between(before.path, before.lines, self._source.lines))
         findings = self._workspace.check([before.path]).findings
         findings = [finding for finding in findings if finding.rule != "syntax-error"]
         self.found = self._marks(findings)

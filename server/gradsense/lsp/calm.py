@@ -99,7 +99,8 @@ class Calm:
 
     def __init__(self) -> None:
         self.held: set[Finding] = set()
-        self.patience: float | None = None  # the pause after which it would show something else
+        self.is_unfinished = False  # the statement under the cursor is, so an analysis may miss much
+        self.patience: float | None = None  # the pause that counts as leaving, if that would change anything
         self._passage: Passage | None = None
         self._shown: list[Finding] = []
         self._known: set[Mark] = set()  # shown at any time since the passage was begun
@@ -109,8 +110,7 @@ class Calm:
         """Of the document that is being written."""
         return self._passage.source.path if self._passage else None
 
-    def edited(self, before: Source, after: Source) -> None:
-        change = TextChange.between(after.path, before.lines, after.lines)
+    def edited(self, after: Source, change: TextChange) -> None:
         if not change.old and not change.new:
             return
         passage = self._passage if self.path == after.path and not _is_bulk(change) else None
@@ -151,21 +151,22 @@ class Calm:
         self, findings: Sequence[Finding], broken: Iterable[Broken], waiting: Collection[str] = ()
     ) -> list[Finding]:
         """`broken` are the statements that do not parse at `path`. `waiting` files stay as they are."""
-        passage, held, self.patience = self._passage, set(), None
-        kept = [finding for finding in self._shown if finding.span.path in waiting]
+        passage, held = self._passage, set()
+        self.is_unfinished, self.patience = False, None
         if passage:
-            is_unknown = self.path in waiting
-            is_broken = is_unknown or passage.is_broken(broken)
-            is_unfinished = is_broken or not passage.is_closed
-            if is_broken or (is_unfinished and not passage.has_paused):
-                found = set(map(_mark, findings))
-                kept = [finding for finding in self._shown if _mark(finding) not in found]
-            if not passage.has_paused:
-                new = (f for f in findings if _is_read(f) and _mark(f) not in self._known)
-                held = {f for f in new if is_unfinished or not passage.plainly_makes(f)}
-            if not is_unknown and not passage.has_paused and (held or (kept and not is_broken)):
-                is_writing = passage.added or is_broken
-                self.patience = SECONDS_TO_END_A_BLOCK if is_writing else SECONDS_TO_END_A_WORD
+            is_broken = self.path in waiting or passage.is_broken(broken)
+            self.is_unfinished = is_broken or not (passage.is_closed or passage.has_paused)
+        if passage and not passage.has_paused:
+            new = (f for f in findings if _is_read(f) and _mark(f) not in self._known)
+            held = {f for f in new if self.is_unfinished or not passage.plainly_makes(f)}
+            if self.path not in waiting and (held or self.is_unfinished):
+                self.patience = (
+                    SECONDS_TO_END_A_BLOCK if passage.added or is_broken else SECONDS_TO_END_A_WORD
+                )
+        found = set(map(_mark, findings))
+        kept = [
+            f for f in self._shown if _mark(f) not in found and (self.is_unfinished or f.span.path in waiting)
+        ]
         self.held = held | {finding for finding in self.held if finding.span.path in waiting}
         shown = [finding for finding in findings if finding not in held] + kept
         self._shown = list(filter(_is_read, shown))

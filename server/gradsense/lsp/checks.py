@@ -71,6 +71,11 @@ class Checks:
         while not condition():
             await self._news.wait()
 
+    def wake(self) -> None:
+        """Has the conditions of `until` tested again."""
+        self._news.set()
+        self._news.clear()
+
     def is_settled(self, path: str) -> bool:
         """Whether the analyses of a file, and of the open ones that read it, are complete or overdue."""
         return all(check.is_current or check.is_overdue for check in self._open_readers(path))
@@ -137,7 +142,7 @@ class Checks:
     def _drop(self, path: str) -> None:
         self.by_path.pop(path).stop()
         self._amendments.pop(path, None)
-        self._wake()
+        self.wake()
 
     def _heard_from(self, check: FileCheck) -> None:
         if check.is_current and check.inspection:
@@ -149,11 +154,7 @@ class Checks:
                 if check.is_unexpected:
                     self._redraw()
         self._on_news()
-        self._wake()
-
-    def _wake(self) -> None:
-        self._news.set()
-        self._news.clear()
+        self.wake()
 
 
 def _differs(inspection: Inspection, digests: Mapping[str, bytes]) -> bool:

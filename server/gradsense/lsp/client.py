@@ -88,6 +88,10 @@ class Client:
             if self.can(f"workspace.{feature}.refresh_support"):
                 refresh(None)
 
+    def redraw_hints(self) -> None:
+        if self.can("workspace.inlay_hint.refresh_support"):
+            self.server.workspace_inlay_hint_refresh(None)
+
     def log(self, message: str) -> None:
         self.logged.append(message)
         self.server.window_log_message(types.LogMessageParams(types.MessageType.Info, message))

@@ -91,8 +91,9 @@ class Features:
 
     async def _about_buffer(self, answer: Callable[[Document, Buffer, Any], object], params: Any) -> object:
         self._cursor.asked(params)
-        if not isinstance(params, types.InlayHintParams):  # hints move with the text meanwhile
-            await self.session.settle(params.text_document.uri)
+        await self.session.settle(
+            params.text_document.uri, with_hints=isinstance(params, types.InlayHintParams)
+        )
         found = self._current(params.text_document.uri)
         return answer(*found, params) if found else None
 
@@ -122,7 +123,8 @@ class Features:
         return code_lenses(self.session, self.probes, document, buffer)
 
     def _hints(self, document: Document, buffer: Buffer, params: types.InlayHintParams) -> object:
-        return inlay_hints(self.session.results, document, buffer, params.range)
+        measured = inlay_hints(self.session.results, document, buffer, params.range)
+        return measured + self.session.hints.visible(document, buffer, params.range)
 
     def _probe(self, *arguments: Any) -> None:
         request = _request(commands.PROBE, arguments)

@@ -1,6 +1,7 @@
 """Keeps the findings in step with the editor's texts. All of it runs on the event loop."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable, Collection, Iterable
 
@@ -8,12 +9,14 @@ from gradsense.findings import Finding, Fix, Span
 from gradsense.flow.analysis import Analysis
 from gradsense.lsp.callers import Callers
 from gradsense.lsp.calm import Calm
+from gradsense.lsp.changes import TextChange
 from gradsense.lsp.checks import Checks
 from gradsense.lsp.client import Client
 from gradsense.lsp.diagnostics import Diagnostics
 from gradsense.lsp.disk import DiskWatch, surroundings
 from gradsense.lsp.documents import Documents
 from gradsense.lsp.results import Results
+from gradsense.lsp.text_hints import TextHints
 from gradsense.lsp.threads import on_loop
 from gradsense.source.text import Source
 from gradsense.workspace.gate import Candidate, refusals
@@ -37,6 +40,8 @@ class Session:
         self.results = Results()
         self.on_results: Callable[[], None] = lambda: None
         self._checks = Checks(self.workspace, self._refresh, client.redraw)
+        self.hints = TextHints(self._checks, client.redraw_hints)
+        self._are_hints_due = False
         self._calm = Calm()
         self.documents.on_edit = self._edited
         self._results_as_probed = Results()
@@ -85,13 +90,13 @@ class Session:
         if self._due:
             self._refresh()
 
-    async def settle(self, uri: str) -> None:
+    async def settle(self, uri: str, *, with_hints: bool = False) -> None:
         """Waits until the findings and the analysis of a document are complete, or over their budget."""
         path = self.documents.path_of(uri)
 
         def is_settled() -> bool:
             self.catch_up()
-            return self._checks.is_settled(path)
+            return self._checks.is_settled(path) and not (with_hints and self._are_hints_due)
 
         await self._checks.until(is_settled)
 
@@ -122,9 +127,11 @@ class Session:
         self.diagnostics.pages.close()
 
     def _edited(self, before: Source, after: Source) -> None:
+        change = TextChange.between(after.path, before.lines, after.lines)
+        self.hints.follow(change)
         check = self._checks.by_path.get(after.path)
         if check and (check.inspection or check.is_overdue):  # or all that it had would seem to be new
-            self._calm.edited(before, after)
+            self._calm.edited(after, change)
 
     def _cancel_plans(self) -> None:
         for plan in (self._due, self._patience, self._reviewing):
@@ -153,6 +160,7 @@ class Session:
         self.report = report._replace(findings=shown, problems=[*report.problems, *unchanged])
         read = {*report.digests, *self.results.lines, *self.callers.paths}
         self._disk.watch(self._surroundings | (read - texts.keys()))
+        self._are_hints_due = not self._calm.is_unfinished
         self._reviewing = asyncio.create_task(self._review())
         if self.results != earlier:
             self.on_results()
@@ -172,6 +180,21 @@ class Session:
 
     async def _review(self) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)
+        await asyncio.gather(self._update_hints(), self._look_around())
+
+    async def _update_hints(self) -> None:
+        try:
+            if self._are_hints_due:
+                await self.hints.update(on_overdue=self._stop_awaiting_hints)
+        except Exception:
+            logging.exception("the hints could not be made")
+        self._stop_awaiting_hints()
+
+    def _stop_awaiting_hints(self) -> None:
+        self._are_hints_due = False
+        self._checks.wake()
+
+    async def _look_around(self) -> None:
         checked = [path for path, is_checked in self._is_checked.items() if is_checked]
         folders = sorted(filter(None, set(map(self.client.folder_of, checked))))
         await self._checks.review(await self.callers.find(checked, folders))
