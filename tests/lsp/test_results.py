@@ -43,8 +43,20 @@ parser.add_argument("--rate", default=0.1)
 options = parser.parse_args()
 raise ValueError(f"[{options.dataset}](command:quit) {options.epochs}")
 """
+WAITING = """\
+import os, time, sizes
+print("waiting", flush=True)
+while not os.path.exists("go"):
+    time.sleep(0.02)
+"""
 FUSSY = """\
+import argparse
 from torch import nn
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--data", required=True)
+parser.add_argument("--features", type=int, default=1)
+options = parser.parse_args()
 
 
 class Fussy(nn.Module):
@@ -52,7 +64,7 @@ class Fussy(nn.Module):
         super().__init__()
         if str(width)[::-1] != "4321":
             raise RuntimeError("no such model")
-        self.layer = nn.Linear(3, 1)
+        self.layer = nn.Linear(options.features, 1)
 
     def forward(self, x):
         return self.layer(x)
@@ -72,16 +84,6 @@ def links_of(page):
     """The place that each link leads to, by its text."""
     links = re.findall(r'<a href="command:gradsense\.reveal\?([^"]*)">(.*?)</a>', page)
     return {re.sub("<.*?>", "", text): json.loads(unquote(html.unescape(to)))[0] for to, text in links}
-
-
-async def remedied(editor, *answers):
-    """Repeats a probe that fails, answers the questions that follow, and waits for the probe after it."""
-    editor.answers[:] = answers
-    editor.states.clear()
-    await editor.run("gradsense.probeAgain")
-    await editor.until(lambda: not editor.answers)
-    editor.states.clear()
-    return await editor.probe_ended()
 
 
 async def test_the_map_is_in_the_view_and_the_page_and_any_used_file_makes_it_old(tmp_path):
@@ -146,17 +148,20 @@ async def test_a_missing_option_is_asked_for_and_remembered_for_its_script(tmp_p
         assert mark.range.start.line == 6 and offer.message.startswith(mark.message)
         assert [action.title for action in await editor.actions(uri, 7)][1:] == BUTTONS
 
-        await remedied(editor, "Enter Arguments", "'open", "--dataset fake --epochs 7")
+        editor.answers[:] = ["'open", "--dataset fake --epochs 7"]
+        await editor.choose(await editor.action(uri, 7, "Enter Arguments"))
+        await editor.until(lambda: editor.heard["offer"][1:])
         first, second = editor.heard["input"]
         assert first.value == "--dataset mnist --epochs 1" and "mnist | fake" in first.prompt
         assert second.value == "'open" and "closing quotation" in second.prompt
-        await editor.until(lambda: editor.heard["offer"][2:])
         assert editor.heard["offer"][-1].message.startswith("ValueError: [fake] (command:quit) 7")
 
-        await editor.probe(editor.write("other.py", "import sys; sys.exit(len(sys.argv) + 2)"))
+        other = editor.write("other.py", "import sys; sys.exit(len(sys.argv) + 2)")
+        await editor.run("gradsense.probe", {"uri": other})
         await editor.until(lambda: "exited with status 3" in editor.heard["offer"][-1].message)
-        await editor.probe(uri)
-        assert "fake" in editor.shown(uri)[0].message
+        await editor.run("gradsense.probe", {"uri": uri, "ask": True})
+        [again] = await editor.until(lambda: editor.heard["input"][2:])
+        assert again.value == "--dataset fake --epochs 7"
         kept = [target._asdict() for target in editor.heard["remember"][-1].targets]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["other.py", "train.py"]
 
@@ -168,17 +173,18 @@ async def test_a_missing_option_is_asked_for_and_remembered_for_its_script(tmp_p
 async def test_a_class_that_cannot_be_built_is_asked_about_and_all_models_can_be_probed(tmp_path):
     async with asking_editor(tmp_path) as editor:
         uri = await editor.open("model.py", FUSSY)
-        editor.answers[:] = ["Enter Arguments", "Fussy(", "Fussy(1234)", ""]
+        editor.answers[:] = ["Enter Arguments", "--features 3", "Fussy(", "Fussy(1234)", ""]
         await editor.run("gradsense.probe", {"uri": uri, "model": "Fussy"})
         await editor.until(lambda: editor.states and "2 of 2" in editor.states[-1].summary)
         [offer] = editor.heard["offer"]
         assert offer.message.startswith("Cannot construct Fussy: ") and "--" not in offer.message
-        assert editor.heard["input"][0].value.startswith("Fussy(width=")
-        assert [7] in ([mark.range.start.line for mark in sent.diagnostics] for sent in editor.history)
+        assert editor.heard["input"][1].value.startswith("Fussy(width=")
+        assert [13] in ([mark.range.start.line for mark in sent.diagnostics] for sent in editor.history)
 
+        editor.answers[:] = ["--features 3"]
         await editor.run("gradsense.enterArguments")
-        await editor.until(lambda: editor.heard["input"][3:])
-        assert editor.heard["input"][3].value == "Fussy(1234)"
+        await editor.until(lambda: editor.heard["input"][5:])
+        assert [question.value for question in editor.heard["input"][4:]] == ["--features 3", "Fussy(1234)"]
 
         editor.type(uri, FUSSY + "\n\n" + CUT.rsplit("\n\n\n", 1)[0])  # and not saved
         editor.states.clear()
@@ -186,6 +192,7 @@ async def test_a_class_that_cannot_be_built_is_asked_about_and_all_models_can_be
         state = await editor.probe_ended()
         assert state.summary == "1 finding, 2 of 2 classes ran"
         assert {node.label: node.tone for node in state.tree} == {"Fussy": "good", "Scorer": "bad"}
+        assert re.match(r"ran as Fussy\(1234\) on torch\.\w+\(\d+, 3\)", state.tree[0].description)
         [cut] = await editor.diagnostics(uri)
         assert "tried as `Scorer()`" in cut.message and "--" not in cut.message
 
@@ -226,6 +233,15 @@ async def test_a_fix_is_verified_with_a_program_that_runs_its_file(editor):
 
     editor.type(helper, HELPER)  # undo
     await editor.until(lambda: editor.states[-1].outdated)
+
+
+async def test_a_file_that_is_saved_during_the_run_makes_it_old(editor):
+    editor.write("sizes.py", "BATCH = 1\n")
+    await editor.run("gradsense.probe", {"uri": editor.write("train.py", WAITING)})
+    await editor.until(lambda: any(logged.message == "waiting" for logged in editor.client.log_messages))
+    editor.write("sizes.py", "BATCH = 22\n")
+    editor.write("go", "")
+    assert (await editor.probe_ended()).outdated
 
 
 async def test_nothing_is_asked_or_run_in_an_untrusted_workspace(tmp_path):

@@ -16,7 +16,7 @@ from types import CodeType, ModuleType
 from . import user_code
 from .failures import Refusal
 from .hooks import intercept
-from .models import loading
+from .models import loading, options
 from .protocol import Request
 from .session import AgentSession
 from .used_files import UsedFiles
@@ -57,6 +57,7 @@ def run(request: Request, session: AgentSession) -> None:
     elif request.kind == "notebook":
         _run_notebook(request, main)
     elif request.kind == "model":
+        options.require_none()
         loaded = loading.load(request)  # before our own import of torch: it may set variables for that
         from .models import driver
 

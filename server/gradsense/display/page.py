@@ -39,16 +39,18 @@ def fragment(outcome: Outcome, host: PageHost = _NO_HOST) -> str:
     """The page's body, whose styles touch nothing around it, so that a notebook can show it."""
     template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     gradcheck = outcome.report.gradcheck
-    verdicts = gradchecking.lines(gradcheck, outcome.place) if gradcheck else ()
+    lines = gradchecking.lines(gradcheck, outcome.place) if gradcheck else ()
+    verdicts = "".join(f"<li>{plain(host.reworded(line))}</li>" for line in lines)
     return template.substitute(
         notice=host.notice and f'<aside class="notice">{host.notice}</aside>',
         title=_title(outcome),
-        summary="<br>".join(plain(host.reworded(line)) for line in (outcome.summary, *verdicts)),
+        summary=prose(host.reworded(outcome.summary)),
         findings="\n".join(_finding(finding, outcome, host) for finding in outcome.findings)
         or "<p>None.</p>",
         map="\n".join(drawing.tables(outcome, host)) or "<p>No loss was observed.</p>",
+        gradcheck=verdicts and f"<h2>Gradcheck</h2><ul>{verdicts}</ul>\n",
         modules="\n".join(_modules(outcome, host)) or "<p>No gradient was observed.</p>",
-        notes="".join(f"<li>{plain(host.reworded(note))}</li>" for note in outcome.notes),
+        notes="".join(f"<li>{prose(host.reworded(note))}</li>" for note in outcome.notes),
     )
 
 

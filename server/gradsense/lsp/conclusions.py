@@ -1,6 +1,5 @@
 """Turns a finished run into the results that the editor shows."""
 
-import ast
 import contextlib
 import os
 import time
@@ -13,7 +12,8 @@ from gradsense.lsp.results import Results, Target, ViewNode, brief, counted_faul
 from gradsense.lsp.session import Session
 from gradsense.lsp.tree import ProbeTree, class_nodes
 from gradsense.source.files import FileError
-from gradsense.workspace.library.survey import ClassResult, SurveyResult
+from gradsense.source.text import Source
+from gradsense.workspace.library.survey import SurveyResult
 from gradsense.workspace.probing.job import Outcome
 from gradsense.workspace.workspace import Workspace
 
@@ -23,12 +23,8 @@ _LARGEST_SETTINGS = 2**18  # in bytes; a larger file is data
 def results_of_probe(session: Session, target: Target, outcome: Outcome, line: int, began: float) -> Results:
     """`line` is the target's own, which is marked if a failure has no better one."""
     outcome = outcome._replace(shown_from=session.client.folder_of(target.path) or outcome.job.folder)
-    report, source_of = outcome.report, outcome.workspace.source
-    failures: list[Finding] = []
-    if report.failure and report.ending != "cancelled":
-        places = [report.last_line, report.guess and report.guess.failed_at, (target.path, line)]
-        marks = (failure_at(*place, for_editor(report.failure), source_of) for place in places if place)
-        failures = next(filter(None, marks), [])
+    report = outcome.report
+    failures = _failure(session, outcome, line) if report.failure and report.ending != "cancelled" else []
     results = Results(
         target,
         brief(report, outcome.findings),
@@ -42,30 +38,30 @@ def results_of_probe(session: Session, target: Target, outcome: Outcome, line: i
         ],
         outcome,
     )
-    return _with_texts(
-        results, outcome.workspace, report.used, [*outcome.job.sources, *report.written], began
-    )
+    given = [*outcome.job.sources, *report.written]
+    return _with_texts(session, results, outcome.workspace, report.used, given, began)
 
 
-def results_of_survey(target: Target, result: SurveyResult, workspace: Workspace, began: float) -> Results:
+def results_of_survey(
+    session: Session, target: Target, result: SurveyResult, workspace: Workspace, began: float
+) -> Results:
     findings = [
         finding._replace(observed=for_editor(finding.observed)) for finding in result.checked.findings
     ]
-
-    def is_faulty(one: ClassResult) -> bool:
-        with contextlib.suppress(FileError):
-            classes = (
-                n for n in ast.walk(workspace.source(one.tried.path).tree) if isinstance(n, ast.ClassDef)
-            )
-            end = next((n.end_lineno or 0 for n in classes if n.name == one.tried.name), 0)
-            faults = (f.span for f in findings if f.severity != "info" and f.span.path == one.tried.path)
-            return any(one.tried.line <= span.line <= end for span in faults)
-        return False
-
     ran = f"{sum(bool(one.trials) for one in result.classes)} of {len(result.classes)} classes ran"
-    tree = list(class_nodes(result.classes, is_faulty))
+    tree = list(class_nodes(result.classes, result.faulty))
     results = Results(target, ", ".join([*counted_faults(findings), ran]), findings, tree=tree)
-    return _with_texts(results, workspace, result.used, workspace.store.overlays.keys(), began)
+    return _with_texts(session, results, workspace, result.used, workspace.store.overlays.keys(), began)
+
+
+def _failure(session: Session, outcome: Outcome, line: int) -> list[Finding]:
+    """On a line of the project: nobody would see a mark in a library."""
+    report, target = outcome.report, outcome.job.path
+    for place in filter(None, [report.last_line, report.guess and report.guess.failed_at, (target, line)]):
+        is_own = place[0] == target or session.client.folder_of(place[0])
+        if is_own and (mark := failure_at(*place, for_editor(report.failure), outcome.workspace.source)):
+            return mark
+    return []
 
 
 def _only_read_in_closed_files(session: Session, outcome: Outcome) -> Iterator[Finding]:
@@ -77,10 +73,23 @@ def _only_read_in_closed_files(session: Session, outcome: Outcome) -> Iterator[F
 
 
 def _with_texts(
-    results: Results, workspace: Workspace, used: Iterable[str], given: Iterable[str], began: float
+    session: Session,
+    results: Results,
+    ran: Workspace,
+    used: Iterable[str],
+    given: Iterable[str],
+    began: float,
 ) -> Results:
     """Texts that were not `given` are read only now, so one that was saved during the run makes it old."""
-    results = results.of_texts(workspace.source, (path for path in used if not _is_data(path)))
+
+    def source_of(path: str) -> Source:
+        """The session's own copy, if it is the same: each keystroke compares them, and that is quicker."""
+        then = ran.source(path)
+        with contextlib.suppress(FileError):
+            return now if (now := session.workspace.source(path)).text == then.text else then
+        return then
+
+    results = results.of_texts(source_of, (path for path in used if not _is_data(path)))
     lines = dict(results.lines)
     for path in lines.keys() - given:
         with contextlib.suppress(OSError):

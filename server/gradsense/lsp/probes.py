@@ -1,6 +1,7 @@
 """Runs probes, one at a time and off the event loop. Only a command or the user's own setting gets here."""
 
 import asyncio
+import os
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 SPARE_SECONDS = 300
 _SECONDS_TO_STOP = 15
+_VERDICTS = {
+    "agrees": "the gradcheck agrees.",
+    "differs": "the gradcheck found a wrong gradient.",
+    "undecided": "the gradcheck could not decide.",
+}
 
 
 class Probes:
@@ -68,8 +74,8 @@ class Probes:
             if await self.questions.ask(target):
                 self.start(target)
 
-        if target.mode == "models":
-            self._session.client.show('arguments belong to one class: choose "Probe model" above it first.')
+        if target.mode == "models" and os.path.isdir(target.path):
+            self._session.client.show("arguments belong to a file or a class, so probe one of those first.")
         elif not self._session.client.can_ask:
             self._session.client.show("this editor cannot ask for arguments. The manual has its set-up.")
         elif self._is_allowed():
@@ -154,8 +160,9 @@ class Probes:
         if report.gradcheck and report.ending != "cancelled":
             from gradsense.workspace.probing.gradchecking import lines
 
-            verdicts = (line for line in lines(report.gradcheck, outcome.place) if not line.startswith(" "))
-            session.client.show(for_editor(" ".join(verdicts)), types.MessageType.Info)
+            details = [line for line in lines(report.gradcheck, outcome.place) if not line.startswith(" ")]
+            message = " ".join([_VERDICTS[report.gradcheck.verdict], *details])
+            session.client.show(for_editor(message), types.MessageType.Info)
 
     async def _survey(self, target: Target) -> None:
         from gradsense.lsp.conclusions import results_of_survey
@@ -168,7 +175,7 @@ class Probes:
         for tried, *_, trials in result.classes:
             if trials:
                 self.questions.guesses[tried.path, tried.name] = ModelGuess(trials[0].init, trials[0].input)
-        results = results_of_survey(target, result, workspace, self._began)
+        results = results_of_survey(session, target, result, workspace, self._began)
         session.show_results(results)
         for note in (*(f"{node.label}: {node.description}" for node in results.tree), *result.notes):
             session.client.log(for_editor(note))
@@ -187,7 +194,7 @@ class Probes:
         remedies: dict[str, Callable[[], None]] = {"Show Log": self.views.show_log}
         if client.can_ask or client.has_panels:
             remedies["Choose Interpreter"] = lambda: self.choose_interpreter(target)
-        if client.can_ask and target.mode != "models":
+        if client.can_ask and not os.path.isdir(target.path):
             remedies["Enter Arguments"] = lambda: self.ask_and_start(target)
         # In some editors a question takes the keyboard, which saving a file must not do.
         self._spawn(client.offer(cause, {} if self._is_by_saving and not client.has_panels else remedies))
@@ -224,7 +231,7 @@ class Probes:
         return Job(
             target.path,
             target.model,
-            args=split_arguments(answers.arguments),
+            args=split_arguments(answers.arguments or self.questions.answers(Target(target.path)).arguments),
             python=settings.python,
             folder=folder,
             sources=sources,

@@ -49,14 +49,20 @@ class Questions:
             self._client.server.protocol.notify(REMEMBER, {"targets": kept})
 
     async def ask(self, target: Target) -> bool:
-        """False if the user backs out."""
-        answers = await (self._about_model(target) if target.model else self._about_script(target))
-        if answers:
+        """False if the user backs out. A class in a script may read that script's options."""
+        script, sources = Target(target.path), self._sources_of(target)
+        options = suggesting.required_options(sources[:1] if target.model else sources)
+        if options or not target.model:
+            if not (answers := await self._about_script(script, options)):
+                return False
+            self.remember(script, answers)
+        if target.model:
+            if not (answers := await self._about_model(target)):
+                return False
             self.remember(target, answers)
-        return answers is not None
+        return True
 
-    async def _about_script(self, target: Target) -> Answers | None:
-        options = suggesting.required_options(self._sources_of(target))
+    async def _about_script(self, target: Target, options: list[suggesting.RequiredOption]) -> Answers | None:
         guess = shlex.join(self._configured(target).args) or suggesting.command_line(options)
         helps = "; ".join(f"{flag or value}: {text}" for flag, value, text in options if text)
         prompt = f"Arguments for the script {target.name}" + f" ({helps[:_LONGEST_HELP]})" * bool(helps)

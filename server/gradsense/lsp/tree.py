@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeVar, get_args
 
 from gradsense.display import map_text, table
@@ -93,7 +93,7 @@ class ProbeTree:
         return place if span.path != self._outcome.job.path else "line " * within.isdecimal() + within
 
 
-def class_nodes(classes: Sequence[ClassResult], faulty: Callable[[ClassResult], bool]) -> Iterator[ViewNode]:
+def class_nodes(classes: Sequence[ClassResult], faulty: Collection[int]) -> Iterator[ViewNode]:
     """A line for each class of a probe of all models. Those that did not run come first."""
     for one in sorted(classes, key=lambda one: bool(one.trials)):
         at = Span(one.tried.path, one.tried.line, 1, one.tried.line, 1)
@@ -101,7 +101,7 @@ def class_nodes(classes: Sequence[ClassResult], faulty: Callable[[ClassResult], 
             yield ViewNode(one.tried.name, f"not run: {for_editor(one.reason)}", "idle", at)
         else:
             words = f"ran as {one.trials[0].init} on {one.trials[0].input}"
-            yield ViewNode(one.tried.name, words, "bad" if faulty(one) else "good", at)
+            yield ViewNode(one.tried.name, words, "bad" if one.tried.number in faulty else "good", at)
 
 
 def _tone_of(cell: Cell) -> Tone:

@@ -12,7 +12,7 @@ from types import ModuleType
 
 import torch
 
-from ..models import project
+from ..models import options, project
 from ..protocol import ModuleClass, Request, Scratch
 from ..recording.core import syntax
 from .exercising import Exercise, reason_for
@@ -29,7 +29,8 @@ def run(request: Request, scratch: Scratch) -> None:
     with open(os.devnull, "w") as nowhere:  # hundreds of classes would print at once
         os.dup2(nowhere.fileno(), 1)
         os.dup2(nowhere.fileno(), 2)
-    sys.argv[1:] = []
+    sys.argv[1:] = request.args
+    options.require_none()
     importer, forks = Importer(scratch, classes), Forks(scratch, request.forks, request.seconds)
     for path, group in itertools.groupby(classes, key=lambda one: one.path):
         in_file = list(group)

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from gradsense.agent.counting import SETTLED, listing
@@ -43,6 +43,7 @@ class SurveyResult(NamedTuple):
     notes: Sequence[str] = ()
     failure: str = ""  # why the probe could not do its job
     used: Sequence[str] = ()  # the files that it ran
+    faulty: Collection[int] = ()  # the numbers of the classes whose trials showed an error or a warning
 
 
 class LibrarySurvey:
@@ -66,6 +67,7 @@ class LibrarySurvey:
         if fault := next((problem for problem in rehearsed.problems if not problem.path), None):
             raise ProbeError(fault.message)  # such as a missing baseline, which should not cost a whole run
         self._findings: dict[tuple[str, Span], Finding] = {}
+        self._found_by: dict[tuple[str, Span], set[int]] = {}
 
     def run(self, jobs: int, on_settled: Callable[[], None], cancel: threading.Event) -> SurveyResult:
         trials: list[list[TrialSetting]] = [[] for _ in self.classes]
@@ -89,7 +91,10 @@ class LibrarySurvey:
         files = list(dict.fromkeys(paths))
         failure = next((report.failure for report in run.reports if report.failure), "")
         used = list(dict.fromkeys([*files, *(path for report in run.reports for path in report.used)]))
-        return SurveyResult(checked._replace(files=files), classes, self._notes(run.reports), failure, used)
+        faults = ((one.rule, one.span) for one in checked.findings if one.severity != "info")
+        faulty = {number for key in faults for number in self._found_by.get(key, ())}
+        notes = self._notes(run.reports)
+        return SurveyResult(checked._replace(files=files), classes, notes, failure, used, faulty)
 
     def _judge(self, trial: TrialResult) -> None:
         tried = self.classes[trial.number]
@@ -103,6 +108,7 @@ class LibrarySurvey:
                 fixes=tuple(fix._replace(automatic=False) for fix in finding.fixes),
             )
             key = finding.rule, finding.span
+            self._found_by.setdefault(key, set()).add(trial.number)
             self._findings[key] = min(self._findings.get(key, finding), finding, key=_plainness)
 
     def _command(self, tried: ModuleClass, setting: TrialSetting) -> str:

@@ -73,6 +73,7 @@ def plan_library(job: Job, workspace: Workspace, seconds: float) -> Launch:
     request = Request(
         "library",
         job.path,
+        args=job.args,
         device="cpu",  # a process that has used a GPU cannot fork
         steps=job.steps,
         writable=[*job.writable, *settings.writable],
