@@ -134,3 +134,10 @@ async def test_a_file_that_passes_its_budget_says_so_until_it_is_done(paced_edit
         editor.write("slow.py.go", "")
         await editor.until(lambda: len(editor.shown(uri)) == 1)
         assert await editor.action(uri, 4, "detach")
+
+
+async def test_a_slow_file_that_is_just_opened_gets_the_findings_of_its_definitions(paced_editor):
+    async with paced_editor(budget=0.5) as editor:
+        uri = await editor.open("slow.py", LIBRARY.replace("y = y + 0", "y += 0") + "# slow\n")
+        await editor.until(lambda: len(editor.shown(uri)) == 2)
+        assert [d.code for d in editor.shown(uri)] == ["saved-tensor-overwritten", "partial-check"]

@@ -73,6 +73,7 @@ def analyse(
     *,
     for_hover: bool = False,
     with_stops: bool = False,
+    with_proofs: bool = True,
     choose: RootChoice | None = None,
 ) -> Analysis:
     run = Interpreter(source, project)
@@ -113,7 +114,7 @@ def analyse(
                 is_program = bool(entries) or old_forms.are_reached(run)
     if entries and "Variable" in source.text:
         _note_unused_import(run, entries)
-    if not with_stops:  # the gate looks only at faults
+    if with_proofs and not with_stops:  # they serve only fixes, and the gate looks only at faults
         run.facts += old_forms.proofs(run, leading, is_program=is_program)
     use = ProjectUse(run)
     for key, found_by in finders.items():

@@ -78,7 +78,8 @@ class Checks:
 
     def is_settled(self, path: str) -> bool:
         """Whether the analyses of a file, and of the open ones that read it, are complete or overdue."""
-        return all(check.is_current or check.is_overdue for check in self._open_readers(path))
+        readers = self._open_readers(path)
+        return all(check.is_current or (check.is_overdue and check.findings is not None) for check in readers)
 
     def waiting(self) -> set[str]:
         """The open files that have no answer for their text yet, or will have a better one in a moment."""

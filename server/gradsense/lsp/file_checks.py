@@ -13,6 +13,7 @@ from gradsense.lsp.scheduler import Scheduler, Urgency
 from gradsense.source.parsing import Broken
 from gradsense.source.reparsing import reparsed
 from gradsense.source.text import Source
+from gradsense.workspace.glimpse import glimpse
 from gradsense.workspace.inspection import Inspection, inspect
 from gradsense.workspace.merging import distinct
 from gradsense.workspace.survey import Focus, RootSurvey, Surveyed
@@ -47,6 +48,7 @@ class FileCheck:
         self._lines: dict[str, Sequence[str]] = {}
         self._parsed: Source | None = None
         self._task: asyncio.Task[None] | None = None
+        self._glimpsing: asyncio.Task[None] | None = None
 
     @property
     def is_quick(self) -> bool:
@@ -62,9 +64,9 @@ class FileCheck:
 
     def stop(self) -> None:
         self.is_current = False
-        if self._task:
-            self._task.cancel()
-        self._task = None
+        for task in filter(None, (self._task, self._glimpsing)):
+            task.cancel()
+        self._task = self._glimpsing = None
 
     def start(self, snapshot: Callable[[], Workspace], source: Source | None) -> None:
         """`source` is the editor's text."""
@@ -87,6 +89,8 @@ class FileCheck:
             await asyncio.sleep(_SECONDS_BEFORE_THE_WHOLE)
         urgency = Urgency.IDLE if not source else Urgency.KEYSTROKE if self.is_quick else Urgency.OPEN_FILE
         whole = await run(urgency, partial(self._whole, snapshot(), source))
+        if self._glimpsing:
+            self._glimpsing.cancel()
         self.is_unexpected = self.is_overdue or bool(earlier and earlier.source is source)
         self.inspection, self.analysis, self._surveyed, self._lines = whole
         self.findings = _in_file(self.path, whole.inspection.findings)
@@ -97,10 +101,22 @@ class FileCheck:
 
     def _pass_budget(self, snapshot: Callable[[], Workspace]) -> None:
         """Until the analysis ends, the earlier findings stand where their lines have not changed."""
-        self.is_overdue, self.broken = True, ()
-        if self.findings is None:
-            self.findings = self._carried(self._surveyed.findings if self._surveyed else (), snapshot())
+        self.is_overdue = True
+        if self.findings is None and self._surveyed:
+            self.findings, self.broken = self._carried(self._surveyed.findings, snapshot()), ()
+        elif self.findings is None and self.source and not self._glimpsing:
+            self._glimpsing = asyncio.create_task(self._glimpse(snapshot(), self.source))
         self._on_news(self)
+
+    async def _glimpse(self, workspace: Workspace, source: Source) -> None:
+        """For a file that has no earlier findings, those of its short definitions."""
+
+        def tell(findings: list[Finding]) -> None:
+            self.findings = findings
+            self._on_news(self)
+
+        work = partial(glimpse, workspace, source)
+        tell(await self._scheduler.run(f"{self.path}\0", Urgency.KEYSTROKE, work, partial(tell, [])))
 
     def _carried(self, findings: Iterable[Finding], workspace: Workspace) -> list[Finding]:
         return [one.without_fixes() for one in Drift(self._lines, workspace.source).findings(findings)]
@@ -111,9 +127,12 @@ class FileCheck:
         source = self._reparsed(source)
         workspace.open(source)
         focus = Focus(earlier, source, self._quick_seconds)
-        inspection, _ = inspect(workspace, self.path, choose=focus)
+        inspection, _ = inspect(workspace, self.path, with_proofs=False, choose=focus)
         elsewhere = (f for f in earlier.findings if not focus.skipped.isdisjoint(earlier.survey.finders(f)))
-        found = [finding.without_fixes() for finding in _in_file(self.path, inspection.findings)]
+        # Without the proofs, a finding may lack its fix, and then gives other advice.
+        known = {f._replace(advice=""): f for f in self._carried(earlier.findings, workspace)}
+        bare = (finding.without_fixes() for finding in _in_file(self.path, inspection.findings))
+        found = [known.get(finding._replace(advice=""), finding) for finding in bare]
         return distinct([*self._carried(elsewhere, workspace), *found]), source
 
     def _whole(self, workspace: Workspace, source: Source | None) -> _Whole:

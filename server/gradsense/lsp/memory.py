@@ -4,7 +4,8 @@ import asyncio
 import gc
 
 # Seconds of work between collections, from the youngest generation to all. Work makes about 100 MB a second.
-_SECONDS_OF_WORK = (0.01, 0.5, 4.0)
+_SECONDS_OF_WORK = (0.01, 0.5, 3.0)
+_LONG_JOB = 0.06  # to walk what it has made would hold up the next key
 _PAUSE_SECONDS = 2.0
 _LEAST_FOR_A_PAUSE = 0.1
 
@@ -27,7 +28,10 @@ class Collector:
 
     def between_jobs(self, *, is_idle: bool) -> None:
         due = [age for age, most in enumerate(_SECONDS_OF_WORK) if self._seconds[age] > most]
-        if due:
+        if 2 not in due and self._seconds[0] > _LONG_JOB:
+            gc.freeze()
+            self._seconds[:2] = 0.0, 0.0
+        elif due:
             self._collect(max(due))
         if is_idle:
             self._await_pause()
@@ -44,5 +48,7 @@ class Collector:
         self._await_pause()
 
     def _collect(self, generation: int) -> None:
+        if generation == 2:
+            gc.unfreeze()
         gc.collect(generation)
         self._seconds[: generation + 1] = [0.0] * (generation + 1)

@@ -148,6 +148,7 @@ def inspect(
     *,
     for_hover: bool = False,
     with_stops: bool = False,
+    with_proofs: bool = True,
     choose: RootChoice | None = None,
 ) -> tuple[Inspection, Analysis | None]:
     reader = Reader(world, path)
@@ -156,7 +157,9 @@ def inspect(
     except FileError as error:
         return Inspection(reader.inputs, failures=[str(error)], was_read=False), None
     try:
-        analysis = analyse(source, reader, for_hover=for_hover, with_stops=with_stops, choose=choose)
+        analysis = analyse(
+            source, reader, for_hover=for_hover, with_stops=with_stops, with_proofs=with_proofs, choose=choose
+        )
     except RecursionError:
         return Inspection(reader.inputs, failures=["not checked: its code is nested too deeply"]), None
     except Exception as error:  # one file that trips the analysis must not cost the others
