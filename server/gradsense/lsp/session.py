@@ -25,6 +25,7 @@ from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Options, Workspace
 
 _QUIET_SECONDS = 0.001  # enough to read the keystrokes that have queued up
+_ANSWER_SECONDS = 0.05  # most checks have answered by then
 _PAUSE_SECONDS = 0.4  # in typing, before the disk and the closed files are looked at
 _PARTIAL = "this file takes long to check, so its findings are partial; the rest follow when the check ends"
 
@@ -55,7 +56,7 @@ class Session:
 
     def changed(self) -> None:
         self._cancel_plans()
-        self._due = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._refresh)
+        self._due = asyncio.get_running_loop().call_later(_QUIET_SECONDS, self._begin)
 
     def rearranged(self) -> None:
         """A file was opened, closed or saved, or the settings may have changed."""
@@ -139,12 +140,21 @@ class Session:
                 plan.cancel()
         self._due = None
 
+    def _begin(self) -> None:
+        """Publishing takes time for each open file, so it waits a moment for the check of a new text."""
+        self._follow()
+        delay = _ANSWER_SECONDS if self._checks.waiting() else 0
+        self._due = asyncio.get_running_loop().call_later(delay, self._refresh)
+
+    def _follow(self) -> None:
+        texts = {path: document.source for path, document in self.documents.by_path.items()}
+        self._checks.follow(texts, {path: texts[path] for path in texts if self._is_checked.get(path)})
+
     def _refresh(self) -> None:
         """Starts the checks that are due, and publishes what is known."""
         self._cancel_plans()
         self._refusals.clear()
-        texts = {path: document.source for path, document in self.documents.by_path.items()}
-        self._checks.follow(texts, {path: None for path in texts if self._is_checked.get(path)}.keys())
+        self._follow()
         waiting, earlier = self._checks.waiting(), self.results
         static = self._checks.report(waiting)
         self.results = self._results_as_probed.moved(self.workspace.source)
@@ -159,7 +169,7 @@ class Session:
         ]
         self.report = report._replace(findings=shown, problems=[*report.problems, *unchanged])
         read = {*report.digests, *self.results.lines, *self.callers.paths}
-        self._disk.watch(self._surroundings | (read - texts.keys()))
+        self._disk.watch(self._surroundings | (read - self.documents.by_path.keys()))
         self._are_hints_due = not self._calm.is_unfinished
         self._reviewing = asyncio.create_task(self._review())
         if self.results != earlier:
