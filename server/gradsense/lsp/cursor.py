@@ -22,7 +22,8 @@ class Cursor:
     def asked(self, params: object) -> None:
         match params:
             case types.CodeActionParams(context=context) if (
-                context.only or context.trigger_kind == types.CodeActionTriggerKind.Invoked
+                any("source" in kind for kind in context.only or ())  # such as all fixes, on saving
+                or context.trigger_kind == types.CodeActionTriggerKind.Invoked
             ):
                 self._session.finish_writing()
             case types.CodeActionParams(text_document=document, range=where):
