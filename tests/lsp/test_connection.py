@@ -157,4 +157,5 @@ def test_parameters_of_any_shape(wire):
     ]:
         for one in damaged(params):
             wire.notify(method, one)
+            assert wire.ask("nothing") == UNKNOWN  # which also keeps the pipes from filling
     wire.assert_works()

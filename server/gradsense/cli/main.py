@@ -20,7 +20,9 @@ _COMMANDS = {
 def main() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows would give a pipe its ANSI code page, which CI logs and editors misread.
+            is_ansi = os.name == "nt" and not os.environ.get("PYTHONIOENCODING")
+            stream.reconfigure(encoding="utf-8" if is_ansi else None, errors="backslashreplace")
     try:
         status = _run(sys.argv[1:])
         sys.stdout.flush()

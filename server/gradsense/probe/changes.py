@@ -20,7 +20,7 @@ def files_in(root: str) -> Iterator[tuple[str, os.stat_result]]:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:
                 with contextlib.suppress(OSError):
-                    yield entry.path, (status := entry.stat(follow_symlinks=False))
+                    yield entry.path, (status := os.lstat(entry))  # on Windows, `entry.stat` has no inode
                     if stat.S_ISDIR(status.st_mode):
                         folders.append(entry.path)
 

@@ -97,7 +97,8 @@ class AgentProcess:
         if self._process.stdin.closed:
             return
         if sys.platform == "win32":  # first, while the tree still has its root
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._process.pid)], capture_output=True)
+            taskkill = os.path.join(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")  # not the project's
+            subprocess.run([taskkill, "/F", "/T", "/PID", str(self._process.pid)], capture_output=True)
         self._process.stdin.close()  # on which the agent's keeper ends every process
         if sys.platform != "win32":
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -117,7 +118,7 @@ class AgentProcess:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         with self._process.stdout as pipe:
             while chunk := pipe.read(65536):
-                text = decoder.decode(chunk)
+                text = decoder.decode(chunk).replace(os.linesep, "\n")  # or printing would double them
                 with self._output_lock:
                     room = MOST_OUTPUT - self.output_size
                     self.output_size += len(text)

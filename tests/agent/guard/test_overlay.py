@@ -34,7 +34,8 @@ show(os.listdir("old"), os.path.exists("data"), os.path.exists(""))
 show(sorted(glob.glob("**/*.txt", recursive=True)))
 show(sorted(pathlib.Path("runs").rglob("*")))
 show(sorted((top, sorted(names)) for top, _, names in os.walk("copy")))
-os.symlink(os.path.abspath("best.pt"), "latest.pt")
+if os.name != "nt":
+    os.symlink(os.path.abspath("best.pt"), "latest.pt")
 open("latest.pt", "w").write("through a link")
 show(open("best.pt").read(), os.path.realpath("latest.pt"))
 with tempfile.NamedTemporaryFile("w", delete=False) as file:
@@ -67,7 +68,7 @@ for attempt in (lambda: open("missing/x", "w"), lambda: open("best.pt", "x"), la
     try:
         attempt()
     except OSError as error:
-        show(repr(error), error.filename)
+        show(repr(error) if os.name != "nt" else error.errno, error.filename)
 show(sorted(os.listdir(".")), open("best.pt").read(), sorted(os.listdir("untarred/copy")))
 """
 

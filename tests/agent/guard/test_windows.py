@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from gradsense.agent import hooks, protocol
-from gradsense.agent.guard import windows
+from gradsense.agent.guard import disk, windows
 from gradsense.probe import interpreter
 
 MIRROR = r"C:\Temp\gradsense\files"
@@ -27,6 +27,8 @@ def windows_paths(monkeypatch):
         ("D:best.pt", r"D:\project\best.pt"),
         (r"\\server\share\x", r"\\server\share\x"),
         (r"\\?\C:\long\x", r"C:\long\x"),
+        (r"\\.\C:\x", r"C:\x"),
+        ("//?/C:/x", r"C:\x"),
         (r"\\?\UNC\server\share\x", r"\\server\share\x"),
     ],
 )
@@ -36,19 +38,23 @@ def test_a_path_comes_back_from_the_mirror(written, meant):
     assert protocol.unmirrored(MIRROR, place) == meant
 
 
+def test_a_disk_is_no_stream():
+    devices = ["NUL", r"pipe\worker", "C:", "PhysicalDrive0", r"Volume{1}\best.pt"]
+    assert [name for name in devices if disk.is_stream(rf"\\.\{name}")] == devices[:2]
+
+
 def test_calls_that_would_pass_the_overlay_by_are_replaced(monkeypatch):
     system = SimpleNamespace(CopyFile2=print)
-    paths = SimpleNamespace(abspath=ntpath.normpath, realpath=lambda path, strict: f"the real {path}")
+    paths = SimpleNamespace(abspath=ntpath.normpath, realpath=lambda path: f"the real {path}")
     monkeypatch.setitem(sys.modules, "_winapi", system)
     monkeypatch.setattr(hooks, "when_imported", lambda name, callback: callback(paths))
     windows.os.getcwd = lambda: r"D:\project\new"
     windows.install(resolve=paths.abspath, is_real=lambda path: "new" not in path)
     assert not hasattr(system, "CopyFile2")
     assert paths.abspath("x") == r"D:\project\new\x"
-    assert [paths.realpath(path, strict=True) for path in (r"D:\new", r"D:\old")] == [
-        r"D:\new",
-        r"the real D:\old",
-    ]
+    assert paths.realpath(r"D:\new\x") == r"the real D:\new\x"
+    with pytest.raises(FileNotFoundError):
+        paths.realpath(r"D:\missing", strict=True)
 
 
 def test_no_environment_is_taken_from_a_strangers_folder_or_from_linux(tmp_path, monkeypatch):

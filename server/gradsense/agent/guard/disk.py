@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import shutil
 import stat
 from io import FileIO
@@ -15,7 +16,8 @@ from os import stat as _follow
 
 from ..protocol import is_within
 
-_DEVICES = "\\\\.\\"  # on Windows
+# Disks and their files have this prefix too.
+_WINDOWS_STREAM = re.compile(r"\\\\\.\\(pipe\\|(nul|con|conin\$|conout\$|com\d+)$)", re.IGNORECASE)
 
 
 def failure(code: int, path: str) -> OSError:
@@ -32,7 +34,7 @@ def mode_of(path: str) -> int:
 
 def is_stream(path: str) -> bool:
     """Whether what is written there is passed on, and replaces no stored data."""
-    if path.startswith(_DEVICES):
+    if _WINDOWS_STREAM.match(path):
         return True
     mode = mode_of(path)
     return stat.S_ISCHR(mode) or stat.S_ISFIFO(mode) or (bool(mode) and is_within(path, "/proc"))

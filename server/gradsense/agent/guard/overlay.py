@@ -150,12 +150,12 @@ class Overlay:
         return self.is_writable(folder) or not any(map(mode_of, self.signs_of_change(folder)))
 
     def names_in(self, folder: str) -> list[str]:
-        names = listdir(self.for_reading(folder))
+        names = listdir(first := self.for_reading(folder))
         if self.is_untouched(folder):
             return names
         for layer in self._layers(folder)[1:]:
-            with contextlib.suppress(OSError):
-                names += listdir(layer)
+            with contextlib.suppress(OSError):  # a disk that ignores case may have it under another spelling
+                names += [name for name in listdir(layer) if not mode_of(os.path.join(first, name))]
         return [
             name for name in dict.fromkeys(names) if mode_of(self.for_reading(os.path.join(folder, name)))
         ]

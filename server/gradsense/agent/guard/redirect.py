@@ -161,7 +161,10 @@ class Redirection:
         )
 
     def _move(self, real: Function, src: Any, dst: Any, **options: Any) -> None:
-        self._overlay.move(*self._both(src, dst, options))
+        source, target = self._both(src, dst, options)
+        if os.name == "nt" and real.__name__ == "rename":
+            windows.insist_on_new_name(source, target)
+        self._overlay.move(source, target)
 
     def _link(self, real: Function, src: Any, dst: Any, **options: Any) -> None:
         self._overlay.link(*self._both(src, dst, options))

@@ -144,9 +144,18 @@ def _entries(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
+def _installed_git() -> str:
+    """Not one in the working folder, where Windows, and `shutil.which` there, would look first."""
+    folders = filter(os.path.isabs, (entry.strip('"') for entry in os.get_exec_path()))
+    paths = (os.path.join(folder, "git.exe" if os.name == "nt" else "git") for folder in folders)
+    if found := next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None):
+        return found
+    raise RevisionError("--against needs git, which is not on PATH")
+
+
 def _git(folder: str, *arguments: str, given: str = "") -> bytes:
     environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-    command = ["git", "-C", folder, "-c", "core.fsmonitor=false", *arguments]
+    command = [_installed_git(), "-C", folder, "-c", "core.fsmonitor=false", *arguments]
     try:
         done = subprocess.run(
             command, input=os.fsencode(given), env=environment | _ENVIRONMENT, capture_output=True
