@@ -71,6 +71,18 @@ test-editors: $(INSTALLED) vsix tests/editors/node_modules/.package-lock.json
 	done
 	PATH="$(EDITORS)/code-server/bin:$$PATH" node --test --test-reporter=spec --test-concurrency=1 tests/editors/*.test.mjs
 
+WINDOWS := .cache/windows
+
+.PHONY: test-windows
+
+$(WINDOWS)/.installed: tests/windows/requirements.txt vscode-extension/server-requirements.txt | $(INSTALLED)
+	rm -rf $(WINDOWS)
+	PYTHON=$(BIN)/python tests/windows/install.sh "$(CURDIR)/$(WINDOWS)/python"
+	touch $@
+
+test-windows: $(WINDOWS)/.installed
+	PYTHONPATH=tests $(BIN)/python -m windows $(WINDOWS) $(ONLY)
+
 BENCH := .cache/bench
 
 .PHONY: bench

@@ -60,7 +60,8 @@ class Project:
             capture_output=True,
             timeout=300,
         )
-        out, err = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+        streams = (done.stdout, done.stderr)
+        out, err = (stream.decode(errors="replace").replace(os.linesep, "\n") for stream in streams)
         assert "Traceback" not in err or args[0] == "probe", err  # which shows the program's own
         return Done(done.returncode, out, err)
 
