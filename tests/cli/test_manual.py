@@ -9,8 +9,12 @@ ROOT = Path(__file__).parents[2]
 EXAMPLE = "docs/examples/span_picker.py"
 
 
+def samples(page, first_word):
+    return re.findall(rf"^```\n({first_word}.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
 def sample(page, first_word):
-    return re.search(rf"^```\n({first_word}.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)[1]
+    return samples(page, first_word)[0]
 
 
 def test_the_readme(project):
@@ -21,6 +25,6 @@ def test_the_readme(project):
 def test_getting_started(project):
     project.write({"span_picker.py": (ROOT / EXAMPLE).read_text()})
     assert project.check().out == sample("docs/getting-started.md", "error")
-    assert command(project, "span_picker.py").stdout.endswith(
-        sample("docs/getting-started.md", "span_picker")
-    )
+    mapped, probed = samples("docs/getting-started.md", "span_picker")
+    assert project.run("map", "span_picker.py").out == mapped
+    assert command(project, "span_picker.py").stdout.endswith(probed)
