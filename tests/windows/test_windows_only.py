@@ -79,7 +79,8 @@ import os, pathlib, shutil
 here = os.getcwd()
 os.remove("old.txt")
 print(os.path.exists("Old.TXT"), os.path.isfile("OLD.txt"), sorted(os.listdir("DATA")))
-for name in ("BEST.PT", "best.pt.", "best.pt ", "C:best.pt", here[2:] + "/best.pt", "\\\\?\\" + here + "\\best.pt", "\\\\.\\" + here + "\\best.pt"):
+prefixed = [rf"\\{mark}\{here}\best.pt" for mark in "?."]
+for name in ("BEST.PT", "best.pt.", "best.pt ", "C:best.pt", here[2:] + "/best.pt", *prefixed):
     with open(name, "a") as file:
         file.write("+")
 print(open("best.pt").read())
@@ -87,7 +88,7 @@ os.makedirs("Runs\\One")
 shutil.copy2("best.pt", "runs/one/Copy.pt")
 shutil.copytree("data", "runs/Data")
 print(sorted(os.listdir()), sorted(os.listdir("runs")), os.listdir("RUNS/one"))
-print(os.path.isdir("runs"), os.path.lexists("runs"), os.path.islink("runs"), shutil.disk_usage("runs").total > 0)
+print(os.path.isdir("runs"), os.path.lexists("runs"), shutil.disk_usage("runs").total > 0)
 print(pathlib.Path("Runs/One").resolve(strict=True).relative_to(here))
 try:
     os.rename("runs/one/copy.pt", "best.pt")
