@@ -65,6 +65,7 @@ function pythonExtension(vscode, choices) {
   }
   const environments = {
     known: [],
+    getEnvironmentVariables: () => ({ ...process.env, FROM_ENV_FILE: "ran" }),
     getActiveEnvironmentPath: () => active,
     onDidChangeActiveEnvironmentPath: changes.event,
     onDidChangeEnvironments: new vscode.EventEmitter().event,
@@ -87,7 +88,7 @@ test("the selected interpreter starts the server, is followed, and yields to a k
     const net = "import torch\nfrom installed import Base\n\nnet = Base()\nnet.requires_grad = False\n";
     write(path.join(project, "net.py"), `${net}print(torch.ones(1, requires_grad=True).data)\n`);
     standIn(project, "ms-python.python", pythonExtension, { bare, full }, ["bare", "full"]);
-    const kernel = script(path.join(project, "../kernel/bin/python"), 'touch "$0.ran"');
+    const kernel = script(path.join(project, "../kernel/bin/python"), 'touch "$0.$FROM_ENV_FILE"');
     standIn(project, "ms-toolsai.jupyter", jupyterExtension, kernel);
     return pathWithOldPython(project);
   };

@@ -1,9 +1,11 @@
 import json
+import os
 import sys
 
 import pytest
 
 from command import notebook
+from gradsense.probe.environment import users_variables
 from gradsense.probe.interpreter import ProbeError, find
 from gradsense.workspace.probing.job import Job
 from gradsense.workspace.probing.planning import plan
@@ -38,6 +40,15 @@ def test_condas_base_counts_only_if_it_has_torch(root, monkeypatch):
 def test_an_environment_in_a_folder_that_anyone_can_write_is_not_picked_up(root):
     (root / "repo").chmod(0o777)
     assert find(None, str(root / "repo/src")) == sys.executable
+
+
+def test_an_environments_programs_come_first(root, monkeypatch):
+    (root / "active/pyvenv.cfg").touch()
+    monkeypatch.setenv("PATH", "usual")
+    paths = [
+        users_variables(str(root / name / "bin/python"), ())["PATH"] for name in ("active", "repo/.venv")
+    ]
+    assert paths == [f"{root / 'active/bin'}{os.pathsep}usual", "usual"]
 
 
 def test_a_wrong_path_is_named(root):

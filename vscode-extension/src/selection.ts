@@ -6,6 +6,7 @@ import * as vscode from "vscode";
 
 interface Environments {
   getActiveEnvironmentPath(resource?: vscode.Uri): { path: string };
+  getEnvironmentVariables(resource?: vscode.Uri): Record<string, string | undefined>;
   onDidChangeActiveEnvironmentPath?: vscode.Event<unknown>;
   onDidChangeEnvironments?: vscode.Event<unknown>;
   known?: readonly { path: string; version?: { major?: number; minor?: number } }[];
@@ -20,6 +21,12 @@ interface Jupyter {
 export async function selectedPython(resource: vscode.Uri | undefined): Promise<string> {
   const selected = await askPythonExtension((api) => api.getActiveEnvironmentPath(resource).path);
   return selected === "python" ? "" : (selected ?? ""); // its answer when nothing is selected
+}
+
+/** What the file named in `python.envFile` adds to the editor's own environment. */
+export async function projectVariables(resource: vscode.Uri | undefined): Promise<object> {
+  const all = (await askPythonExtension((api) => api.getEnvironmentVariables(resource))) ?? {};
+  return Object.fromEntries(Object.entries(all).filter(([name, value]) => value !== process.env[name]));
 }
 
 /** Those that can run the server, of all that the Python extension has found so far. */

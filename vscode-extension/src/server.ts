@@ -10,7 +10,7 @@ import {
 import { answer, offered } from "./dialogue";
 import { type ProbeState, probeState } from "./protocol";
 import { findProbePython, findServerPython, ISOLATED } from "./python";
-import { followSelection } from "./selection";
+import { followSelection, projectVariables } from "./selection";
 
 /** Undefined while no server is running. */
 export type Listener = (state: ProbeState | undefined) => void;
@@ -111,9 +111,12 @@ export class Server {
 
 function settingsFor({ items }: ConfigurationParams) {
   return Promise.all(
-    items.map(async ({ scopeUri }) => ({
-      python: await findProbePython(scopeUri ? vscode.Uri.parse(scopeUri) : undefined),
-      probeOnSave: vscode.workspace.getConfiguration("gradsense").get("probeOnSave", false),
-    })),
+    items
+      .map(({ scopeUri }) => (scopeUri ? vscode.Uri.parse(scopeUri) : undefined))
+      .map(async (resource) => ({
+        python: await findProbePython(resource),
+        env: await projectVariables(resource),
+        probeOnSave: vscode.workspace.getConfiguration("gradsense").get("probeOnSave", false),
+      })),
   );
 }

@@ -19,6 +19,7 @@ _LOG_ENTRIES = 2000
 class EditorSettings(NamedTuple):
     python: str | None
     probe_on_save: bool
+    variables: tuple[tuple[str, str], ...]
 
 
 class Client:
@@ -64,7 +65,8 @@ class Client:
         python = os.path.expanduser(self.chosen_python or str(chosen.get("python") or ""))
         if os.path.dirname(python):  # a bare name is looked for on PATH
             python = os.path.join(self.folder_of(path) or os.path.dirname(path), python)
-        return EditorSettings(python or None, chosen.get("probeOnSave") is True)
+        variables = sorted((name, str(value)) for name, value in _table(chosen.get("env")).items())
+        return EditorSettings(python or None, chosen.get("probeOnSave") is True, tuple(variables))
 
     def workspace_edit(self, edits: list[types.TextDocumentEdit]) -> types.WorkspaceEdit:
         # Resource operations presuppose versioned edits, and Neovim announces only the former.

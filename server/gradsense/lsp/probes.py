@@ -233,6 +233,7 @@ class Probes:
             target.model,
             args=split_arguments(answers.arguments or self.questions.answers(Target(target.path)).arguments),
             python=settings.python,
+            variables=settings.variables,
             folder=folder,
             sources=sources,
             init=answers.init,

@@ -6,6 +6,7 @@ import threading
 
 from gradsense.agent.protocol import CacheFolder
 from gradsense.probe.changes import Snapshot
+from gradsense.probe.environment import Variables
 from gradsense.probe.gradcheck.results import Gradcheck
 from gradsense.probe.gradcheck.runs import gradcheck
 from gradsense.probe.interpreter import ProbeError
@@ -17,6 +18,7 @@ from gradsense.probe.run import CANCELLED, Launch, Observer, ProbeRun
 _FETCHED_AGAIN = (
     "The program failed with the downloads that an earlier probe had kept, so it was run again without them."
 )
+_Place = tuple[str, str, Variables]  # what a process cannot change: its interpreter, folder and variables
 
 
 class Launcher:
@@ -30,11 +32,11 @@ class Launcher:
         self._spare_seconds = spare_seconds
         self._first_states: dict[tuple[str, ...], Snapshot] = {}
         self._lock = threading.Lock()
-        self._spare: tuple[tuple[str, str], AgentProcess, threading.Timer] | None = None
+        self._spare: tuple[_Place, AgentProcess, threading.Timer] | None = None
 
     def run(self, launch: Launch, observer: Observer, *, with_gradcheck: bool = False) -> Report:
         launch = self._with_folders(launch)
-        place = (launch.python, launch.folder)
+        place = (launch.python, launch.folder, launch.variables)
         writable = tuple(launch.request.writable)
         before = self._first_states.get(writable) or Snapshot(writable)
         if not self._spare_seconds:
@@ -42,7 +44,7 @@ class Launcher:
         downloads = KeptDownloads(launch.request)  # remembers the earlier runs, not this one
 
         def run_cold() -> Report:
-            report = _follow(AgentProcess(*place, self._cache, warm=False), launch, observer)
+            report = _follow(self._start(place, warm=False), launch, observer)
             assert report, "only a warm process asks for a cold start"
             return report
 
@@ -84,7 +86,11 @@ class Launcher:
                 os.makedirs(folder, exist_ok=True)
         return launch._replace(request=launch.request._replace(writable=writable, store=store.root))
 
-    def _take_spare(self, place: tuple[str, str] | None) -> AgentProcess | None:
+    def _start(self, place: _Place, *, warm: bool) -> AgentProcess:
+        python, folder, variables = place
+        return AgentProcess(python, folder, self._cache, warm=warm, variables=variables)
+
+    def _take_spare(self, place: _Place | None) -> AgentProcess | None:
         """The spare, if it suits; one that does not is released."""
         with self._lock:
             spare, self._spare = self._spare, None
@@ -97,12 +103,12 @@ class Launcher:
         process.close()
         return None
 
-    def _leave_spare(self, place: tuple[str, str]) -> None:
+    def _leave_spare(self, place: _Place) -> None:
         with self._lock:
             if self._spare_seconds and self._spare is None:
                 timer = threading.Timer(self._spare_seconds, self._take_spare, [None])
                 timer.daemon = True
-                self._spare = (place, AgentProcess(*place, self._cache, warm=True), timer)
+                self._spare = (place, self._start(place, warm=True), timer)
                 timer.start()
 
 

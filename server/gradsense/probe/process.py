@@ -28,7 +28,14 @@ class AgentProcess:
     """A child interpreter that runs the agent. It runs nothing of the user's until `begin`."""
 
     def __init__(
-        self, python: str, folder: str, cache: str, *, warm: bool, hashes_alike: bool = False
+        self,
+        python: str,
+        folder: str,
+        cache: str,
+        *,
+        warm: bool,
+        hashes_alike: bool = False,
+        variables: environment.Variables = (),
     ) -> None:
         """With `hashes_alike`, a set of strings has the same order in every such process."""
         self.scratch = scratch = ScratchFolder()
@@ -42,7 +49,9 @@ class AgentProcess:
                 [python, BOOT, scratch.root, *(["--warm"] if warm else [])],
                 cwd=folder,
                 env=({"PYTHONHASHSEED": "0"} if hashes_alike else {})
-                | environment.variables(scratch, CacheFolder(cache)),
+                | environment.variables(
+                    environment.users_variables(python, variables), scratch, CacheFolder(cache)
+                ),
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

@@ -10,6 +10,7 @@ from gradsense.agent.protocol import CacheFolder, Request, is_within
 from gradsense.facts import Evidence
 from gradsense.probe import changes, endings
 from gradsense.probe.decoding import Decoder
+from gradsense.probe.environment import Variables
 from gradsense.probe.keeping import KeptDownloads
 from gradsense.probe.process import AgentProcess
 from gradsense.probe.report import Ending, Progress, Report
@@ -27,6 +28,7 @@ class Launch(NamedTuple):
     folder: str  # the working directory
     texts: Mapping[str, str | bytes | None]  # seen in place of the files at these paths; None hides one
     timeout: float = DEFAULT_TIMEOUT
+    variables: Variables = ()  # beside our own
 
     def as_named(self, filename: str) -> str:
         """The path of a file as the user knows it."""

@@ -35,7 +35,12 @@ class _Run:
     def __init__(self, launch: Launch, observer: Observer, task: Message, tape: str = "") -> None:
         self._launch, self._cancel = launch, observer.cancel
         self.process = AgentProcess(
-            launch.python, launch.folder, launch.request.store, warm=False, hashes_alike=True
+            launch.python,
+            launch.folder,
+            launch.request.store,
+            warm=False,
+            hashes_alike=True,
+            variables=launch.variables,
         )
         self._task, self._tape = task, tape
         self._unread: list[Message] = []

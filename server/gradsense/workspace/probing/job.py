@@ -41,6 +41,7 @@ class Job(NamedTuple):
     replaced: Mapping[str, bytes | None] | None = None
     settings_of: str = ""  # the target's present path, if it had another
     gradcheck: bool = False  # also compare a step's gradient with finite differences
+    variables: tuple[tuple[str, str], ...] = ()  # for the program's environment
 
 
 class JobListener(NamedTuple):

@@ -60,6 +60,7 @@ def plan(job: Job, workspace: Workspace) -> Launch:
         job.folder,
         {**(job.replaced or {}), **texts},
         job.timeout or settings.timeout or DEFAULT_TIMEOUT,
+        job.variables,
     )
 
 
@@ -82,7 +83,7 @@ def plan_library(job: Job, workspace: Workspace, seconds: float) -> Launch:
     )
     python = interpreter.find(job.python or settings.python, folder)
     texts = {path: source.text for path, source in job.sources.items() if _is_run(path, job)}
-    return Launch(request, python, job.folder, texts, job.timeout or seconds)
+    return Launch(request, python, job.folder, texts, job.timeout or seconds, job.variables)
 
 
 def entry_files(job: Job) -> list[str]:
