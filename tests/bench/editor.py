@@ -1,4 +1,7 @@
-"""The editor's rows of the benchmark, timed at the client: `PYTHONPATH=tests python -m bench.editor`."""
+"""The editor's rows of the benchmark, timed at the client: `PYTHONPATH=tests python -m bench.editor`.
+
+With `--cpu`, keystrokes and openings are timed by the server's processor time.
+"""
 
 import ast
 import asyncio
@@ -175,7 +178,7 @@ async def _beside_a_slow_file(folder):
 
 
 def _now(editor):
-    """With --cpu, the server's processor time, which a busy machine disturbs less. That needs Linux."""
+    """The server's processor time, which a busy machine disturbs less, needs Linux."""
     return time.clock_gettime(~editor.process.pid << 3 | 2) if "--cpu" in sys.argv else time.perf_counter()
 
 

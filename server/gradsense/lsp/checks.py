@@ -14,6 +14,8 @@ from gradsense.workspace.inspection import Inspection
 from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Workspace
 
+_MOST_SECONDS_FOR_CALLERS = 0.05  # an answer waits no longer for the open files that import its own
+
 
 class Checks:
     def __init__(self, workspace: Workspace, on_news: Callable[[], None], redraw: Callable[[], None]) -> None:
@@ -84,8 +86,10 @@ class Checks:
     def waiting(self) -> set[str]:
         """The open files that have no answer for their text yet, or will have a better one in a moment."""
         checks = [check for check in self.by_path.values() if check.source]
-        soon = (c.inspection for c in checks if c.is_quick and not c.is_current and not c.is_overdue)
-        read = {path for inspection in soon if inspection for path in inspection.inputs.digests}
+        soon = [c for c in checks if c.is_quick and not c.is_current and not c.is_overdue]
+        if sum(check.seconds for check in soon) > _MOST_SECONDS_FOR_CALLERS:
+            soon = []
+        read = {path for check in soon if check.inspection for path in check.inspection.inputs.digests}
         return {check.path for check in checks if check.findings is None or check.path in read}
 
     def report(self, waiting: Collection[str]) -> CheckReport:

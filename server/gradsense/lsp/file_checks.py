@@ -1,6 +1,8 @@
 """The check of one file: a draft of what an edit touches at once, and the whole when typing pauses."""
 
 import asyncio
+import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -51,8 +53,13 @@ class FileCheck:
         self._glimpsing: asyncio.Task[None] | None = None
 
     @property
+    def seconds(self) -> float:
+        """Of its latest complete analysis as an open file."""
+        return self._surveyed.seconds if self._surveyed else math.inf
+
+    @property
     def is_quick(self) -> bool:
-        return self._surveyed is not None and self._surveyed.seconds < self._quick_seconds
+        return self.seconds < self._quick_seconds
 
     @property
     def is_running(self) -> bool:
@@ -82,9 +89,14 @@ class FileCheck:
             self._pass_budget(snapshot)
         if source and earlier and earlier.source is not source and not self.is_quick:
             draft = partial(self._draft, snapshot(), source, earlier)
-            self.findings, parsed = await run(Urgency.KEYSTROKE, draft)
-            self._parsed, self.broken = parsed, parsed.parsed.broken
-            self._on_news(self)
+            try:
+                self.findings, parsed = await run(Urgency.KEYSTROKE, draft)
+            except Exception:  # the whole check must still answer, and requests wait for it
+                logging.exception("the draft of %s failed", self.path)
+                self._parsed = None
+            else:
+                self._parsed, self.broken = parsed, parsed.parsed.broken
+                self._on_news(self)
         if self.findings is not None and not self.is_quick:
             await asyncio.sleep(_SECONDS_BEFORE_THE_WHOLE)
         urgency = Urgency.IDLE if not source else Urgency.KEYSTROKE if self.is_quick else Urgency.OPEN_FILE

@@ -40,7 +40,7 @@ class Session:
         self.report = CheckReport((), (), (), {})
         self.results = Results()
         self.on_results: Callable[[], None] = lambda: None
-        self._checks = Checks(self.workspace, self._refresh, client.redraw)
+        self._checks = Checks(self.workspace, self._heard_news, client.redraw)
         self.hints = TextHints(self._checks, client.redraw_hints)
         self._are_hints_due = False
         self._calm = Calm()
@@ -50,7 +50,7 @@ class Session:
         self._refusals: dict[Candidate, bool] = {}
         self._disk = DiskWatch()
         self._surroundings: set[str] = set()
-        self._due: asyncio.TimerHandle | None = None
+        self._due: asyncio.Handle | None = None
         self._patience: asyncio.TimerHandle | None = None
         self._reviewing: asyncio.Task[None] | None = None
 
@@ -139,6 +139,10 @@ class Session:
             if plan:
                 plan.cancel()
         self._due = None
+
+    def _heard_news(self) -> None:
+        self._cancel_plans()
+        self._due = asyncio.get_running_loop().call_soon(self._refresh)
 
     def _begin(self) -> None:
         """Publishing takes time for each open file, so it waits a moment for the check of a new text."""
