@@ -244,6 +244,13 @@ async def test_a_file_that_is_saved_during_the_run_makes_it_old(editor):
     assert (await editor.probe_ended()).outdated
 
 
+async def test_a_folder_without_models_says_so(editor):
+    editor.write("notes/plain.py", "x = 1\n")
+    await editor.run("gradsense.probeModels", {"uri": (editor.folder / "notes").as_uri()})
+    assert (await editor.probe_ended()).target == "the models in notes"
+    assert "found no module class in notes" in (await editor.until(lambda: editor.messages))[0]
+
+
 async def test_nothing_is_asked_or_run_in_an_untrusted_workspace(tmp_path):
     async with asking_editor(tmp_path, WORKBENCH | {"trusted": False}) as editor:
         uri = await editor.open("train.py", SATURATED)

@@ -25,7 +25,7 @@ _DOCUMENT = """\
 <meta name="color-scheme" content="light dark">
 <title>Gradient map: {title}</title>
 </head>
-<body style="margin: 0">
+<body style="margin: 0; padding: 0">
 {body}</body>
 </html>
 """

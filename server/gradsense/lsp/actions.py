@@ -145,7 +145,7 @@ class Actions:
             if session.client.can_ask:
                 yield commands.probe(f"Enter arguments and probe {model}".strip(), uri, model, ask=True)
             yield commands.probe(f"Gradcheck {model or 'this file'}", uri, model, gradcheck=True)
-        if any(model for model, _ in places) and self._document.source.cells is None:
+        if any(model for model, _ in places) and uri.startswith("file:") and uri.endswith(".py"):
             for what, address in (("file", uri), ("folder", uri.rpartition("/")[0])):
                 title = f"Probe all models in this {what}"
                 yield types.Command(title, commands.PROBE_MODELS, arguments=[{"uri": address}])

@@ -15,7 +15,7 @@ from gradsense.lsp.targets import entry_points
 def code_lenses(session: Session, probes: Probes, document: Document, buffer: Buffer) -> list[types.CodeLens]:
     results, places = session.results, dict(entry_points(session, document.path))
     last = results.target
-    if last and last.path == document.path:  # a file may be probed without any sign that it trains
+    if last and last[:2] == (document.path, ""):  # a file may be probed without any sign that it trains
         places.setdefault(last.key[1], Span(document.path, 1, 1, 1, 1))
     lenses, follow_ups = [], []
     for name, span in places.items():
@@ -26,7 +26,7 @@ def code_lenses(session: Session, probes: Probes, document: Document, buffer: Bu
         if probes.running and probes.running.key == (document.path, name):
             command = types.Command("Stop the probe", commands.STOP)
         elif last and last.key == (document.path, name):
-            command = commands.probe(f"{title} · {results.dated(results.summary)}", buffer.uri, name)
+            command = commands.probe(f"{title} · {results.dated(results.summary)}", buffer.uri, last.model)
             if results.is_outdated or last.mode == "models":
                 command = types.Command(command.title, commands.AGAIN, arguments=command.arguments)
             follow_ups += [types.CodeLens(at, follow_up) for follow_up in _follow_ups(session)]

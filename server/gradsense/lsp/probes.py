@@ -153,10 +153,12 @@ class Probes:
         for note in outcome.notes:
             session.client.log(for_editor(note))
         summary = for_editor(outcome.summary)
-        if report.ending != "cancelled" and (report.failure or not report.backwards):
+        is_fruitless = not report.backwards and report.ending != "autograd-error"  # which is a finding
+        if report.ending != "cancelled" and (report.failure or is_fruitless):
             self._offer_remedies(target, summary)
             return
-        session.client.log(summary)
+        is_news = report.ending == "autograd-error" and not report.backwards
+        (session.client.show if is_news else session.client.log)(summary)
         if report.gradcheck and report.ending != "cancelled":
             from gradsense.workspace.probing.gradchecking import lines
 
