@@ -51,5 +51,11 @@ async def test_without_a_plugin_probes_are_code_actions_but_never_ones_that_run_
     async with running_editor(tmp_path, options={}) as editor:
         uri = await editor.open("train.py", CUT)
         titles = [action.title for action in await editor.actions(uri, 5)]
-        assert titles == ["Probe model Scorer", "Probe gradients"]
+        assert titles[:4] == [
+            "Probe model Scorer",
+            "Probe gradients",
+            "Gradcheck Scorer",
+            "Gradcheck this file",
+        ]
+        assert titles[4:] == ["Probe all models in this file", "Probe all models in this folder"]
         assert await editor.actions(uri, 5, only="source") == []

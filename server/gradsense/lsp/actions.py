@@ -137,11 +137,10 @@ class Actions:
             return
         session, uri, results = self._session, self._buffer.uri, self._session.results
         places = list(entry_points(session, self._document.path))
-        for model, span in places:
-            if model and span.line not in lines:
-                continue
-            title = f"Probe model {model}" if model else "Probe gradients"
-            yield commands.probe(title, uri, model)
+        here = [model for model, span in places if not model or span.line in lines]
+        for model in here:
+            yield commands.probe(f"Probe model {model}" if model else "Probe gradients", uri, model)
+        for model in here:
             if session.client.can_ask:
                 yield commands.probe(f"Enter arguments and probe {model}".strip(), uri, model, ask=True)
             yield commands.probe(f"Gradcheck {model or 'this file'}", uri, model, gradcheck=True)
