@@ -12,7 +12,7 @@ from lsprotocol import types
 from pygls.protocol import default_converter
 from pygls.uris import to_fs_path
 
-PATIENCE = 120
+PATIENCE = 600 if sys.platform == "win32" else 120  # Wine is slow
 SERVER = (sys.executable, "-P", "-m", "gradsense", "server", "--stdio")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 

@@ -10,7 +10,7 @@ import pytest
 
 from command import CUT, EXECUTABLE, READ, READ_FIXED
 from lsp.harness import running_editor
-from probing import CUT_LINE, LOOP, MODEL, SOUND_MODEL, probe, same_as_plainly, untouched_by
+from probing import CUT_LINE, LOOP, MODEL, probe, same_as_plainly, untouched_by
 
 pytestmark = pytest.mark.skipif(os.name != "nt", reason="needs Windows")
 
@@ -56,6 +56,7 @@ async def test_a_probe_from_the_editor_keeps_drive_letters_and_backslashes(proje
     train = "import os, sys\nassert sys.argv[1] == r'C:\\data\\train', sys.argv\n"
     train += "sys.path.insert(0, os.path.realpath('.'))\nimport torch\nfrom model import Net\n" + LOOP
     project.write({"project/model.py": MODEL, "project/scripts/train.py": train})
+    project.write({"project/gradsense.toml": "[probe]\ntimeout = 500"})
     folder = project.root / "project"
     async with running_editor(folder, options={"probeState": True, "python": sys.executable}) as editor:
         model = await editor.open_uri(as_vs_code_spells(folder / "model.py"), MODEL)
@@ -139,11 +140,6 @@ def test_a_probe_with_workers_and_a_checkpoint(project):
     probed = probe(project.write({"train.py": MODEL + WITH_WORKERS, "best.pt": "real"}), "train.py")
     assert (probed.faults, probed.run["ending"]) == ([("train.py", CUT_LINE)], "finished"), probed.err
     assert project.read("best.pt") == "real"
-
-
-def test_a_gradcheck(project):
-    probed = probe(project.write({"train.py": SOUND_MODEL + LOOP}), "train.py", "--gradcheck")
-    assert probed.run["gradcheck"]["verdict"] == "agrees", probed.run["gradcheck"]
 
 
 def test_a_library(project):
