@@ -15,7 +15,7 @@ from gradsense.lsp.scheduler import Scheduler, Urgency
 from gradsense.source.parsing import Broken
 from gradsense.source.reparsing import reparsed
 from gradsense.source.text import Source
-from gradsense.workspace.glimpse import glimpse
+from gradsense.workspace.drafts import drafted, glimpse
 from gradsense.workspace.inspection import Inspection, inspect
 from gradsense.workspace.merging import distinct
 from gradsense.workspace.survey import Focus, RootSurvey, Surveyed
@@ -138,13 +138,9 @@ class FileCheck:
     def _draft(self, workspace: Workspace, source: Source, earlier: Surveyed) -> tuple[list[Finding], Source]:
         source = self._reparsed(source)
         workspace.open(source)
-        focus = Focus(earlier, source, self._quick_seconds)
-        inspection, _ = inspect(workspace, self.path, with_proofs=False, choose=focus)
+        focus = Focus(earlier, source, self._quick_seconds / 2)
+        found = drafted(workspace, self.path, focus, self._carried(earlier.findings, workspace))
         elsewhere = (f for f in earlier.findings if not focus.skipped.isdisjoint(earlier.survey.finders(f)))
-        # Without the proofs, a finding may lack its fix, and then gives other advice.
-        known = {f._replace(advice=""): f for f in self._carried(earlier.findings, workspace)}
-        bare = (finding.without_fixes() for finding in _in_file(self.path, inspection.findings))
-        found = [known.get(finding._replace(advice=""), finding) for finding in bare]
         return distinct([*self._carried(elsewhere, workspace), *found]), source
 
     def _whole(self, workspace: Workspace, source: Source | None) -> _Whole:

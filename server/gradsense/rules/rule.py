@@ -1,9 +1,13 @@
 """What every rule consists of."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from gradsense.findings import Finding, Fix, Related, Severity, Span, alternatives
+
+# Off for an editor's draft, which shows none. To build one may take a walk through the whole file.
+WANTS_FIXES = ContextVar("wants_fixes", default=True)
 
 
 class Rule(NamedTuple):

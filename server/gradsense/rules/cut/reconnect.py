@@ -63,6 +63,8 @@ def repairs(code: Code, cut: Cut, siblings: Sequence[Cut]) -> list[Fix | None]:
     if cut.how in ("integer-cast", "discrete", "collective", "copy") or _may_be_installed(code, node):
         return []
     fix = _retrace(code, cut, node, siblings)
+    if fix is None:
+        return []
     # People also write these on purpose, and only a starved parameter shows that they did not.
     is_in_doubt = (cut.how, cut.cost) in (("detach", "term"), ("detach", "path"), ("data-read", "path"))
     is_in_doubt |= cut.how in ("detach", "data-read") and serves_several_routes(code, node)

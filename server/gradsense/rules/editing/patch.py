@@ -23,6 +23,7 @@ from gradsense.rules.editing.syntax import (
     without_docstring,
 )
 from gradsense.rules.editing.text import comments, reindented
+from gradsense.rules.rule import WANTS_FIXES
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,9 +31,12 @@ R = TypeVar("R")
 
 def optional(build: Callable[P, R]) -> Callable[P, R | None]:
     """Gives None where the code has a shape that the function does not expect."""
+    makes_a_fix = build.__annotations__.get("return") in (Fix, Fix | None)
 
     @wraps(build)
     def attempt(*args: P.args, **kwargs: P.kwargs) -> R | None:
+        if makes_a_fix and not WANTS_FIXES.get():
+            return None
         try:
             return build(*args, **kwargs)
         except UnexpectedShapeError:
