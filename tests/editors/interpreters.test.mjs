@@ -122,7 +122,8 @@ test("the project's own environment runs the server only once it is trusted", as
   await editor.see(".notification-toast", "Trust the workspace");
   assert.equal(fs.existsSync(path.join(editor.project, ".venv/bin/python.ran")), false);
 
-  await editor.command("Manage Workspace Trust");
+  // The palette offers this only some time after the start.
+  await (await editor.see(".statusbar-item a", "Restricted Mode")).click();
   await editor.page
     .locator(".workspace-trust-editor .monaco-button", { hasText: /^Trust$/ })
     .first()
