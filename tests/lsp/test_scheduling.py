@@ -16,12 +16,14 @@ import os
 from gradsense.lsp import file_checks, scheduler, server
 from gradsense.pacing import checkpoint
 
-def inspect(world, path, *, inspect=file_checks.inspect, **options):
-    while "# slow" in world.source(path).text and not os.path.exists(path + ".go"):
-        checkpoint()
-    return inspect(world, path, **options)
+def slowed(work):
+    def slowly(world, path, *arguments, **options):
+        while "# slow" in world.source(path).text and not os.path.exists(path + ".go"):
+            checkpoint()
+        return work(world, path, *arguments, **options)
+    return slowly
 
-file_checks.inspect = inspect
+file_checks.inspect, file_checks.drafted = slowed(file_checks.inspect), slowed(file_checks.drafted)
 file_checks._QUICK_SECONDS = file_checks._QUICK_SECONDS_PER_LINE = 0
 scheduler.BUDGET = {budget}
 server.serve()
