@@ -150,7 +150,7 @@ class FileCheck:
         inspection, analysis = inspect(workspace, self.path, for_hover=bool(source), choose=survey)
         if not source:
             return _Whole(inspection, None, None, {})
-        findings = _in_file(self.path, inspection.findings)
+        findings = [f for f in _in_file(self.path, inspection.findings) if f.rule != "syntax-error"]
         surveyed = Surveyed(source, survey, findings, time.thread_time() - started)
         return _Whole(inspection, analysis, surveyed, lines_behind(findings, (), workspace.source))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import time
 
 # Seconds of work between collections, from the youngest generation to all. Work makes about 100 MB a second.
 _SECONDS_OF_WORK = (0.01, 0.5, 3.0)
@@ -18,6 +19,7 @@ class Collector:
 
     def __init__(self) -> None:
         self._seconds = [0.0] * len(_SECONDS_OF_WORK)
+        self._least_for_a_pause = _LEAST_FOR_A_PAUSE
         self._pause: asyncio.TimerHandle | None = None
         gc.disable()
 
@@ -44,11 +46,14 @@ class Collector:
     def _in_pause(self) -> None:
         """Requests and probes make garbage too, so this goes on for as long as the pause does."""
         self._seconds[-1] += gc.get_count()[0] / 1e6  # about so many objects are made in a second
-        self._collect(2 if self._seconds[-1] > _LEAST_FOR_A_PAUSE else 0)
+        self._collect(2 if self._seconds[-1] > self._least_for_a_pause else 0)
         self._await_pause()
 
     def _collect(self, generation: int) -> None:
+        started = time.thread_time()
         if generation == 2:
             gc.unfreeze()
         gc.collect(generation)
+        if generation == 2:  # the pause may end at any time, so a slow collection is made rarely
+            self._least_for_a_pause = max(_LEAST_FOR_A_PAUSE, 3 * (time.thread_time() - started))
         self._seconds[: generation + 1] = [0.0] * (generation + 1)
