@@ -25,6 +25,7 @@ CUT = CORRECT.replace("2))\n", "2)).detach()\n")
     ("way", "name"),
     [
         (by_keys, "lookalikes/gradient-reversal-function.py"),
+        (by_lines, "reports/home-made-checkpoint-redraws-dropout/ok.py"),
         (by_lines, "lookalikes/wgan-gp-with-create-graph.py"),
         (by_lines, "lookalikes/accumulation-with-short-final-window.py"),
     ],

@@ -83,7 +83,10 @@ class Passage:
         is_here = span.path == self.source.path and span.line <= line and self.edited[0] <= span.end_line
         if not is_here or finding.rule in rules_for(Timeline):  # any later call may mend their order
             return False
-        return line not in self.added or self.is_pasted or (len(self.added) == 1 and self._is_amid_code(line))
+        if line not in self.added:
+            return True
+        is_alone = len(self.added) == 1 and self._is_amid_code(line)
+        return span.line in self.edited and (self.is_pasted or is_alone)  # and not about the block around it
 
     def _is_amid_code(self, line: int) -> bool:
         lines = self.source.lines
