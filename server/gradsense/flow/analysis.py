@@ -22,7 +22,7 @@ from gradsense.flow.interpreter import Interpreter
 from gradsense.flow.library import modules
 from gradsense.flow.log import Log
 from gradsense.flow.readings import Readings
-from gradsense.flow.roots import Root, roots
+from gradsense.flow.roots import Root, roots, within
 from gradsense.flow.run import Run
 from gradsense.flow.stack import with_deep_stack
 from gradsense.flow.stops import StopOnRoute, stops_of
@@ -157,12 +157,8 @@ def is_about_autograd(source: Source) -> bool:
 
 def _training_entries(run: Run) -> list[Span]:
     outermost = [list(backward.site.callers())[-1] for backward in run.log.backwards if not backward.inner]
-    lines = {site.node.lineno for site in outermost if site.frame.source is run.source}
-    return [
-        run.source.span(statement)
-        for statement in run.source.tree.body
-        if any(statement.lineno <= line <= (statement.end_lineno or 0) for line in lines)
-    ]
+    lines = sorted({site.node.lineno for site in outermost if site.frame.source is run.source})
+    return [run.source.span(statement) for statement in run.source.tree.body if within(lines, statement)]
 
 
 def _note_unused_import(run: Run, entries: list[Span]) -> None:

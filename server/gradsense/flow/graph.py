@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from operator import and_, or_
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from gradsense.facts.graph import CutKind
@@ -127,24 +129,23 @@ def ancestors(root: Node, follow: Callable[[Node, Node], object]) -> Iterator[No
                 stack.append(parent)
 
 
-def certainly_reaches(
-    root: Node, guard: Guard, is_goal: Callable[[Node], bool], through_unknown: bool
-) -> bool:
-    """Whether a gradient gets to a goal however the branches go that `guard` leaves open."""
-    answers: dict[Node, bool] = {}
+def certainly_reached(root: Node, guard: Guard, goal_of: Callable[[Node], int], through_unknown: bool) -> int:
+    """The mask of the goals that a gradient gets to, however the branches go that `guard` leaves open.
+
+    `goal_of` gives a node's bit, or -1 if it is all that is sought.
+    """
+    answers: dict[Node, int] = {}
     stack = [root]
     while stack:
         node = stack[-1]
-        if is_goal(node):
-            answers[stack.pop()] = True
-            continue
-        passes_on = node.live and (through_unknown or node.op != "unknown")
+        goal = goal_of(node)
+        passes_on = goal >= 0 and node.live and (through_unknown or node.op != "unknown")
         parents = [parent.under(guard) for parent in node.parents] if passes_on else []
         if waiting := [parent for parent in parents if parent not in answers]:
             stack += waiting
         else:
-            combine = all if node.condition else any
-            answers[stack.pop()] = bool(parents) and combine(answers[parent] for parent in parents)
+            behind = [answers[parent] for parent in parents] or [0]
+            answers[stack.pop()] = goal | reduce(and_ if node.condition else or_, behind)
     return answers[root]
 
 
@@ -224,7 +225,4 @@ def members(mask: int, table: Sequence[T]) -> Iterator[T]:
 
 
 def union(masks: Iterable[int]) -> int:
-    total = 0
-    for mask in masks:
-        total |= mask
-    return total
+    return reduce(or_, masks, 0)

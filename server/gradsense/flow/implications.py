@@ -1,6 +1,7 @@
 """What one comparison of a value with constants says of the others: `k == "a"` rules out `k == "b"`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -26,21 +27,24 @@ def with_implied(guard: Guard, comparisons: Mapping[int, Mapping[int, Predicate]
         other
         for literal in guard
         if len(related := comparisons.get(abs(literal), {})) > 1
-        for other in _implied(literal, related)
+        for other in _implications(tuple(related.items()))[literal]
     ]
     return tuple(dict.fromkeys((*implied, *guard))) if implied else guard
 
 
-def _implied(literal: int, related: Mapping[int, Predicate]) -> Iterator[int]:
+@lru_cache(maxsize=256)
+def _implications(related: tuple[tuple[int, Predicate], ...]) -> dict[int, list[int]]:
+    """For each literal, those of the other conditions that hold whenever it does."""
     # Between and beyond the constants, all values compare alike.
-    constants = {constant for comparison in related.values() for constant in comparison.constants}
+    constants = {constant for _, comparison in related for constant in comparison.constants}
     numbers = sorted(constant for constant in constants if isinstance(constant, int | float))
     others = [(low + high) / 2 for low, high in pairwise(numbers)]
     others += [numbers[0] - 1, numbers[-1] + 1] if numbers else [float("nan")]
-    possible = [
-        value for value in (*constants, *others) if related[abs(literal)].holds(value) == (literal > 0)
-    ]
-    for condition, comparison in related.items():
-        answers = set(map(comparison.holds, possible))
-        if condition != abs(literal) and len(answers) == 1:
-            yield condition if True in answers else -condition
+    values = {*constants, *others}
+    cases = {condition: set(filter(comparison.holds, values)) for condition, comparison in related}
+    cases |= {-condition: values - holding for condition, holding in cases.items()}
+    literals = [literal for condition, _ in related for literal in (condition, -condition)]
+    return {
+        literal: [other for other in literals if abs(other) != abs(literal) and own and own <= cases[other]]
+        for literal, own in cases.items()
+    }

@@ -78,7 +78,8 @@ class Mentions:
         self.other = sorted(n for n, line in found.items() if OTHER.search(line))
 
 
-def _within(lines: list[int], node: ast.stmt | ast.expr) -> list[int]:
+def within(lines: list[int], node: ast.stmt | ast.expr) -> list[int]:
+    """Those of the sorted lines that a node spans."""
     return lines[bisect_left(lines, node.lineno) : bisect_left(lines, (node.end_lineno or 0) + 1)]
 
 
@@ -114,11 +115,11 @@ def roots(run: Run, covered: set[int]) -> Iterator[Root]:
                 continue
             if function.name == "forward" and _is_method_out_of_class(function):
                 yield Root("forward", function, partial(harness.run_bare_forward, run, function))
-            elif _within(mentions.training, function.node):
+            elif within(mentions.training, function.node):
                 yield Root("training", function, partial(harness.run_function, run, function))
         for function in functions:
-            unseen = function.node not in run.entered and _within(mentions.other, function.node)
-            if unseen or not covered.issuperset(_within(mentions.data, function.node)):
+            unseen = function.node not in run.entered and within(mentions.other, function.node)
+            if unseen or not covered.issuperset(within(mentions.data, function.node)):
                 start = partial(harness.run_function, run, function)
                 yield Root("function", function, start, (DataUse, LegacyUse) * (function.node in in_program))
     yield from _writers(run)

@@ -13,10 +13,13 @@ def steps_of(run: Run) -> Iterator[TrainingStep]:
     log = run.log
     updates = [e for e in log.events if e.kind == "update" or (e.kind == "step" and e.optimizer)]
     stepped = union(event.leaves for event in updates) | log.stepped_by_framework
-    for backward in {b.site.node: b for b in reversed(log.backwards)}.values():
+    by_place: dict[object, list[LoggedBackward]] = {}
+    for backward in log.backwards:
+        by_place.setdefault(backward.site.node, []).append(backward)
+    for same in by_place.values():
+        backward = same[0]
         if backward.assumed or backward.inner or not backward.accumulates:
             continue
-        same = [other for other in log.backwards if other.site.node is backward.site.node]
         behind = union(other.reached for other in same)
         behind |= union(cut.lost for cut in run.cuts_in(union(other.root.cuts for other in same)))
         if not behind & stepped and _is_for_inspection(run, behind):

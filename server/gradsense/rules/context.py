@@ -1,8 +1,9 @@
 """What a rule may look at besides the fact that it judges."""
 
 import ast
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any, TypeVar
 
 from gradsense.facts import Evidence, Fact
 from gradsense.findings import Fix, Span
@@ -24,6 +25,9 @@ class Context:
         self._facts: dict[type, dict[Span, list[Fact]]] = {}
         for fact, *_ in evidence.observations:
             self._facts.setdefault(type(fact), {}).setdefault(fact.site, []).append(fact)
+        self._of_kind: dict[type, list[Any]] = {
+            kind: list(chain.from_iterable(by_site.values())) for kind, by_site in self._facts.items()
+        }
 
     def code(self, place: Span) -> Code:
         if place.path not in self._files:
@@ -34,8 +38,8 @@ class Context:
         """Every report of this kind on one site: there is one for each call path."""
         return [fact for fact in self._facts.get(kind, {}).get(site, ()) if isinstance(fact, kind)]
 
-    def facts(self, kind: type[F]) -> list[F]:
-        return [fact for site in self.sites(kind) for fact in self.facts_at(kind, site)]
+    def facts(self, kind: type[F]) -> Sequence[F]:
+        return self._of_kind.get(kind, ())
 
     def sites(self, kind: type) -> list[Span]:
         return list(self._facts.get(kind, ()))

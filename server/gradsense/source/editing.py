@@ -35,12 +35,9 @@ class Revision:
 
     def written(self) -> list[Span]:
         """Where the new texts are."""
-        found, shift = [], 0
-        for edit in self._edits:
-            start, end = self._offsets(edit.span)
-            found.append(self._span(start + shift, start + shift + len(edit.text)))
-            shift += len(edit.text) - (end - start)
-        return found
+        starts, _, shifts = self._extents
+        places = zip(self._edits, starts, shifts, strict=False)
+        return [self._span(start + shift, start + shift + len(edit.text)) for edit, start, shift in places]
 
     @cached_property
     def _starts_after(self) -> list[int]:
@@ -57,16 +54,21 @@ class Revision:
     def touches(self, span: Span) -> bool:
         return any(touch(span, edit.span) for edit in self._edits)
 
+    @cached_property
+    def _extents(self) -> tuple[list[int], list[int], list[int]]:
+        """Where each edit starts and ends, and by how much those before it have lengthened the text."""
+        offsets = [self._offsets(edit.span) for edit in self._edits]
+        growth = (
+            len(edit.text) - (end - start) for edit, (start, end) in zip(self._edits, offsets, strict=True)
+        )
+        return [start for start, _ in offsets], [end for _, end in offsets], [0, *accumulate(growth)]
+
     def _shifted(self, offset: int, is_end: bool) -> int:
-        shift = 0
-        for edit in self._edits:
-            start, end = self._offsets(edit.span)
-            if start >= offset and (is_end or end > offset):
-                break
-            if end > offset:
-                return start + shift + (len(edit.text) if is_end else 0)
-            shift += len(edit.text) - (end - start)
-        return offset + shift
+        starts, ends, shifts = self._extents
+        passed, begun = bisect_right(ends, offset), bisect_left(starts, offset)
+        if passed < begun:  # it lies in a replaced text
+            return starts[passed] + shifts[passed] + (len(self._edits[passed].text) if is_end else 0)
+        return offset + shifts[begun if is_end else passed]
 
     def _offsets(self, span: Span) -> tuple[int, int]:
         def offset(line: int, column: int) -> int:
@@ -82,6 +84,23 @@ class Revision:
             pieces += [text[position:start], edit.text]
             position = end
         return "".join(pieces) + text[position:stop]
+
+
+class SpanIndex:
+    """Spans, each with a label, to be looked up by line."""
+
+    def __init__(self, spans: Iterable[tuple[str, Span]]) -> None:
+        self._by_line: dict[tuple[str, str, int], list[Span]] = {}
+        for label, span in spans:
+            for line in range(span.line, span.end_line + 1):
+                self._by_line.setdefault((label, span.path, line), []).append(span)
+
+    def on_lines_of(self, span: Span, label: str = "") -> list[Span]:
+        lines = range(span.line, span.end_line + 1)
+        return [other for line in lines for other in self._by_line.get((label, span.path, line), ())]
+
+    def touches(self, span: Span, label: str = "") -> bool:
+        return any(touch(span, other) for other in self.on_lines_of(span, label))
 
 
 def compatible(candidates: Iterable[tuple[Finding, Fix]]) -> dict[Finding, Fix]:

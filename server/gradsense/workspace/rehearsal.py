@@ -6,7 +6,7 @@ from functools import cached_property
 from gradsense.findings import Finding, Span
 from gradsense.flow.stops import StopOnRoute
 from gradsense.source.bindings import unbound_names
-from gradsense.source.editing import Revision, moved, share_a_line, touch
+from gradsense.source.editing import Revision, SpanIndex, moved, share_a_line
 from gradsense.workspace.inspection import Inspection, inspect
 from gradsense.workspace.merging import merged
 from gradsense.workspace.workspace import Workspace
@@ -71,14 +71,13 @@ class Rehearsal:
             return
         # One fault can hide the next of its kind, and one cut the next on its route.
         in_series = CUTS | self._rules
-        known = [(old.rule, moved(old.span, self._revisions)) for old in self._before.faults]
-        written = [span for revision in self._revisions.values() for span in revision.written()]
+        known = SpanIndex((old.rule, moved(old.span, self._revisions)) for old in self._before.faults)
+        written = SpanIndex(("", span) for one in self._revisions.values() for span in one.written())
         for new in self._after.faults:
-            if any(rule == new.rule and share_a_line(span, new.span) for rule, span in known):
+            if known.on_lines_of(new.span, new.rule):
                 continue
-            is_written = any(touch(new.span, span) for span in written)
             is_grave = new.severity == "error" or new.is_assumed
-            if is_written or (is_grave and new.rule not in in_series):
+            if written.touches(new.span) or (is_grave and new.rule not in in_series):
                 yield f"the fix brings out another fault: {new.message}"
 
     def _new_exits(self) -> Iterator[str]:
@@ -131,11 +130,8 @@ def _successors(
 
 
 def _reported(stops: Iterable[StopOnRoute], findings: Iterable[Finding]) -> set[StopOnRoute]:
-    sites: dict[tuple[str, int], list[Span]] = {}
-    for span in (finding.span for finding in findings if finding.rule in CUTS):
-        for line in range(span.line, span.end_line + 1):
-            sites.setdefault((span.path, line), []).append(span)
-    return {stop for stop in stops if any(touch(stop.site, site) for site in sites.get(stop.site[:2], ()))}
+    sites = SpanIndex(("", finding.span) for finding in findings if finding.rule in CUTS)
+    return {stop for stop in stops if sites.touches(stop.site)}
 
 
 def persisting(
@@ -143,9 +139,6 @@ def persisting(
 ) -> list[Finding]:
     """Those of the fixed findings that are found again in the revised text."""
     places = ((old, moved(old.span, revisions)) for old in (fixed if found else ()))
-    return [
-        old
-        for old, place in places
-        # Where a line is deleted, another has moved into its place.
-        if place[1:3] != place[3:] and any(old.rule == new.rule and touch(place, new.span) for new in found)
-    ]
+    again = SpanIndex((new.rule, new.span) for new in found)
+    # Where a line is deleted, another has moved into its place.
+    return [old for old, place in places if place[1:3] != place[3:] and again.touches(place, old.rule)]

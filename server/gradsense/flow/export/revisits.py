@@ -8,7 +8,7 @@ from gradsense.findings import Span
 from gradsense.flow.export.holders import before_handing_on, holder_expression, holding_store, use_in
 from gradsense.flow.export.numbering import RootNumbering, backward_call
 from gradsense.flow.export.usage import Usage
-from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reaches, union
+from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reached, union
 from gradsense.flow.log import LoggedBackward, LoggedStore
 from gradsense.flow.places import Site, compatible, nested, repeating_loop
 from gradsense.flow.run import Run
@@ -47,12 +47,12 @@ def _may_retain(backward: LoggedBackward) -> bool:
 
 def _certainly_meets(later: LoggedBackward, first: LoggedBackward) -> bool:
     """Whether `later` reaches a node of `first`, however the undecided branches go, if both happen."""
-    return certainly_reaches(
-        later.root,
-        (*later.site.guard, *first.site.guard),
-        lambda node: first in node.passes and node.holds and node.sure and not node.condition,
-        through_unknown=False,
-    )
+
+    def goal_of(node: Node) -> int:
+        return -1 if first in node.passes and node.holds and node.sure and not node.condition else 0
+
+    guard = (*later.site.guard, *first.site.guard)
+    return bool(certainly_reached(later.root, guard, goal_of, through_unknown=False))
 
 
 class _Meeting:

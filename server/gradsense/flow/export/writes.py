@@ -1,12 +1,12 @@
 """The writes of a root that come between a forward and its backward."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gradsense.facts.basis import DERIVED, INVENTED_CALLER, UNDECIDED_BRANCH, UNKNOWN_OBJECT, Basis
 from gradsense.flow import manifests
 from gradsense.flow.export.numbering import backward_call
-from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reaches
+from gradsense.flow.graph import OPAQUE, Node, ancestors, certainly_reached
 from gradsense.flow.library.writes import name_at
 from gradsense.flow.log import LoggedBackward, LoggedWrite
 from gradsense.flow.places import Site, repeating_loop
@@ -25,12 +25,13 @@ def saved_tensors(run: Run) -> Iterator[SavedTensor]:
         if not data.through_data and not _is_marked_gradient(run, data):
             met.setdefault((backward, saver, data), {})[write] = certain
     storages: dict[Data, int] = {}
+    ways = _Ways(saver for _, saver, _ in met)
     for (backward, saver, data), writes in met.items():
         if saver.site and any(writes.values()):
             yield SavedTensor(
                 tuple(
                     _write(
-                        run, write, data, saver.site, certain and _is_on_the_way(backward, saver, write.site)
+                        run, write, data, saver.site, certain and ways.leads_to(backward, saver, write.site)
                     )
                     for write, certain in writes.items()
                 ),
@@ -91,9 +92,19 @@ def _write(run: Run, write: LoggedWrite, data: Data, saved_at: Site, is_met: boo
     )
 
 
-def _is_on_the_way(backward: LoggedBackward, saver: Node, write: Site) -> bool:
-    assert saver.site is not None
-    guard = (*backward.site.guard, *write.guard, *saver.site.guard)
-    # Unreadable code between two iterations is likely to be what detaches.
-    same_step = repeating_loop(saver.site.loops, backward.site.loops) is None
-    return certainly_reaches(backward.root.under(guard), guard, lambda node: node is saver, same_step)
+class _Ways:
+    """Which savers a backward is certain to come through. One walk of its graph answers for them all."""
+
+    def __init__(self, savers: Iterable[Node]) -> None:
+        self._bits = {saver: 1 << index for index, saver in enumerate(dict.fromkeys(savers))}
+        self._reached: dict[tuple[Node, frozenset[int], bool], int] = {}
+
+    def leads_to(self, backward: LoggedBackward, saver: Node, write: Site) -> bool:
+        assert saver.site is not None
+        guard = (*backward.site.guard, *write.guard, *saver.site.guard)
+        # Unreadable code between two iterations is likely to be what detaches.
+        same_step = repeating_loop(saver.site.loops, backward.site.loops) is None
+        root = backward.root.under(guard)
+        if (key := (root, frozenset(guard), same_step)) not in self._reached:
+            self._reached[key] = certainly_reached(root, guard, lambda n: self._bits.get(n, 0), same_step)
+        return bool(self._reached[key] & self._bits[saver])

@@ -108,11 +108,13 @@ def _is_algorithm(run: Run, node: ast.expr | ast.ImportFrom) -> bool:
 
 def _bindings(body: list[ast.stmt]) -> Iterator[tuple[str, ast.expr | ast.ImportFrom]]:
     """The names that a block gives something other than a constant. What it returns has the name ""."""
-    for statement in body:
+    pending = body[::-1]
+    while pending:
+        statement = pending.pop()
         if isinstance(statement, ast.If):
-            yield from _bindings(statement.body + statement.orelse)
+            pending += reversed(statement.body + statement.orelse)
         elif isinstance(statement, ast.For | ast.With):
-            yield from _bindings(statement.body)
+            pending += reversed(statement.body)
         elif isinstance(statement, ast.ImportFrom):
             yield from ((alias.asname or alias.name, statement) for alias in statement.names)
         elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.Return):

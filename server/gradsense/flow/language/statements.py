@@ -18,6 +18,8 @@ from gradsense.flow.values import NONE, Call, Choice, Data, Instance, Method, Mo
 
 SOFTEST_FIRST: tuple[Signal, ...] = ("continue", "break", "return", "raise")
 TRAINING_METHODS = frozenset({"backward", "step", "zero_grad"})
+# An arm's guard has a literal for each test before it, so a longer chain of `elif`s is read as a `match` is.
+MOST_NESTED = 32
 
 
 def branch(run: Run, literal: int, yes: Callable[[], Signal], no: Callable[[], Signal]) -> Signal:
@@ -47,6 +49,8 @@ def _if(run: Run, node: ast.If) -> Signal:
     holds = holds if type(holds) is bool else decide_branch(run, node, holds)
     if type(holds) is bool:
         return run.execute(node.body if holds else node.orelse)
+    if _elif(node) and len(chain := _chain(node)) > MOST_NESTED:
+        return _one_of(run, _possible_arms(run, chain))
     outer = run.inevitable
     if node.orelse and _only_fails(node.orelse[-1]):
         run.inevitable += (holds,)
@@ -55,16 +59,42 @@ def _if(run: Run, node: ast.If) -> Signal:
     return signal
 
 
+def _elif(node: ast.If) -> ast.If | None:
+    return node.orelse[0] if len(node.orelse) == 1 and type(node.orelse[0]) is ast.If else None
+
+
+def _chain(node: ast.If) -> list[ast.If]:
+    chain = [node]
+    while following := _elif(chain[-1]):
+        chain.append(following)
+    return chain
+
+
+def _possible_arms(run: Run, chain: list[ast.If]) -> list[list[ast.stmt]]:
+    """The blocks that may run, in a chain of `elif`s whose first test is undecided."""
+    arms = [chain[0].body]
+    for link in chain[1:]:
+        run.frame.statement = link
+        holds = test(run, link.test)
+        if holds is True:
+            return [*arms, link.body]
+        if holds:
+            arms.append(link.body)
+    return [*arms, chain[-1].orelse]
+
+
 def _only_fails(node: ast.stmt) -> bool:
     is_false = type(node) is ast.Assert and type(node.test) is ast.Constant and not node.test.value
     return is_false or type(node) is ast.Raise
 
 
 def _one_of(run: Run, blocks: list[list[ast.stmt]]) -> Signal:
+    """Runs each under a guard that rules out the others. Halving keeps the guards short."""
     if len(blocks) == 1:
         return run.execute(blocks[0])
+    half = len(blocks) // 2
     return branch(
-        run, run.fresh_condition(), lambda: run.execute(blocks[0]), lambda: _one_of(run, blocks[1:])
+        run, run.fresh_condition(), lambda: _one_of(run, blocks[:half]), lambda: _one_of(run, blocks[half:])
     )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from itertools import takewhile
 
 from gradsense.facts.graph import Cut
 from gradsense.findings import Fix
@@ -136,7 +137,10 @@ def _retrace(code: Code, cut: Cut, node: ast.expr, siblings: Sequence[Cut]) -> F
     retracer = Retracer(patch, node, others, cut.listed)
     retracer.run()
     need(patch.text(code.statement(node)) != code.text(code.statement(node)) or callee(node) == "detach_")
-    for statement in (start := code.statement(node), *code.following(start)):
+    edited = patch.draft.last_line()
+    for statement in takewhile(
+        lambda item: item.lineno <= edited, (start := code.statement(node), *code.following(start))
+    ):
         patch.drop_if_idle(statement)
     for flag in _flags(code, cut, node):
         patch.delete(flag)

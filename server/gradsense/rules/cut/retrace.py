@@ -85,7 +85,10 @@ class Retracer:
         return min([start, *map(self.code.statement, self.companions)], key=position)
 
     def _follow(self, start: ast.stmt) -> None:
+        last = max(position(origin) for origin in (self.cut, *self.companions, *self.results))
         for statement in (start, *self.code.following(start)):
+            if not self.names and statement is not start and position(statement) > last:
+                break  # nothing holds the value any more
             self._statement(statement)
 
     def _statement(self, statement: ast.stmt) -> None:

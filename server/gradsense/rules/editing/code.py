@@ -35,9 +35,11 @@ class Code:
         self.tree = source.tree
         self.span = source.span
         self.text = source.text_of
+        self.first_reads: dict[str, dict[ast.stmt, tuple[list[ast.expr], bool]]] = {}  # kept by `dataflow`
         self._parents: dict[ast.AST, ast.AST] = {}
         self._places: dict[ast.stmt, tuple[list[ast.stmt], int]] = {}
         self._near: dict[str, list[ast.AST]] = {}
+        self._bindings: dict[Scope, dict[str, list[ast.stmt]]] = {}
 
     @cached_property
     def imports(self) -> Imports:
@@ -67,6 +69,17 @@ class Code:
 
     def calls_to(self, name: str) -> list[ast.Call]:
         return [call for call in self.near(rf"{re.escape(name)}\s*\(", ast.Call) if callee(call) == name]
+
+    def calls_of(self, *qualified: str) -> list[ast.Call]:
+        """The calls of what has one of these full names, under whatever name it is imported."""
+        names = {name.rpartition(".")[2] for name in qualified}
+        names.update(alias.name for alias in self.imports.aliases if alias.meaning in qualified)
+        return [
+            call
+            for name in sorted(names)
+            for call in self.calls_to(name)
+            if self.qualified(call) in qualified
+        ]
 
     def find(
         self, site: Span | None, kind: type[N] | tuple[type[N], ...], accept: Callable[[N], object] = bool
@@ -209,9 +222,10 @@ class Code:
         if not name:
             return None
         scope = self.scope(use)
-        found = [item for item in self.bindings(scope, name) if not self.holds(item, use)]
-        if earlier := [item for item in found if position(item) < position(use)]:
-            return earlier[-1]
+        found = self.bindings(scope, name)
+        for index in reversed(range(bisect_left(found, position(use), key=position))):
+            if not self.holds(found[index], use):
+                return found[index]
         if isinstance(scope, ast.Module) or name in local_names(scope):
             return None
         if name.startswith("self.") and (owner := self.enclosing(use, ast.ClassDef)):
@@ -220,15 +234,15 @@ class Code:
         return next(reversed(self.bindings(self.scope(scope), name)), None)
 
     def bindings(self, scope: Scope, name: str) -> list[ast.stmt]:
-        found: list[ast.stmt] = []
-        for statement in statements_of(scope):
-            if isinstance(statement, ast.Assign | ast.AnnAssign):
-                targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-                if any(
-                    path(part) == name for target in targets for part in getattr(target, "elts", [target])
-                ):
-                    found.append(statement)
-        return found
+        """The statements of a scope that assign to the name, in order."""
+        if scope not in self._bindings:
+            by_name = self._bindings[scope] = {}
+            for statement in statements_of(scope):
+                if isinstance(statement, ast.Assign | ast.AnnAssign):
+                    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+                    for bound in {path(part) for one in targets for part in getattr(one, "elts", [one])}:
+                        by_name.setdefault(bound, []).append(statement)
+        return self._bindings[scope].get(name, [])
 
     def origin(self, use: ast.expr) -> ast.expr:
         """The expression that a name was last given; anything else is its own origin."""

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from gradsense.rules.editing.code import Code, statements_of
 from gradsense.rules.editing.methods import METADATA
@@ -219,15 +220,29 @@ def _reads_of(code: Code, target: ast.expr) -> list[ast.expr]:
 
 
 def _until_rebound(code: Code, statements: list[ast.stmt], name: str) -> list[ast.expr]:
+    """The places that may read what the name holds before these statements."""
     found: list[ast.expr] = []
+    known = code.first_reads.setdefault(name, {})
     for statement in statements:
-        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            continue
-        found += mentions(statement, name)
-        target, _ = assignment(statement) or (None, None)
-        if name in map(path, getattr(target, "elts", [target])):
+        if statement not in known:
+            known[statement] = _first_reads(code, statement, name)
+        reads, rebinds = known[statement]
+        found += reads
+        if rebinds:
             break
     return found
+
+
+def _first_reads(code: Code, statement: ast.stmt, name: str) -> tuple[list[ast.expr], bool]:
+    """Those places in one statement, and whether it is sure to give the name another value."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return [], False
+    if isinstance(statement, ast.For | ast.While | ast.If):
+        head = statement.iter if isinstance(statement, ast.For) else statement.test
+        blocks = (_until_rebound(code, block, name) for block in (statement.body, statement.orelse))
+        return [*mentions(head, name), *chain.from_iterable(blocks)], False
+    target, _ = assignment(statement) or (None, None)
+    return mentions(statement, name), name in map(path, getattr(target, "elts", [target]))
 
 
 def _unmoved(made: ast.expr) -> ast.expr:

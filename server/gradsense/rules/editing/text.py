@@ -73,6 +73,10 @@ class Draft:
         need(not any(start < change.end and change.start < end for change in self._changes))
         self._changes.insert(0 if first else len(self._changes), _Change(start, end, text))
 
+    def last_line(self) -> int:
+        """The last that a change touches."""
+        return self._place(max((change.end for change in self._changes), default=0))[0]
+
     def is_replaced(self, offset: int) -> bool:
         return any(change.start < offset < change.end for change in self._changes)
 

@@ -33,7 +33,7 @@ def idle_steps(timeline: Timeline, context: Context) -> list[Idle]:
             gradients.erase(event)
         elif event.kind == "step" and event.leaves and (key := (event.site, event.optimizer)) not in busy:
             places.setdefault(key, []).append(index)
-            if gradients.extended(event):
+            if gradients.can_continue(event):
                 busy.add(key)
     found = (
         _explain(timeline.events, indices, context) for key, indices in places.items() if key not in busy

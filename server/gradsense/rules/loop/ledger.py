@@ -1,14 +1,16 @@
 """Follows marks on leaves through a timeline whose events may lie on undecided branches."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
 from typing import NamedTuple
 
 from gradsense.facts.timeline import Event, Timeline
 from gradsense.rules.context import listing
 
 _MOST_CHAINS = 128  # keeps a pass linear, however many branches there are
+
+_SITE = attrgetter("site")
 
 Guard = frozenset[int]
 
@@ -64,7 +66,7 @@ class Chains:
 
     def add(self, chains: Iterable[Chain]) -> None:
         for chain in chains:
-            key = chain.guard, *(event.site for event in chain.events)
+            key = chain.guard, *map(_SITE, chain.events)
             known = self._chains.pop(key, None)
             self._chains[key] = chain._replace(leaves=chain.leaves | known.certain) if known else chain
             if len(self._chains) > _MOST_CHAINS:
@@ -82,11 +84,16 @@ class Chains:
             else:
                 del self._chains[key]
 
-    def extended(self, event: Event) -> list[Chain]:
+    def can_continue(self, event: Event) -> bool:
+        return any(self.extended(event))
+
+    def extended(self, event: Event) -> Iterator[Chain]:
         """The chains that this event can continue, oldest first, each with the event added."""
-        chains = [
-            Chain((*chain.events, event), shared, chain.guard.union(event.guard), dict(chain.doubts))
-            for chain in self._chains.values()
-            if (shared := chain.leaves & event.leaves) and not contradicts(event.guard, chain.guard)
-        ]
-        return [chain for chain in chains if chain.possible]
+        leaves, guard = event.leaves, frozenset(event.guard)
+        opposite = {-literal for literal in guard}
+        for events, own_leaves, own_guard, doubts in self._chains.values():
+            if (shared := own_leaves & leaves) and opposite.isdisjoint(own_guard):
+                both = own_guard if guard <= own_guard else own_guard | guard
+                chain = Chain((*events, event), shared, both, dict(doubts))
+                if not doubts or chain.possible:
+                    yield chain

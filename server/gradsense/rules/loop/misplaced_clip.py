@@ -37,7 +37,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
             scaled.erase(event)
         elif event.kind == "clip" and event.leaves and event.site not in working:
             idle.setdefault(event.site, index)
-            if unused.extended(event):
+            if unused.can_continue(event):
                 working.add(event.site)
                 if chains := [chain for chain in scaled.extended(event) if chain.certain]:
                     yield _on_scaled(timeline, context, index, chains[0].events[0])

@@ -47,6 +47,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
     by_backward: dict[Span, list[Chain]] = {}
     for chains in by_user.values():
         by_backward.setdefault(chains[0].events[-2].site, []).extend(chains)
+    has_idle_optimizer = _has_idle_optimizer(timeline)
     for site, chains in by_backward.items():
         *_, backward, user = chains[0].events
         leaves = 0
@@ -55,7 +56,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
         if bare := uncalled(context, backward, "zero_grad"):
             yield from bare
             continue
-        if stepped_instead(context.code(site), backward) and _has_idle_optimizer(timeline):
+        if has_idle_optimizer and stepped_instead(context.code(site), backward):
             continue  # the step names the wrong optimizer, which missing-step reports
         if all(_is_left_over(chain) for chain in chains):
             yield _left_over(context, chains[0], names_of(timeline, leaves))
@@ -134,7 +135,7 @@ def _is_benchmark(code: Code, backward: Span) -> bool:
     """Whether the loop is timed, and nothing looks at its loss or at the model that its function makes."""
     call = code.call_at(backward, "backward")
     loop, scope = need(code.loops(call))[-1], code.scope(call)
-    need(any(code.qualified(other.func) in _CLOCKS for other in walk(scope, ast.Call)))
+    need(any(code.holds(scope, clock) for clock in code.calls_of(*_CLOCKS)))
     simple = sorted((item for item in walk(loop, ast.stmt) if not hasattr(item, "body")), key=position)
     computing = feeding(simple, reads(call))
     used = {name.id for name in walk([*computing, call], ast.Name)}
@@ -209,9 +210,12 @@ def _stale_uses(timeline: Timeline) -> Iterator[Chain]:
             continue  # a perturbation of what an optimizer trains, which does not use the gradient up
         elif event.kind in ("step", "update") or (event.kind == "read" and event.site not in logging):
             chains = [chain for chain in stale.extended(event) if chain.certain and _repeats(chain)]
-            chains.sort(key=lambda chain: (_nearness(recent, chain.events[-2]), _is_left_over(chain)))
-            yield from chains[:1]
-            used.add(chain._replace(events=chain.events[1:]) for chain in fresh.extended(event))
+            if chains:  # of equals, the latest: a clear after an older step would leave the later ones
+                yield min(
+                    reversed(chains),
+                    key=lambda chain: (_nearness(recent, chain.events[-2]), _is_left_over(chain)),
+                )
+            used.add(Chain(one.events[1:], *one[1:]) for one in fresh.extended(event))
             if event.kind == "step":
                 recent = []
 

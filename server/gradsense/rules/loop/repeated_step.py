@@ -19,7 +19,7 @@ def check(timeline: Timeline, context: Context) -> Iterator[Finding]:
             for chain in used.extended(event):
                 if chain.certain and _is_written_twice(context, chain.events[0], event):
                     yield _finding(timeline, context, chain.events[0], event)
-            if fresh.extended(event):
+            if fresh.can_continue(event):
                 used.start(event)
         elif event.kind in ("backward", "assign", "clear", "unknown"):
             used.erase(event._replace(leaves=-1))
