@@ -4,7 +4,16 @@ import os
 import sys
 from importlib import import_module
 
-PARTS = ("check", "editor", "probe_overhead", "gradcheck", "pinning", "safe_share")
+PARTS = (
+    "check",
+    "repositories",
+    "commands",
+    "editor",
+    "probe_overhead",
+    "gradcheck",
+    "pinning",
+    "safe_share",
+)
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 print("| what | measured | target |\n|---|---|---|")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from bench.editor import program
 from command import EXECUTABLE, notebook
+from shapes import USUAL_SIZES
 
 HOME = Path(__file__).parents[2] / ".cache/bench"  # filled by `make bench`
 LIBRARIES, UNTUNED, PEER = HOME / "libraries", HOME / "untuned", HOME / "peer/bin/torch-preflight"
@@ -138,8 +139,9 @@ GROWING = {
 
 
 def scaling(scratch):
-    for what, make in GROWING.items():
-        small, large = (check(saved(scratch, "train.py", make(n))).cpu for n in (500, 5000))
+    shapes = [(shape.__name__.replace("_", " "), shape, size) for shape, size in USUAL_SIZES.items()]
+    for what, make, size in (*((what, make, 500) for what, make in GROWING.items()), *shapes):
+        small, large = (check(saved(scratch, "train.py", make(n))).cpu for n in (size, 10 * size))
         text = f"{small:.2f} s to {large:.2f} s, {large / small:.1f}x"
         yield f"ten times the {what}", text, "at most 12x"
 

@@ -13,8 +13,9 @@ import time
 import torch
 from torch import nn
 
-layer = nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.1, batch_first=True)
-model = nn.Sequential(nn.Embedding(1000, 256), nn.TransformerEncoder(layer, 4), nn.Linear(256, 1000))
+width = {{width}}
+layer = nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0.1, batch_first=True)
+model = nn.Sequential(nn.Embedding(1000, width), nn.TransformerEncoder(layer, 4), nn.Linear(width, 1000))
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
 began = time.process_time()
 for _ in range({STEPS}):
@@ -37,9 +38,9 @@ def timed(folder, *args):
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, done.stdout
 
 
-def measure():
+def gradcheck(width, size):
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "train.py").write_text(PROGRAM)
+        Path(folder, "train.py").write_text(PROGRAM.format(width=width))
         whole, printed = timed(folder, "train.py")
         probe = ("-m", "gradsense", "probe", "train.py", "--steps", str(STEPS))
         (without, _), (with_it, report) = timed(folder, *probe), timed(folder, *probe, "--gradcheck")
@@ -49,4 +50,8 @@ def measure():
     measured = (
         f"{(with_it - without - start_up) / step:.0f} steps of {step:.2f} s, and {start_up:.1f} s to start"
     )
-    return [("gradcheck of a correct step, 3.7 million parameters", measured, "at most 25 steps")]
+    return f"gradcheck of a correct step, {size} parameters", measured, "at most 25 steps"
+
+
+def measure():
+    return [gradcheck(32, "120,000"), gradcheck(256, "3.7 million")]

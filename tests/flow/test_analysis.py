@@ -61,9 +61,7 @@ def test_code_that_would_explode_is_read_within_a_budget(text):
 
 def test_code_nested_beyond_the_limit_is_refused_rather_than_skipped():
     with pytest.raises(RecursionError):
-        facts_of(
-            "x = torch.ones(1)\n" + "if c: pass\n" + "".join(f"elif c{i}(): pass\n" for i in range(1500))
-        )
+        facts_of("x = torch.ones(1)\nx = " + "".join(f"x if c{i}() else " for i in range(1500)) + "x")
 
 
 def test_hover_tells_what_a_tensor_reaches_and_where_it_was_cut():

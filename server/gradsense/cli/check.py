@@ -13,6 +13,7 @@ from gradsense.source import files
 from gradsense.source.discovery import discover
 from gradsense.source.settings import ConfigError, Settings, as_pattern, matches
 from gradsense.source.text import Source
+from gradsense.workspace.garbage import leave_garbage_behind
 from gradsense.workspace.report import CheckReport, Problem
 from gradsense.workspace.workspace import Workspace
 
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     gc.disable()  # the workspace collects between files
+    leave_garbage_behind()
     paths = args.paths + args.program_args
     from_stdin = bool(args.stdin_filename) or "-" in paths
     if from_stdin and set(paths) - {"-"}:

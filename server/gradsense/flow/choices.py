@@ -38,7 +38,7 @@ def choose(run: Run, literal: int, yes: Value, no: Value) -> Value:
 
 def overlay(run: Run, old: Value | None, guard: Guard, new: Value) -> Value:
     """`new` where all of `guard` holds, else `old`."""
-    if old is None:
+    if old is None or not (guard or type(new) is Const):
         return new
     others = []  # what it stays where each part of the guard is the first to fail
     size = new.size if type(new) is Choice else 1

@@ -3,14 +3,19 @@
 import ast
 import re
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from gradsense.facts.graph import DataUse
 from gradsense.facts.modes import LegacyUse, Proof
+from gradsense.findings import Span
 from gradsense.flow.language.imports import NEVER_OURS
 from gradsense.flow.run import Run
 from gradsense.source.text import Source
 
 OLD_FORM = re.compile(r"\.data\b(?<!utils\.data)(?<!\bself\.data)(?![\w.]* import )|Variable\(")
+MOST_IMPORTED_LINES = 600  # of the functions that a program runs
+
+_spans: WeakKeyDictionary[Source, list[Span]] = WeakKeyDictionary()
 
 
 def lines_leading_to_data(run: Run) -> Iterator[int]:
@@ -35,13 +40,38 @@ def proofs(run: Run, leading: set[int], *, is_program: bool) -> Iterator[Proof]:
         run.left_options_unread or any(map(_has_old_form, _imported(run)))
     )
     if leading or may_reach:
-        from gradsense.flow.proof.claims import prove
-
         wanted = legacy + [fact.site for fact in run.facts if type(fact) is DataUse]
-        yield from prove(source, run.project, wanted, leading, run.modules, is_program=is_program)
+        if is_program and _is_too_large(run):
+            sites = (
+                site for file in {source: None, **dict.fromkeys(_imported(run))} for site in spans_in(file)
+            )
+            yield from (Proof(site, frozenset()) for site in dict.fromkeys((*wanted, *sites)))
+        else:
+            from gradsense.flow.proof.claims import prove
+
+            yield from prove(source, run.project, wanted, leading, run.modules, is_program=is_program)
     if "Variable" in text or "import *" in text:
         for file in _imported(run):
             yield from (Proof(file.span(statement), frozenset()) for statement in imports_of_variable(file))
+
+
+def _is_too_large(run: Run) -> bool:
+    """Whether the proof would only run out of its budget, which grows with the file's own text alone."""
+    imported = (node for node in run.entered if node not in run.defined and type(node) is not ast.Lambda)
+    return sum((node.end_lineno or 0) - node.lineno for node in imported) > MOST_IMPORTED_LINES
+
+
+def spans_in(source: Source) -> list[Span]:
+    """Each `.data` and `Variable(...)` of a file."""
+    if source not in _spans:
+        found = _spans[source] = []
+        for node in ast.walk(source.tree) if OLD_FORM.search(source.text) else ():
+            match node:
+                case ast.Attribute(attr="data") | ast.Call(
+                    ast.Name("Variable") | ast.Attribute(attr="Variable")
+                ):
+                    found.append(source.span(node))
+    return _spans[source]
 
 
 def _has_old_form(source: Source) -> bool:

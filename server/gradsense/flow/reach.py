@@ -46,44 +46,48 @@ def tensors_in(value: Value) -> list[Data]:
 
 def registered(module: Instance | Data) -> list[Value]:
     """The attributes that `parameters()` looks at: nothing inside a plain container."""
-    values = list((module.attributes or {}).values())
-    if type(module) is Instance:
-        values += module.dynamic
-        if module.content is not None:
-            values += children(module.content)
+    values = [*module.attributes.values()] if module.attributes else []
+    if type(module) is Instance and (module.dynamic or module.content):
+        values += (*module.dynamic, *children(module.content or module))
     if Choice not in map(type, values):
         return values
-    return [arm for value in values for arm in (value.arms() if type(value) is Choice else (value,))]
+    arms: list[Value] = []
+    values.reverse()
+    while values:
+        value = values.pop()
+        if type(value) is Choice:
+            values += (value.no, value.yes)
+        else:
+            arms.append(value)
+    return arms
+
+
+def _contents(module: Instance | Data) -> tuple[list[Instance | Data], dict[Leaf, None]]:
+    parts, seen, leaves = [module], {module}, dict[Leaf, None]()
+    for current in parts:
+        if type(current) is Data and current.presumed:
+            leaves[current.presumed] = None
+        for value in registered(current) if current.attributes or type(current) is Instance else ():
+            if type(value) is Data:
+                if value.leaf and value.leaf.kind in ("parameter", "presumed"):
+                    leaves[value.leaf] = None
+                if value.kind != "unknown":
+                    continue
+            elif type(value) is not Instance or value.role != "module":
+                continue
+            if value not in seen:
+                seen.add(value)
+                parts.append(value)
+    return parts, leaves
 
 
 def submodules(module: Instance | Data) -> list[Instance | Data]:
     """The module and everything under it, including objects of unknown class."""
-    found = [module]
-    seen: set[Value] = {module}
-    for current in found:
-        for value in registered(current):
-            if (
-                (type(value) is Instance and value.role == "module")
-                or (type(value) is Data and value.kind == "unknown")
-            ) and value not in seen:
-                seen.add(value)
-                found.append(value)
-    return found
+    return _contents(module)[0]
 
 
 def parameters(module: Instance | Data) -> list[Leaf]:
-    found: dict[Leaf, None] = {}
-    for current in submodules(module):
-        if type(current) is Data and current.presumed is not None:
-            found[current.presumed] = None
-        for value in registered(current):
-            if (
-                type(value) is Data
-                and value.leaf is not None
-                and value.leaf.kind in ("parameter", "presumed")
-            ):
-                found[value.leaf] = None
-    return list(found)
+    return list(_contents(module)[1])
 
 
 def parameter_mask(module: Instance | Data) -> int:
@@ -112,7 +116,7 @@ def reach(run: Run, values: Iterable[Value]) -> Reach:
         seen.add(value)
         if type(value) is Data:
             if value.node.live or value.node.cuts:
-                found.nodes.append(value.node.under(run.guard))
+                found.nodes.append(value.node.under(run.guard) if value.node.condition else value.node)
             found.parameters |= value.hides
             if direct:
                 found.tensors.append(value)

@@ -61,6 +61,7 @@ class Run(ABC):
         self.activity = 0  # grows with anything that a second pass of a loop could build on
         self.changes = 0  # grows with anything else that would be missed if a call were not run again
         self.idle_calls: IdleCalls = {}
+        self.stored: list[Value] | None = None  # what is given a name or put in something, when asked
         self.periods: dict[int, str] = {}  # the conditions that hold every n-th time, and that n as written
         self.muted = 0  # above 0 while we run code out of its order, as a custom backward is
         self.guesses: set[int] = set()  # conditions that stand for our own ignorance, not for a test
@@ -100,7 +101,7 @@ class Run(ABC):
             self.frame.only_in_branches.clear()
             self.frame.star_imports = ()
         self.guard, self.loops, self.mode, self.autocast, self.callees = (), (), GRAD_ON, None, None
-        self.muted, self.skimming, self.repeating = 0, False, False
+        self.muted, self.skimming, self.repeating, self.stored = 0, False, False, None
 
     @abstractmethod
     def evaluate(self, node: ast.expr) -> Value: ...
@@ -141,6 +142,10 @@ class Run(ABC):
         elif sequence.partial:
             sequence.certain |= {item}
         sequence.items.append(item)
+
+    def note_stored(self, *values: Value) -> None:
+        if self.stored is not None:
+            self.stored += values
 
     def counts_layers(self) -> bool:
         """Whether a range that is made now is likely to."""

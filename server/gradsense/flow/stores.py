@@ -24,6 +24,8 @@ def spelling(target: ast.expr) -> str:
 
 def remember(run: Run, how: StoreKind, target: ast.expr, holder: object, value: Value) -> None:
     kind = type(value)
+    if run.stored is not None and how != "write":
+        run.stored.append(value)
     if run.notes and how != "write":
         run.notes.stored(target, holder, value)
     if not value.name and how != "container" and kind in NAMEABLE:

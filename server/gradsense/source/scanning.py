@@ -17,7 +17,10 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
-_COMMENT_OR_STRING = re.compile(rf"\#[^\n]*|{_STRING}", re.VERBOSE | re.DOTALL)
+# Code with its short strings, and then what may be prose.
+_UP_TO_PROSE = re.compile(
+    rf"""((?:[^\#"']++ | (?!\"\"\"|''')(?:{_STRING}|["']))*+) (\#[^\n]*|{_STRING}|)""", re.VERBOSE | re.DOTALL
+)
 
 
 class LogicalLine(NamedTuple):
@@ -64,12 +67,12 @@ def scan(text: str) -> Scan:
 def without_prose(text: str) -> str:
     """The text without comments and plain triple-quoted strings. Lines keep their numbers."""
 
-    def kept(token: re.Match[str]) -> str:
-        prefix = text[max(token.start() - 2, 0) : token.start()].lower()
-        is_prose = token[0][0] == "#" or (token[0].startswith(('"""', "'''")) and "f" not in prefix)
-        return "\n" * token[0].count("\n") if is_prose else token[0]
+    def kept(found: re.Match[str]) -> str:
+        code, token = found.groups()
+        is_prose = token[:1] == "#" or (token.startswith(('"""', "'''")) and "f" not in code[-2:].lower())
+        return code + "\n" * token.count("\n") if is_prose else found[0]
 
-    return _COMMENT_OR_STRING.sub(kept, text)
+    return _UP_TO_PROSE.sub(kept, text)
 
 
 def indentation(line: str) -> str:

@@ -6,6 +6,15 @@ from contextlib import contextmanager
 
 _NEW_OBJECTS_ALLOWED = 1000
 _FILES_BETWEEN_FULL_COLLECTIONS = 500
+_OBJECTS_LEFT_BEHIND = 1_000_000  # about 150 MB, and all that the check of a usual project makes
+
+_may_leave = 0  # objects
+
+
+def leave_garbage_behind(processes: int = 1) -> None:
+    """For a process that ends after one check: its first garbage is never collected, which saves a tenth."""
+    global _may_leave
+    _may_leave = _OBJECTS_LEFT_BEHIND // processes
 
 
 @contextmanager
@@ -21,6 +30,10 @@ def collection_paused() -> Iterator[None]:
 
 def collect_if_due() -> None:
     """Call between files. The last file's objects are still in the CPU's cache, and are walked only once."""
+    global _may_leave
     young, files, _ = gc.get_count()
-    if young > _NEW_OBJECTS_ALLOWED:
+    if young < _may_leave:
+        _may_leave -= young
+        gc.freeze()
+    elif young > _NEW_OBJECTS_ALLOWED:
         gc.collect(0 if files < _FILES_BETWEEN_FULL_COLLECTIONS else 2)

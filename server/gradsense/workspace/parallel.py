@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from gradsense.source.text import Source
-from gradsense.workspace.garbage import collect_if_due, collection_paused
+from gradsense.workspace.garbage import collect_if_due, collection_paused, leave_garbage_behind
 from gradsense.workspace.inspection import Inspection
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def inspect_each(workspace: "Workspace", paths: Sequence[str]) -> Iterator[tuple
     from concurrent.futures import ProcessPoolExecutor, as_completed
 
     options = workspace.options._replace(jobs=1, overrides=dict(workspace.options.overrides))
-    start = (type(workspace), options, workspace.python, list(workspace.store.overlays.values()))
+    start = (type(workspace), options, workspace.python, list(workspace.store.overlays.values()), jobs)
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=start)
     try:
         for done in as_completed([pool.submit(_inspect, batch) for batch in _batches(paths, sizes, jobs)]):
@@ -57,7 +57,7 @@ def _size(path: str) -> int:
 
 
 def _start_worker(
-    kind: "type[Workspace]", options: "Options", python: str | None, texts: list[Source]
+    kind: "type[Workspace]", options: "Options", python: str | None, texts: list[Source], jobs: int
 ) -> None:
     import signal
     import threading
@@ -65,6 +65,7 @@ def _start_worker(
     global _workspace
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a worker without a traceback
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    leave_garbage_behind(jobs)
     _workspace = kind(options).variant(texts)
     _workspace.python = python
 

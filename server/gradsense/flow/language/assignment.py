@@ -129,7 +129,7 @@ def _set_item(run: Run, owner: Value, index: Value, value: Value, target: ast.Su
 
 def _is_table(run: Run, node: ast.Assign) -> bool:
     """Whether it is a long table of settings at the top of a file, which costs time and holds no fault."""
-    if (node.end_lineno or 0) - node.lineno < TABLE_LINES or run.frame.function or run.loops:
+    if (node.end_lineno or 0) - node.lineno < TABLE_LINES or run.loops:
         return False
     is_needed = run.frame.declarations is not None or run.source.has_in_code("__main__")
     if is_needed and type(node.value) is ast.Dict and any(type(v) in CODE for v in node.value.values):
@@ -145,7 +145,8 @@ def _may_hold_weights(value: Value | None) -> bool:
 
 
 def _assign(run: Run, node: ast.Assign) -> Signal:
-    value = run.unknown(why="budget") if _is_table(run, node) else run.evaluate(node.value)
+    is_table = not run.frame.function and _is_table(run, node)
+    value = run.unknown(why="budget") if is_table else run.evaluate(node.value)
     for target in node.targets:
         assign(run, target, value)
     return None

@@ -236,6 +236,8 @@ def sequence_method(run: Run, sequence: Seq, name: str, call: Call) -> Value:
 
 
 def mapping_method(run: Run, mapping: Map, name: str, call: Call) -> Value:
+    if name in ("update", "setdefault"):
+        run.note_stored(*call.everything)
     if name == "keys":
         return keys(run, mapping)
     if name == "values":

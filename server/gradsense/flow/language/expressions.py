@@ -89,7 +89,9 @@ def _unbound(run: Run, frame: Frame, name: str) -> Data:
 
 
 def _name(run: Run, node: ast.Name) -> Value:
-    value = lookup(run, node.id)
+    value = run.frame.variables.get(node.id)
+    if type(value) is not Data and type(value) is not Instance:  # most are, and need no more than this
+        value = lookup(run, node.id)
     if run.loops and (run.log.decided or run.log.assumed):
         # Where this reading's options leave a name unbound, the first pass raises: no later one finds it set.
         if type(value) is Data and value.undefined:

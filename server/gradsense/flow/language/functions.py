@@ -172,6 +172,7 @@ def _generate(run: Run, function: Function, call: Call, site: Site, consume: Cal
         elif mode is not consumer_mode and mode.enabled is False and not is_manager:
             run.mode = Mode(False, run.here(node), "yield", mode.inference)
         run.frame = consumer
+        run.note_stored(value)
         consume(value)
         run.frame, run.guard, run.mode = frame, guard, mode
 

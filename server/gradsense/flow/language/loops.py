@@ -5,6 +5,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from gradsense.flow.alike import AlikePasses
 from gradsense.flow.choices import any_of, settle
 from gradsense.flow.graph import OPAQUE
 from gradsense.flow.language import containers
@@ -151,10 +152,12 @@ def _for(run: Run, node: ast.For | ast.AsyncFor) -> Signal:
     frame, passes = run.frame, _Passes(run)
     iterable = run.evaluate(node.iter)
 
+    alike = AlikePasses(run, lambda _: run.execute(node.body))
+
     def body(item: Value) -> Signal:
         frame.statement = node
         assign(run, node.target, item, named=False)
-        return run.execute(node.body)
+        return alike.next(item)
 
     if _is_unrolled(run, iterable):
         run.unrolled.add(passes.identity)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
 
 from gradsense.flow.choices import constant, settle
 from gradsense.flow.graph import OPAQUE, union
@@ -17,16 +16,17 @@ _COMPLEX = r"(?:(?:view_as_)?complex\d*|cfloat|cdouble|chalf|\w?\w?fft[2n]?|stft
 COMPLEX_NUMBERS = re.compile(rf"(?<!self)\.{_COMPLEX}|\b{_COMPLEX}\(|import\b.*\b{_COMPLEX}|\b\d[\d.e]*j\b")
 
 
-class Form(NamedTuple):
+class Form:
     """A call of an operation, with its arguments by the names that its row has for them."""
 
-    row: Operation
-    arguments: dict[str, Value]
+    __slots__ = ("arguments", "row")
+
+    def __init__(self, row: Operation, arguments: dict[str, Value]) -> None:
+        self.row = row
+        self.arguments = arguments
 
 
-@cache
-def parameters(row: Operation) -> list[str]:
-    return row.parameters.split()
+_words = cache(str.split)
 
 
 @cache
@@ -37,7 +37,7 @@ def _claims(saves: str) -> list[tuple[str, list[str]]]:
 
 def positional(name: str, operands: Sequence[Value]) -> Form | None:
     row = OPERATIONS.get(name)
-    return row and Form(row, dict(zip(parameters(row), operands, strict=False)))
+    return row and Form(row, dict(zip(_words(row.parameters), operands, strict=False)))
 
 
 def of_call(run: Run, name: str, call: Call, namespace: str = "") -> Form | None:
@@ -46,7 +46,7 @@ def of_call(run: Run, name: str, call: Call, namespace: str = "") -> Form | None
     form = positional(key, call.args)
     if form is None:
         return None
-    row, arguments = form
+    row, arguments = form.row, form.arguments
     arguments |= call.keywords
     if "axis" in arguments:  # torch takes NumPy's word too
         arguments["dim"] = arguments.pop("axis")
@@ -56,7 +56,8 @@ def of_call(run: Run, name: str, call: Call, namespace: str = "") -> Form | None
         return _einsum(run, call) or form
     elif "real-step" in row.traits and _is_real(run, arguments.get("input")):
         row = Operation("step")
-    return None if row.effect == "unknown" else Form(row, arguments)
+    form.row = row
+    return None if row.effect == "unknown" else form
 
 
 def _variant(run: Run, option: Value | None, is_open: bool) -> str:

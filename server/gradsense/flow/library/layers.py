@@ -67,7 +67,7 @@ def _inplace_position(known: Layer | None) -> int:
     """The position of `inplace` among a layer's arguments, or -1."""
     # A layer takes the arguments of its function, less the input and the mode.
     row = OPERATIONS.get(known.operation) if known else None
-    options = [name for name in forms.parameters(row)[1:] if name != "training"] if row else []
+    options = [name for name in row.parameters.split()[1:] if name != "training"] if row else []
     return options.index("inplace") if "inplace" in options else -1
 
 

@@ -2,6 +2,7 @@
 
 import ast
 
+from gradsense.flow.alike import AlikePasses
 from gradsense.flow.choices import constant, flag, overlay, settle
 from gradsense.flow.graph import CONSTANT, OPAQUE
 from gradsense.flow.library import layers, leaves, tensors, unreadable, weights
@@ -192,9 +193,14 @@ def _apply(run: Run, module: Instance, call: Call) -> None:
     """Runs `module.apply`; for a model without a caller, on only one layer of each class."""
     # That shows all that an initialiser can do.
     parts = [part for part in submodules(module) if type(part) is Instance]
+    if run.log.kind == "forward":
+        parts = list({part.cls or part.builtin: part for part in parts}.values())
     outer = run.guard
-    for part in (
-        {part.cls or part.builtin: part for part in parts}.values() if run.log.kind == "forward" else parts
-    ):
+
+    def initialise(part: Value) -> None:
         run.call(call.args[0], call.having(part))
         run.guard = outer
+
+    passes = AlikePasses(run, initialise)
+    for part in parts:
+        passes.next(part)

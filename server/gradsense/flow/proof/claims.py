@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 
 from gradsense.facts.modes import Claim, Proof
 from gradsense.findings import Span
-from gradsense.flow.old_forms import OLD_FORM, imports_of_variable
+from gradsense.flow.old_forms import imports_of_variable, spans_in
 from gradsense.flow.proof.definitions import Prover
 from gradsense.flow.proof.ledger import OutOfFuelError
 from gradsense.flow.proof.modules import FOREIGN
@@ -51,7 +51,7 @@ def prove(
                 prover.doubt(prover.writes if is_program and node.name != "__init__" else ())
     elif prover.is_script:  # it may call anything that it has imported, at any time
         for scope in prover.files.values():
-            proofs.update(dict.fromkeys(_old_forms(scope.source), frozenset()))
+            proofs.update(dict.fromkeys(spans_in(scope.source), frozenset()))
     for site, file in prover.sites.items():
         if (span := file.span(site)) in proofs or prover.is_script:
             holding = [claim for claim in CLAIMS if (site, claim) not in prover.doubts]
@@ -80,13 +80,6 @@ def _runs_itself(source: Source) -> bool:
 def _run_file(prover: Prover) -> None:
     prover.load(prover.main.tree.body)
     prover.look(join(*prover.scope.variables.values()))  # as a prompt or a later cell may
-
-
-def _old_forms(source: Source) -> Iterator[Span]:
-    for node in ast.walk(source.tree) if OLD_FORM.search(source.text) else ():
-        match node:
-            case ast.Attribute(attr="data") | ast.Call(ast.Name("Variable") | ast.Attribute(attr="Variable")):
-                yield source.span(node)
 
 
 def _entries(source: Source, lines: Collection[int]) -> Iterator[Entry]:

@@ -96,6 +96,8 @@ Value = tuple[Thing, ...]  # ordered, so that every run gives the same result
 
 
 def join(*values: Iterable[Thing]) -> Value:
+    if len(values) == 1 and type(values[0]) is tuple and len(values[0]) < 2:
+        return values[0]
     things: list[Thing] = []
     for value in values:
         things += value

@@ -61,8 +61,8 @@ def uncalled(context: Context, near: Event, method: str) -> list[Finding]:
     """The findings for a method that a timeline lacks because it is written without its parentheses."""
     code = context.code(near.site)
     statement = code.find(near.site, ast.stmt)
-    near = code.near(rf"\b{method}\b(?![ \t]*\()", ast.Expr)
-    bare = [item.value for item in near if statement and code.holds(code.scope(statement), item)]
+    lines = code.near(rf"\b{method}\b(?![ \t]*\()", ast.Expr)
+    bare = [item.value for item in lines if statement and code.holds(code.scope(statement), item)]
     sites = [code.span(value) for value in bare if isinstance(value, ast.Attribute) and value.attr == method]
     sites += [
         site for site in context.sites(Uncalled) if context.facts_at(Uncalled, site)[0].method == method
