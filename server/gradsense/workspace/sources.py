@@ -9,7 +9,7 @@ from hashlib import sha1
 from gradsense.source import files
 from gradsense.source.text import Source
 
-_BYTES_KEPT = 90_000_000
+_BYTES_KEPT = 150_000_000
 _OVERHEAD = 70_000  # of each file, in bytes
 
 
