@@ -110,6 +110,14 @@ def test_models_that_come_after_the_data_are_built_with_the_scripts_options(tmp_
     assert (report.coverage, report.evidence.observations, report.redirected) == ((6, 6), [], ())
 
 
+def test_saving_into_a_missing_folder_fails_as_it_does_without_a_probe(tmp_path):
+    save = "torch.save(model.state_dict(), 'runs/a/first.pt')\n"
+    program = f"model = Net(3)\ntry:\n    {save}except RuntimeError:\n    pass\n{save}"
+    report, _ = launch(tmp_path, SOUND_MODEL + program)
+    assert f"for lack of `{tmp_path / 'runs' / 'a'}`" in report.failure
+    assert not (tmp_path / "runs").exists()
+
+
 def test_a_zero_gradient_on_guessed_inputs_is_shown_and_is_no_finding(tmp_path):
     flat = SOUND_MODEL.replace("hidden * 2", "torch.relu(hidden - 2)")
     report, _ = launch(tmp_path, flat + "model = Net(3)\nopen('logs/run.txt', 'w')")
@@ -182,6 +190,7 @@ def test_trackers_that_are_not_installed_take_any_call(tmp_path):
     report, output = launch(tmp_path, code)
     assert output == "1.0 runs/probe\n"
     assert sum("is not installed, so a stand-in" in note for note in report.notes) == 5
+    assert not any("switched off" in note for note in report.notes)
 
 
 QUANTISER = """

@@ -109,7 +109,11 @@ def _call(
         args = (*args[: opener.position], path, *args[opener.position + 1 :])
     elif opener.keyword in kwargs:
         kwargs[opener.keyword] = _locate(overlay, kwargs[opener.keyword], access)
-    return original(*args, **kwargs)
+    try:
+        return original(*args, **kwargs)
+    except Exception as error:
+        error.args = tuple(overlay.without_shadows(one) if type(one) is str else one for one in error.args)
+        raise
 
 
 def _locate(overlay: Overlay, path: Any, access: str) -> Any:
@@ -122,5 +126,9 @@ def _locate(overlay: Overlay, path: Any, access: str) -> Any:
     elif overlay.is_shadow(text):  # one opener has called another
         return path
     else:
-        place = overlay.for_opening(overlay.resolve(text, to_change=True), keep_content=access == "update")
+        seen = overlay.resolve(text, to_change=True)
+        try:
+            place = overlay.for_opening(seen, keep_content=access == "update")
+        except FileNotFoundError:  # a library has its own answer to a missing folder, perhaps no error
+            place = overlay.for_later(seen)
     return Path(place) if isinstance(path, Path) else place

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable
@@ -74,6 +75,13 @@ class Overlay:
     def is_shadow(self, path: str) -> bool:
         """Whether it is a place in the topmost layer, and not a name that the program chose."""
         return is_within(path, self._scratch.files)
+
+    def without_shadows(self, message: str) -> str:
+        """A message of native code, with each path as the program knows it."""
+        root = self._scratch.files
+        return re.sub(
+            re.escape(root + os.sep) + r"[^\s'\"]*", lambda path: unmirrored(root, path[0]), message
+        )
 
     def place_of(self, path: str) -> str:
         """Where native code finds what the program calls `path`, which need not be resolved."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from ..hooks import intercept, when_imported
 from ..protocol import Scratch
 from . import mlflow_stores
+from .absent_trackers import AbsentTracker
 
 Original = Callable[..., Any]
 
@@ -75,7 +77,7 @@ class Trackers:
         ]
         for tracker, function, arguments in forced:
             module, _, name = function.partition(":")
-            intercept(module, name, functools.partial(self._force, tracker, arguments))
+            intercept(module, name, functools.partial(self._force, tracker, module, arguments))
         for module, name, result in _SKIPPED:
             intercept(module, name, functools.partial(_answer, result))
         intercept("clearml.task", "Task.set_offline", lambda switch, *args, **kwargs: switch(True))
@@ -93,11 +95,12 @@ class Trackers:
             )
 
     def _force(
-        self, tracker: str, forced: dict[str, Any], call: Original, /, *args: Any, **kwargs: Any
+        self, tracker: str, package: str, forced: dict[str, Any], call: Original, /, *args: Any, **kwargs: Any
     ) -> Any:
         if kwargs.get("mode") == "read-only" or kwargs.get("read_only"):
             return call(*args, **kwargs)
-        self._note(tracker)
+        if not isinstance(sys.modules.get(package), AbsentTracker):  # which has a note of its own
+            self._note(tracker)
         parameters = inspect.signature(call).parameters
         by_position = [name for name, it in parameters.items() if it.kind <= it.POSITIONAL_OR_KEYWORD]
         placed = {name: forced.get(name, value) for name, value in zip(by_position, args)}
