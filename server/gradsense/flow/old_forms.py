@@ -64,14 +64,16 @@ def _is_too_large(run: Run) -> bool:
 def spans_in(source: Source) -> list[Span]:
     """Each `.data` and `Variable(...)` of a file."""
     if source not in _spans:
-        found = _spans[source] = []
-        for node in ast.walk(source.tree) if OLD_FORM.search(source.text) else ():
-            match node:
-                case ast.Attribute(attr="data") | ast.Call(
-                    ast.Name("Variable") | ast.Attribute(attr="Variable")
-                ):
-                    found.append(source.span(node))
+        nodes = ast.walk(source.tree) if OLD_FORM.search(source.text) else ()
+        _spans[source] = [source.span(node) for node in nodes if isinstance(node, ast.expr) and _is_old(node)]
     return _spans[source]
+
+
+def _is_old(node: ast.expr) -> bool:
+    match node:
+        case ast.Attribute(attr="data") | ast.Call(ast.Name("Variable") | ast.Attribute(attr="Variable")):
+            return True
+    return False
 
 
 def _has_old_form(source: Source) -> bool:

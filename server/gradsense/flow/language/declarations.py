@@ -17,8 +17,9 @@ _known: WeakKeyDictionary[Source, Declarations] = WeakKeyDictionary()
 def declarations(source: Source) -> Declarations:
     found = _known.get(source)
     if found is None:
-        found = _known[source] = {}
+        found = {}
         _index(source.tree.body, found, conditional=False)
+        _known[source] = found  # only now, since another thread may ask
     return found
 
 
