@@ -20,6 +20,8 @@ def sample(page, first_word):
 def test_the_readme(project):
     project.write({EXAMPLE: (ROOT / EXAMPLE).read_text()})
     assert project.check().out.startswith(sample("README.md", "error"))
+    project.write({"autoencoder.py": (ROOT / "tests/editors/project/autoencoder.py").read_text()})
+    assert project.run("map", "autoencoder.py").out == sample("README.md", "autoencoder")
 
 
 def test_getting_started(project):

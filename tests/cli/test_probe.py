@@ -269,7 +269,8 @@ def test_cuda_without_a_gpu_is_refused(project):
         (["train.py", "--steps", "0"], "1 or more"),
         (["train.py", "--timeout", "nan"], "seconds above 0"),
         (["train.py", "--init", "Net()"], "are for a model"),
-        (["--report", "train.py", "-m", "train"], "must end in .html"),
+        (["--report", "train.py", "-m", "train"], "would overwrite code"),
+        (["train.py", "--report", "page.txt"], "must end in .html"),
     ],
 )
 def test_bad_input_gets_a_clear_error(project, args, words):
