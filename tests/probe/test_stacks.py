@@ -99,9 +99,13 @@ while True:
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
-@pytest.mark.parametrize("script", [LIGHTNING, TRAINER], ids=["lightning", "hugging face"])
+@pytest.mark.parametrize(
+    "script",
+    [f"import lightning; {MODEL}{LIGHTNING}", MODEL + TRAINER],  # so it is Lightning that imports torch
+    ids=["lightning", "hugging face"],
+)
 def test_a_trainer(project, script):
-    before = tree(project.write({"train.py": MODEL + script}).root)
+    before = tree(project.write({"train.py": script}).root)
     probed = probe(project, "train.py", env={"HF_HUB_OFFLINE": "1"})
     assert (probed.run["ending"], probed.run["steps"]) == ("finished", 4), probed.err
     assert probed.faults == [("train.py", CUT_LINE)]

@@ -56,6 +56,24 @@ def when_imported(name: str, callback: Callback) -> None:
         sys.meta_path.insert(0, _finder)
 
 
+def _when_finished(module: ModuleType, callback: Callback) -> None:
+    """For a module that is half imported, and so has passed our finder. Nothing is done for any other."""
+    spec = getattr(module, "__spec__", None)
+    if spec is None or not getattr(spec, "_initializing", False):
+        return
+    plain = type(spec)
+
+    def set_attribute(self: ModuleSpec, name: str, value: object) -> None:
+        if name == "_initializing" and not value:  # the last thing that an import does, even if it fails
+            self.__class__ = plain
+            setattr(self, name, value)
+            when_imported(self.name, callback)
+        else:
+            object.__setattr__(self, name, value)
+
+    spec.__class__ = type(plain.__name__, (plain,), {"__setattr__": set_attribute})
+
+
 class StandIn:
     """Like the built-in function that it replaces, it can be pickled, and never becomes a method."""
 
@@ -74,12 +92,14 @@ class StandIn:
 def intercept(module: str, attribute: str, wrapper: Callable[..., Any]) -> None:
     """Send calls of a library's function to `wrapper(original, *args, **kwargs)`, if it has that function."""
 
-    def replace(owner: Any) -> None:
+    def replace(library: ModuleType) -> None:
         *parents, name = attribute.split(".")
+        owner: Any = library
         for parent in parents:
             owner = getattr(owner, parent, None)
-        original = getattr(owner, name, None)
-        if original is None:
+        original = None if owner is None else getattr(owner, name, None)
+        if original is None:  # perhaps not yet: the library may be what is importing torch
+            _when_finished(library, replace)
             return
         if not parents and (inspect.isbuiltin(original) or isinstance(original, StandIn)):
             setattr(owner, name, StandIn(module, name, original, wrapper))
