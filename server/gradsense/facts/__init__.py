@@ -27,3 +27,4 @@ class Evidence(NamedTuple):
     witness: Witness
     observations: Sequence[Observation]
     timelines: Sequence[Timeline]
+    by_program: Sequence[Sequence[Observation]] = ()  # the same observations, if several programs made them

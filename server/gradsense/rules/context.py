@@ -21,6 +21,7 @@ class Context:
         self.live = evidence.witness == "probe"
         self.joint_fixes: dict[ast.stmt, Fix] = {}  # one that covers several findings is built once
         self._source_of = source_of
+        self._by_program = evidence.by_program
         self._files: dict[str, Code] = {}
         self._facts: dict[type, dict[Span, list[Fact]]] = {}
         for fact, *_ in evidence.observations:
@@ -37,6 +38,20 @@ class Context:
     def facts_at(self, kind: type[F], site: Span) -> list[F]:
         """Every report of this kind on one site: there is one for each call path."""
         return [fact for fact in self._facts.get(kind, {}).get(site, ()) if isinstance(fact, kind)]
+
+    def names_at(self, kind: type[F], site: Span, names_of: Callable[[F], Iterable[str]]) -> list[str]:
+        """From the one program that reports the most: its `model.head` is another's `net.head`."""
+        programs = [[seen.fact for seen in program] for program in self._by_program]
+        names = (
+            [
+                name
+                for fact in facts
+                if isinstance(fact, kind) and fact.site == site
+                for name in names_of(fact)
+            ]
+            for facts in programs or [self.facts_at(kind, site)]
+        )
+        return max(names, key=lambda one: len(set(one)))
 
     def facts(self, kind: type[F]) -> Sequence[F]:
         return self._of_kind.get(kind, ())

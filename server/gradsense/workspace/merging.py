@@ -1,6 +1,7 @@
 """One account of each file, from the analyses of all the files that use it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from gradsense.facts import Evidence, Observation
 from gradsense.findings import Finding, Span
@@ -15,17 +16,17 @@ def merged(
 ) -> tuple[list[Finding], list[Problem]]:
     """A file is judged again only if other analyses add to what its own saw."""
     verdicts = {path: (seen.findings, seen.failures) for path, seen in inspections.items()}
-    from_others: dict[str, list[Observation]] = {}
+    from_others: dict[str, list[Sequence[Observation]]] = {}
     for origin, inspection in inspections.items():
         for path, observations in inspection.observations.items():
             if path != origin and (with_imported or path in inspections):
-                from_others.setdefault(path, []).extend(observations)
-    for path, observations in from_others.items():
+                from_others.setdefault(path, []).append(observations)
+    for path, others in from_others.items():
         own = inspections.get(path)
         alone = list(own.observations.get(path, ())) if own else []
-        together = _combined(alone + observations)
+        together = _combined(chain(alone, *others))
         if together != _combined(alone):
-            evidence = Evidence("static", together, own.timelines if own else ())
+            evidence = Evidence("static", together, own.timelines if own else (), [alone, *others])
             try:
                 findings, failures = verdict_on(Reader(world, path), path, evidence)
             except FileError as error:

@@ -54,16 +54,8 @@ _KINDS = {
 }
 
 
-def _starved(reports: list[Cut]) -> list[str]:
-    """As one program names them: its `model.head` is another's `net.head`, and the class's `self.head`."""
-    by_program: dict[str, list[str]] = {}
-    for report in reports:
-        by_program.setdefault((report.sink or report.site).path, []).extend(report.starved)
-    return max(by_program.values(), key=lambda names: len(set(names)), default=[])
-
-
 def check(fact: Cut, context: Context) -> Iterator[Finding]:
-    starved = listing(_starved(context.facts_at(Cut, fact.site)), "")
+    starved = listing(context.names_at(Cut, fact.site, lambda report: report.starved), "")
     upstream = starved or "the layers before this line"
     consequence = {
         "loss": f"the loss cannot train {upstream}",

@@ -27,7 +27,7 @@ _BUILD_LATER = (
 
 
 def check(fact: Unoptimized, context: Context) -> Iterator[Finding]:
-    names = [name for report in context.facts_at(Unoptimized, fact.site) for name in report.names]
+    names = context.names_at(Unoptimized, fact.site, lambda report: report.names)
     yield RULE.finding(
         fact.site,
         f"{listing(names, 'some parameters')} will get gradients but never be updated: {_CAUSES[fact.why]}",
