@@ -52,3 +52,11 @@ def test_a_failure_starts_with_its_cause_and_keeps_the_programs_own_flags():
     for symptom, error in errors.items():
         message = endings.of_exception({"symptom": symptom, "error": error}, "python", False, "")
         assert for_editor(message).startswith(error) and "--python" not in for_editor(message)
+
+
+def test_a_parsers_complaint_comes_first():
+    for printed in ("usage: a.py\na.py: error: no --data", "Usage: a.py\n\nError: no --data"):
+        message = endings.of_exception(
+            {"symptom": "exit", "error": "SystemExit: 2"}, "python", False, printed
+        )
+        assert for_editor(message) == "no --data"

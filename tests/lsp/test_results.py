@@ -49,6 +49,27 @@ print("waiting", flush=True)
 while not os.path.exists("go"):
     time.sleep(0.02)
 """
+SHARED_LOOP = """\
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a = torch.nn.Linear(2, 2)
+        self.b = torch.nn.Linear(2, 2)
+        self.c = torch.nn.Linear(2, 2)
+
+    def forward(self, x):
+        return self.d(self.c(self.b(self.a(x)).detach()))
+
+def fit(learner):
+    optimizer = torch.optim.SGD(learner.parameters(), lr=0.1)
+    learner.d = torch.nn.Linear(2, 1)
+    for _ in range(3):
+        learner.zero_grad()
+        learner(torch.randn(2, 2)).sum().backward()
+        optimizer.step()
+"""
 FUSSY = """\
 import argparse
 from torch import nn
@@ -270,6 +291,9 @@ async def test_a_loop_that_a_framework_or_a_decorator_hides_has_a_lens(editor):
         "from lightning.pytorch.cli import LightningCLI\ndef main():\n    LightningCLI()\nmain()\n": [4],
         "from transformers import Trainer\ntrainer = Trainer(model)\ntrainer.train()\n": [3],
         f"import fire\ndef train(loss):\n    loss.backward()\n{guard.replace('main()', 'fire.Fire()')}": [4],
+        "import lightning as L, torch\nclass A(L.LightningModule):\n    def training_step(self, x): ...\n": [
+            2
+        ],
         "import lightning as L\ndef run(model):\n    L.Trainer().fit(model)\n": [],
         f"import sklearn\ndef main():\n    sklearn.svm.SVC().fit(x)\n{guard}": [],
     }
@@ -287,3 +311,16 @@ async def test_a_layer_is_counted_once_however_many_scripts_name_it(editor):
     [cut] = await editor.diagnostics(model)
     assert cut.severity == types.DiagnosticSeverity.Error
     assert cut.message.startswith("`self.encode` will never train")
+
+
+async def test_scripts_that_share_a_backward_count_a_layer_once_too(editor):
+    shared = await editor.open("shared.py", SHARED_LOOP)
+    for name in ("model", "net"):
+        await editor.open(
+            f"{name}.py", f"import torch\nfrom shared import Net, fit\n{name} = Net()\nfit({name})\n"
+        )
+    await editor.lenses(shared)
+    assert {mark.code: mark.message.split(" will ")[0] for mark in editor.shown(shared)} == {
+        "graph-cut": "`model.a` and `model.b`",
+        "unoptimized-parameters": "`learner.d`",
+    }

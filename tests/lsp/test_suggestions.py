@@ -12,6 +12,9 @@ from gradsense.workspace.probing.suggesting import command_line, constructor, re
         ('p.add_argument("--seed", required=True, default=0)', "--seed 0"),
         ('p.add_argument(*names); p.add_argument("--x", required=is_needed)', ""),
         ('@click.option("--n", required=True, type=int)\n@click.argument("out")\ndef f(): ...', "--n 1 OUT"),
+        ('click.option("--m", required=True, type=click.Choice(["fast", "slow"]))', "--m fast"),
+        ('click.argument("n", type=click.INT); click.argument("more", nargs=-1)', "1"),
+        ('click.argument("out", default="."); p.add_argument("rest", nargs=argparse.REMAINDER)', ""),
     ],
 )
 def test_each_required_option_gets_a_value(text, guess):

@@ -179,5 +179,5 @@ def _models(run: Run) -> list[tuple[str, Span]]:
     return [
         (cls.name, run.source.span(cls.node))
         for cls in classes
-        if "forward" in cls.members and modules.is_module_class(run, cls)
+        if ("forward" in cls.members or "training_step" in cls.members) and modules.is_module_class(run, cls)
     ]

@@ -13,7 +13,7 @@ _ALLOW_WRITE = "add its folder to `writable` in [tool.gradsense.probe], or pass 
 _CHOOSE_PYTHON = "Install it there, or name the project's interpreter with --python."
 _LONGEST_ERROR = 800  # the program's own traceback has all of it
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_USAGE_ERROR = re.compile(r"[^:]+: error: (.+)")  # as argparse words it
+_USAGE_ERROR = re.compile(r"(?:[^:]+: error|Error): (.+)")  # as argparse and click word it
 _DENIED = re.compile(r"^.*(Permission denied|os error 13|gradsense blocked).*$", re.MULTILINE)
 
 

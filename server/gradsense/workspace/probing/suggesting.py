@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gradsense.source.text import Source
 
-_EXAMPLES = {"int": "1", "float": "0.1"}
+_EXAMPLES = {"int": "1", "float": "0.1", "click.INT": "1", "click.FLOAT": "0.1"}
+_ANY_NUMBER = ("'?'", "'*'", "-1", "argparse.REMAINDER")  # of values, as `nargs` is written
 _ALTERNATIVES = re.compile(r"([\w.-]+)\s*\|\s*[\w.-]+")  # as in the help "cifar10 | mnist"
 
 
@@ -57,15 +58,20 @@ def _required(call: ast.Call) -> Iterator[RequiredOption]:
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
     given = {name: _literal(value) for name, value in keywords.items()}
     flag = max((name for name in names if name.startswith("-")), key=len, default="")
-    if not names or not given.get("required", not flag and given.get("nargs") not in ("?", "*")):
+    written = {name: ast.unparse(value) for name, value in keywords.items()}
+    has_fallback = "default" in given and ast.unparse(call.func) == "click.argument"
+    is_optional = flag or has_fallback or written.get("nargs") in _ANY_NUMBER
+    if not names or not given.get("required", not is_optional):
         return
     help_text, choices = str(given.get("help") or ""), given.get("choices")
     listed = _ALTERNATIVES.search(help_text)
-    kind = ast.unparse(keywords["type"]) if "type" in keywords else ""
+    match keywords.get("type"):
+        case ast.Call(func=ast.Attribute(attr="Choice"), args=[listing, *_]):
+            choices = _literal(listing)
     guesses = (
         given.get("default"),
         choices[0] if isinstance(choices, list | tuple) and choices else None,
-        _EXAMPLES.get(kind),
+        _EXAMPLES.get(written.get("type", "")),
         listed and listed[1],
         (flag or names[0]).lstrip("-").upper(),
     )
