@@ -218,6 +218,18 @@ async def test_a_class_that_cannot_be_built_is_asked_about_and_all_models_can_be
         assert "tried as `Scorer()`" in cut.message and "--" not in cut.message
 
 
+async def test_a_probe_of_a_folder_asks_about_the_class_that_it_cannot_build(tmp_path):
+    async with asking_editor(tmp_path) as editor:
+        uri = await editor.open("model.py", FUSSY.replace("required=True", "default=0"))
+        editor.answers[:] = ["Enter Arguments", "Fussy(1234)", ""]
+        await editor.run("gradsense.probeModels", {"uri": tmp_path.as_uri()})
+        await editor.until(lambda: editor.states and editor.states[-1].summary == "1 of 1 classes ran")
+        assert editor.heard["offer"][0].message.startswith("Cannot construct Fussy: ")
+        assert editor.heard["input"][0].prompt.startswith("How to build Fussy")
+        assert [9] in ([mark.range.start.line for mark in sent.diagnostics] for sent in editor.history)
+        assert not editor.shown(uri)
+
+
 async def test_a_plain_editor_gets_the_gradcheck_the_map_the_log_and_an_interpreter(tmp_path):
     async with asking_editor(tmp_path, {"input": True}) as editor:
         uri = await editor.open("train.py", SATURATED.replace(" * 65535", ""))

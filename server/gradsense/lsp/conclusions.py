@@ -51,6 +51,12 @@ def results_of_survey(
     ran = f"{sum(bool(one.trials) for one in result.classes)} of {len(result.classes)} classes ran"
     tree = list(class_nodes(result.classes, result.faulty))
     results = Results(target, ", ".join([*counted_faults(findings), ran]), findings, tree=tree)
+    if unbuilt := next((one for one in result.classes if one.outcome == "not-built"), None):
+        tried = unbuilt.tried
+        results = results._replace(
+            unbuilt=Target(tried.path, tried.name),
+            failures=failure_at(tried.path, tried.line, for_editor(unbuilt.reason), workspace.source),
+        )
     return _with_texts(session, results, workspace, result.used, workspace.store.overlays.keys(), began)
 
 

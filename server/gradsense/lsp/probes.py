@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from lsprotocol import types
@@ -70,11 +71,13 @@ class Probes:
             self._spawn(self._in_turn(target, work or (lambda: run(target)), self._cancel))
 
     def ask_and_start(self, target: Target) -> None:
+        subject = self._subject_of(target)
+
         async def ask() -> None:
-            if await self.questions.ask(target):
+            if subject and await self.questions.ask(subject):
                 self.start(target)
 
-        if target.mode == "models" and os.path.isdir(target.path):
+        if not subject:
             self._session.client.show("arguments belong to a file or a class, so probe one of those first.")
         elif not self._session.client.can_ask:
             self._session.client.show("this editor cannot ask for arguments. The manual has its set-up.")
@@ -184,8 +187,9 @@ class Probes:
         if self._running_cancel.is_set():
             return
         if result.failure or not any(one.trials for one in result.classes):
+            reasons = (f"{one.tried.name}: {one.reason}" for one in result.classes)
             reason = next(
-                (f"{one.tried.name}: {one.reason}" for one in result.classes), "no class could be run"
+                chain((mark.message for mark in results.failures), reasons), "no class could be run"
             )
             self._offer_remedies(target, for_editor(result.failure or reason))
         else:
@@ -196,7 +200,7 @@ class Probes:
         remedies: dict[str, Callable[[], None]] = {"Show Log": self.views.show_log}
         if client.can_ask or client.has_panels:
             remedies["Choose Interpreter"] = lambda: self.choose_interpreter(target)
-        if client.can_ask and not os.path.isdir(target.path):
+        if client.can_ask and self._subject_of(target):
             remedies["Enter Arguments"] = lambda: self.ask_and_start(target)
         # In some editors a question takes the keyboard, which saving a file must not do.
         self._spawn(client.offer(cause, {} if self._is_by_saving and not client.has_panels else remedies))
@@ -242,6 +246,12 @@ class Probes:
             input=answers.input,
             gradcheck=target.mode == "gradcheck",
         )
+
+    def _subject_of(self, target: Target) -> Target | None:
+        """Whose arguments to ask for. A folder has none, but one of its classes may lack them."""
+        results = self._session.results
+        unbuilt = results.unbuilt if results.target == target else None
+        return unbuilt or (None if os.path.isdir(target.path) else target)
 
     def _line_of(self, target: Target) -> int:
         places = entry_points(self._session, target.path)

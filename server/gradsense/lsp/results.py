@@ -58,6 +58,7 @@ class Results(NamedTuple):
     outcome: Outcome | None = None
     lines: Mapping[str, Sequence[str]] = MappingProxyType({})  # of the texts that the run used
     is_outdated: bool = False
+    unbuilt: Target | None = None  # in a probe of all models, the first class that lacks its arguments
 
     def of_texts(self, source_of: Callable[[str], Source], used: Iterable[str] = ()) -> "Results":
         """Remembers the texts that were used, and those that the spans refer to."""
