@@ -277,6 +277,15 @@ async def test_a_file_that_is_saved_during_the_run_makes_it_old(editor):
     assert (await editor.probe_ended()).outdated
 
 
+async def test_a_change_of_the_configuration_makes_a_failure_old(editor):
+    editor.write("pyproject.toml", "[tool.gradsense\n")
+    uri = await editor.open("scripts/train.py", "print()\n")
+    for name in ("pyproject.toml", "scripts/pyproject.toml"):  # one that is mended, and one that is new
+        assert not (await editor.probe(uri)).outdated
+        editor.write(name, "[tool.gradsense.probe]\nsteps = 0.5\n")
+        await editor.until(lambda: editor.states[-1].outdated)
+
+
 async def test_a_folder_without_models_says_so(editor):
     editor.write("notes/plain.py", "x = 1\n")
     await editor.run("gradsense.probeModels", {"uri": (editor.folder / "notes").as_uri()})

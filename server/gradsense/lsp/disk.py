@@ -1,7 +1,7 @@
 """Notices changes made outside the editor. It polls, since not every editor can watch files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from gradsense.source.configuration import CONFIG_NAMES
 from gradsense.source.discovery import ancestors
@@ -24,7 +24,11 @@ class DiskWatch:
 def surroundings(paths: Iterable[str]) -> set[str]:
     """The files that may configure these, and their own folders, where a missing import may appear."""
     folders = {os.path.dirname(path) for path in paths}
-    above = folders.union(*map(ancestors, folders))
-    return folders | {
-        os.path.join(folder, name) for folder in above for name in (*CONFIG_NAMES, ".gitignore")
+    return folders | files_above(folders, (*CONFIG_NAMES, ".gitignore"))
+
+
+def files_above(folders: set[str], names: Collection[str] = CONFIG_NAMES) -> set[str]:
+    """Where files of these names would lie, in these folders or any around them."""
+    return {
+        os.path.join(folder, name) for folder in folders.union(*map(ancestors, folders)) for name in names
     }

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 from gradsense.findings import Finding, Span
+from gradsense.lsp.disk import files_above
 from gradsense.lsp.drift import Drift, lines_behind
 from gradsense.probe.report import ModuleFlow, Report, TensorFlow
 from gradsense.source.files import FileError
@@ -64,7 +65,11 @@ class Results(NamedTuple):
         """Remembers the texts that were used, and those that the spans refer to."""
         spans = [*(module.made for module in self.modules), *(tensor.site for tensor in self.tensors)]
         paths = [*used, *(span.path for span in spans if span), *([self.target.path] if self.target else [])]
-        return self._replace(lines=lines_behind([*self.findings, *self.failures], paths, source_of))
+        # Our own configuration decides how a probe runs, and a failure's advice is often to write one.
+        configuring = files_above({os.path.dirname(self.target.path)}) if self.target else ()
+        absent: dict[str, Sequence[str]] = {path: [] for path in configuring}
+        lines = lines_behind([*self.findings, *self.failures], [*paths, *configuring], source_of)
+        return self._replace(lines=absent | lines)
 
     def moved(self, source_of: Callable[[str], Source]) -> "Results":
         drift = Drift(self.lines, source_of)
