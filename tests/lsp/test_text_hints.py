@@ -46,6 +46,11 @@ class Untrained(torch.nn.Module):
     assert list(await _labels(editor, uri)) == [2]
 
 
+async def test_a_module_behind_code_that_cannot_be_read_is_not_left_out(editor):
+    uri = await editor.open("train.py", CALLER)  # whose helper is missing
+    assert await _labels(editor, uri) == {9: "trains head; may reach encode"}
+
+
 async def test_hints_move_with_the_text_and_outlast_an_unfinished_line(editor):
     editor.write("helper.py", HELPER)
     uri = await editor.open("train.py", CALLER)

@@ -38,7 +38,7 @@ def hints_of(whole: GradientMap) -> Iterator[MapHint]:
 def label_of(hints: Collection[MapHint]) -> str:
     """For the hints of one line."""
     parts = []
-    for verb in ("trains", "reaches", _WITHHOLDS, _NARROWS):
+    for verb in ("trains", "reaches", "may reach", _WITHHOLDS, _NARROWS):
         alike = [hint for hint in hints if hint.verb == verb]
         if alike and not (verb == _NARROWS and any(hint.terms for hint in hints)):
             words = verb.format(_terms([term for hint in alike for term in hint.terms]))
@@ -83,6 +83,10 @@ def _of_backward(table: Table, whole: GradientMap) -> Iterator[MapHint]:
     yield _hint(
         table.site, "trains" if trained else "reaches", _names(trained or reached, whole), details, table
     )
+    # Left out, these would seem not to be reached.
+    cells = (named for column in table.columns for named in column.cells.items())
+    if unsure := [name for name, cell in cells if cell.state == "unknown" and name not in reached]:
+        yield _hint(table.site, "may reach", _names(unsure, whole), details, table)
 
 
 def _of_stop(stop: Stop, table: Table, whole: GradientMap) -> MapHint:
