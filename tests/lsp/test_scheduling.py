@@ -18,6 +18,7 @@ from gradsense.pacing import checkpoint
 
 def slowed(work):
     def slowly(world, path, *arguments, **options):
+        assert "# faulty" not in world.source(path).text
         while "# slow" in world.source(path).text and not os.path.exists(path + ".go"):
             checkpoint()
         return work(world, path, *arguments, **options)
@@ -121,6 +122,15 @@ async def test_a_slow_file_holds_up_no_other_and_yields_to_its_next_version(pace
         assert editor.shown(uri) and slow not in editor.published
         editor.type(slow, DATA_READ)
         assert await editor.marked(slow) == [4]
+
+
+async def test_a_check_that_fails_leaves_no_request_waiting(paced_editor):
+    async with paced_editor() as editor:
+        uri = await editor.open("faulty.py", DATA_READ + "# faulty\n")
+        assert not await editor.lenses(uri)
+        await editor.until(lambda: any("not checked" in line.message for line in editor.client.log_messages))
+        editor.type(uri, DATA_READ)
+        await editor.until(lambda: editor.shown(uri))
 
 
 async def test_a_file_that_passes_its_budget_says_so_until_it_is_done(paced_editor):

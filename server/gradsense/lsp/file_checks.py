@@ -16,7 +16,7 @@ from gradsense.source.parsing import Broken
 from gradsense.source.reparsing import reparsed
 from gradsense.source.text import Source
 from gradsense.workspace.drafts import drafted, glimpse
-from gradsense.workspace.inspection import Inspection, inspect
+from gradsense.workspace.inspection import Inspection, failed, inspect
 from gradsense.workspace.merging import distinct
 from gradsense.workspace.survey import Focus, RootSurvey, Surveyed
 from gradsense.workspace.workspace import Workspace
@@ -100,7 +100,11 @@ class FileCheck:
         if self.findings is not None and not self.is_quick:
             await asyncio.sleep(_SECONDS_BEFORE_THE_WHOLE)
         urgency = Urgency.IDLE if not source else Urgency.KEYSTROKE if self.is_quick else Urgency.OPEN_FILE
-        whole = await run(urgency, partial(self._whole, snapshot(), source))
+        try:
+            whole = await run(urgency, partial(self._whole, snapshot(), source))
+        except Exception as error:  # requests wait for an answer
+            logging.exception("the check of %s failed", self.path)
+            whole, self._parsed = _Whole(failed(snapshot(), self.path, error), None, None, {}), None
         if self._glimpsing:
             self._glimpsing.cancel()
         self.is_unexpected = self.is_overdue or bool(earlier and earlier.source is source)

@@ -163,8 +163,7 @@ def inspect(
     except RecursionError:
         return Inspection(reader.inputs, failures=["not checked: its code is nested too deeply"]), None
     except Exception as error:  # one file that trips the analysis must not cost the others
-        failure = f"not checked, through a fault in gradsense: {error!r}"
-        return Inspection(reader.inputs, syntax_errors(source), failures=[failure]), None
+        return failed(world, path, error)._replace(inputs=reader.inputs, findings=syntax_errors(source)), None
     observations: dict[str, list[Observation]] = {}
     for observation in analysis.evidence.observations:
         observations.setdefault(observation.fact.site.path, []).append(observation)
@@ -175,6 +174,11 @@ def inspect(
         reader.inputs, findings, observations, timelines, suppressions, failures, analysis.steps
     )
     return seen, analysis
+
+
+def failed(world: World, path: str, error: Exception) -> Inspection:
+    inputs = Inputs(os.path.dirname(path), {path: world.store.digest(path)}, {}, {}, {})
+    return Inspection(inputs, failures=[f"not checked, through a fault in gradsense: {error!r}"])
 
 
 def verdict_on(reader: Reader, path: str, evidence: Evidence) -> tuple[list[Finding], list[str]]:
