@@ -125,7 +125,7 @@ def fixed_from_whole_lines(text):
             **{name: s._replace(column=1, end_column=end) for name, (s, end) in lines.items()}
         )
 
-    _, observations, timelines = analyse(source, Files()).evidence
+    _, observations, timelines, _ = analyse(source, Files()).evidence
     evidence = Evidence(
         "static",
         [seen._replace(fact=blurred(seen.fact)) for seen in observations],
