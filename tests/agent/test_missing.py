@@ -98,6 +98,7 @@ def test_the_model_that_was_built_is_probed(project):
     assert "for lack of `data/rows.csv`" in probed.run["summary"]
     assert "own training loop did not run" in probed.run["summary"]
     assert probed.document["map"]["terms"][0]["modules"]["encoder"]["state"] == "stopped"
+    assert probed.document["map"]["terms"][0]["backward"]["basis"] == "assumed"
 
 
 @needs_landlock

@@ -36,6 +36,8 @@ def _table(table: Table, whole: GradientMap, outcome: Outcome, host: PageHost) -
 
     stepped = f", stepped by {' and '.join(dict.fromkeys(table.optimizers))}" if table.optimizers else ""
     yield f"<h3>{host.link(plain(at(table.site)), table.site)}<small>: backward{plain(stepped)}</small></h3>"
+    if table.basis.reason:
+        yield f"<p>Assumed: {plain(table.basis.reason)}.</p>"
     yield excerpt(table.site, outcome, host)
     yield f'<div class="map" style="--terms: {len(table.columns)}"><div class="head"><span>module</span>'
     for term, _ in table.columns:

@@ -8,10 +8,17 @@ from gradsense.facts.basis import Basis, weakest
 from gradsense.facts.graph import Cut, SingularGradient, ZeroGradient
 from gradsense.facts.modes import TrainingWithoutGrad
 from gradsense.facts.parameters import NothingToTrain
+from gradsense.trace import Trace
 from gradsense.verdicts.cuts.suspicion import RANKS
 
 _OF_VALUES = (ZeroGradient, SingularGradient)
 _GUESSED_INPUT = Basis("assumed", "the input is a guess", "on the guessed input")
+_NOT_THE_PROGRAMS = Basis("assumed", "this backward and its optimizer are the probe's own")
+
+
+def made_up(trace: Trace) -> Trace:
+    """For a run in which the probe, and not a program, has trained the model."""
+    return trace._replace(backwards=tuple(one._replace(basis=_NOT_THE_PROGRAMS) for one in trace.backwards))
 
 
 def without_data(observations: Iterable[Observation]) -> Iterator[Observation]:

@@ -150,9 +150,9 @@ class Transcript:
         timelines = [self._decoder.decode(Timeline, record["timeline"]) for record in self._trainers()]
         early = {_key(seen): seen for observations in self._early.values() for seen in observations}
         observations = list((early | self._observations).values())
-        if any(end.get("is_guessing") for end in self.ends.values()):
+        if self._lacks_data:
             observations = list(guesses.without_data(observations))
-        elif self._request and self._request.kind == "model":
+        elif self._request and self._is_of_a_model:
             observations = list(guesses.of_model(observations, self._request))
         return Evidence("probe", observations, timelines)
 
@@ -164,6 +164,7 @@ class Transcript:
         rows = [{**row, "parameters": list(map(_shown, row["parameters"]))} for row in rows]
         modules = [self._decoder.decode(ModuleFlow, row) for row in rows]
         tensors = tuple(self._decoder.decode(TensorFlow, _shown(row)) for row in first.get("tensors", ()))
+        trace = first.get("trace", Trace())
         return Report(
             self.evidence(),
             ending,
@@ -172,7 +173,7 @@ class Transcript:
             processes=len(records),
             flow=(*modules, *(tensor.as_module() for tensor in tensors if tensor.optimised)),
             tensors=tensors,
-            trace=first.get("trace", Trace()),
+            trace=guesses.made_up(trace) if self._lacks_data or self._is_of_a_model else trace,
             reached=tuple(dict.fromkeys(self._decoder.decode(Span, site) for site in sites if site)),
             short_derivatives=tuple(
                 self._decoder.decode(ShortDerivative, row) for row in first.get("short_derivatives", ())
@@ -182,6 +183,14 @@ class Transcript:
             used=tuple(self._used),
             guess=self._guess,
         )
+
+    @property
+    def _lacks_data(self) -> bool:
+        return any(end.get("is_guessing") for end in self.ends.values())
+
+    @property
+    def _is_of_a_model(self) -> bool:
+        return self._request is not None and self._request.kind == "model"
 
     def _trainers(self) -> list[Message]:
         """The records of the processes that trained, the busiest first."""
