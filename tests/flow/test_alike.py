@@ -6,10 +6,11 @@ from gradsense.flow.analysis import analyse
 from gradsense.source.text import Source
 from repairing import findings
 
-LAYERS = ", ".join(["nn.Linear(4, 4)"] * 30)
+LAYERS = ", ".join(f"layer{number}" for number in range(30))
 PROGRAM = f"""\
 import torch
 from torch import nn
+{LAYERS} = {", ".join(["nn.Linear(4, 4)"] * 30)}
 net = nn.Sequential({LAYERS}, nn.LayerNorm(4), nn.Linear(4, 1))
 x, kept, table = torch.randn(2, 4), [], {{}}
 """
@@ -39,6 +40,24 @@ for _ in range(9):
     (net(x).sum() + penalty).backward()
     opt.step()
 """,
+    "a loss of the weights under no_grad": """
+opt = torch.optim.SGD(net.parameters(), 0.1)
+for _ in range(9):
+    opt.zero_grad()
+    penalty = 0
+    with torch.no_grad():
+        for p in net.parameters():
+            penalty = penalty + p.norm()
+    (net[-1](x).sum() + penalty).backward()
+    opt.step()
+""",
+    "a write between forward and backward": """
+loss = layer20(layer0(x)).sum()
+with torch.no_grad():
+    for p in net.parameters():
+        p.mul_(0.9)
+loss.backward()
+""",
     "a list of weights": "for p in net.parameters():\n    kept.append(p)" + TRAIN.format("kept"),
     "a table of weights": "for name, p in net.named_parameters():\n    table.update({name: p})"
     + TRAIN.format("table.values()"),
@@ -52,9 +71,13 @@ for _ in range(9):
 
 @pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)
 def test_findings_are_those_of_running_every_pass(loop, monkeypatch):
-    spared = findings(PROGRAM + loop)
+    def read():
+        stops = analyse(Source("main.py", PROGRAM + loop), Files(), with_stops=True).stops
+        return findings(PROGRAM + loop), {(stop.site, name) for stop in stops for name in stop.lost}
+
+    spared = read()
     monkeypatch.setattr(alike, "PASSES_IN_FULL", 1000)
-    assert findings(PROGRAM + loop) == spared
+    assert read() == spared
 
 
 def test_the_passes_that_are_not_run_count_in_the_timeline():

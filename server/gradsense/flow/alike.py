@@ -8,14 +8,14 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 
 from gradsense.flow.graph import OPAQUE, Leaf, union
-from gradsense.flow.reach import flatten
+from gradsense.flow.reach import flatten, submodules
 from gradsense.flow.run import Run, Signal
 from gradsense.flow.values import Const, Data, Instance, Seq, Value
 
 PASSES_IN_FULL = 6
 MASKS = ("asked", "escaped", "managed_elsewhere", "explained", "pending", "graded")  # of the log
 FLAGS = ("written", "rewritten")  # of a leaf
-# What any pass may change in a tensor. Without it, a fault can only be missed, and the example shows it.
+# What an idle pass may change in a tensor. Its writes are repeated, and the others decide no finding.
 TRACES = frozenset({"gradient", "writes", "was_used", "name"})
 
 
@@ -81,7 +81,9 @@ def _lasting(run: Run, parts: Sequence[Value]) -> Iterator[object]:
     log = run.log
     yield run.changes, run.mode, len(run.leaves), len(run.frame.returns), len(log.stores)
     yield len(log.backwards), len(log.optimizers), len(log.switches), len(log.attachments)
-    for fields in map(vars, parts):
+    inner = [one for part in parts if type(part) is Instance for one in submodules(part)[1:]]
+    yield [(leaf.written, leaf.data.writes) for leaf in _leaves(inner)]
+    for fields in map(vars, (*parts, *inner)):
         yield {name: value for name, value in fields.items() if name not in TRACES}
         yield dict(fields.get("attributes") or ())
 
@@ -99,13 +101,15 @@ class _Example:
         )
         outer, stored = run.stored, list[Value]()
         self._leaves, run.stored = _leaves(parts), stored
+        written = [len(leaf.data.writes) for leaf in self._leaves]
         self.signal = body()
+        self._writes = [leaf.data.writes[count:] for leaf, count in zip(self._leaves, written, strict=True)]
         run.stored = outer
         if outer is not None:
             outer += stored
         own = union(leaf.bit for leaf in self._leaves) | OPAQUE
         self._events, self._calls = range(events, len(log.events)), range(calls, len(log.calls))
-        self._cuts = [cut for cut in run.cuts[cuts:] if not cut.lost & ~own]
+        self._cuts = [*run.cuts[cuts:], *filter(None, [run.mode.cut])]
         self._marks = [[bool(getattr(log, name) & leaf.bit) for name in MASKS] for leaf in self._leaves]
         self.is_idle = (
             not any(event.leaves & ~own for event in log.events[events:])
@@ -115,7 +119,8 @@ class _Example:
 
     def repeat_for(self, leaves: Sequence[Leaf]) -> None:
         log = self._log
-        for own, leaf, marks in zip(self._leaves, leaves, self._marks, strict=True):
+        for own, leaf, marks, writes in zip(self._leaves, leaves, self._marks, self._writes, strict=True):
+            leaf.data.writes += writes
             for index in self._events:
                 if (event := log.events[index]).leaves & own.bit:
                     log.events[index] = event._replace(leaves=event.leaves | leaf.bit)
