@@ -255,7 +255,9 @@ class Editor:
 
     async def probe_ended(self):
         await self.until(lambda: any(state.running for state in self.states) and not self.states[-1].running)
-        return self.states[-1]
+        ended = self.states[-1]
+        await self.lenses("untitled:none")  # its answer comes after the page and the messages of that probe
+        return ended
 
     def _offset(self, uri, position):
         """Written apart from the server's conversion, so that the two check each other."""
