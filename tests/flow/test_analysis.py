@@ -38,6 +38,12 @@ def test_training_proves_a_fault_in_an_imported_file(imports, name):
     assert (fact.site.path, fact.site.line, fact.starved) == ("layers.py", 12, ("net.a",))
 
 
+def test_a_script_is_read_although_it_never_mentions_torch():
+    script = "from layers import Net\nfrom loop import x, train\n" + TRAIN.format("Net")
+    (fact,) = facts_of(script, layers=LAYERS, loop=PRELUDE)
+    assert (fact.site.path, fact.site.line, fact.starved) == ("layers.py", 12, ("net.a",))
+
+
 def test_circular_imports_end():
     others = {"a": "from b import *\nfrom b import f", "b": "from a import *\nfrom a import f"}
     assert facts_of("import torch\nfrom a import f, g\nf(g(torch.ones(1)))", **others) == []

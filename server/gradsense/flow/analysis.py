@@ -30,7 +30,6 @@ from gradsense.flow.training_steps import combined, steps_of
 from gradsense.flow.values import Class
 from gradsense.source.text import Source
 
-# A file with none of these has nothing to do with autograd.
 SIGNS = ("torch", "nn.", "F.", "grad", "backward", ".data", "optim")
 NO_FAULTS = (DataUse, LegacyUse)  # and too common to search the project for
 
@@ -152,7 +151,10 @@ def _readings(run: Run, all_roots: Iterable[Root]) -> Iterator[tuple[Root, list[
 
 
 def is_about_autograd(source: Source) -> bool:
-    return any(source.has_in_code(sign) for sign in (*SIGNS, "__main__"))
+    """Whether it says so itself, or is a script, which may leave all of that to the files that it imports."""
+    return any(source.has_in_code(sign) for sign in (*SIGNS, "__main__")) or any(
+        type(statement) is ast.Expr and type(statement.value) is ast.Call for statement in source.tree.body
+    )
 
 
 def _training_entries(run: Run) -> list[Span]:
