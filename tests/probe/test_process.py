@@ -1,25 +1,27 @@
+import json
 import os
 import sys
+import threading
 
-import pytest
-
-from gradsense.agent.protocol import Request
 from gradsense.probe.process import AgentProcess
-from probing import wait_until
-
-pytestmark = pytest.mark.usefixtures("unprivileged")
 
 
-def test_what_python_prints_before_the_request_arrives_is_passed_on(tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("print('customised', flush=True)")
-    (tmp_path / "train.py").write_text("")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    process = AgentProcess(sys.executable, str(tmp_path), os.environ["GRADSENSE_CACHE_DIR"], warm=False)
-    output = []
+def test_a_message_that_grows_while_it_is_read_arrives_whole(tmp_path):
+    process = AgentProcess(sys.executable, str(tmp_path), str(tmp_path / "cache"), warm=False)
+    sent = [{"kind": "note", "text": str(number)} for number in range(3000)]
+
+    def write_in_pieces():
+        with open(os.path.join(process.scratch.messages, "slow"), "ab", buffering=0) as file:
+            for byte in "".join(f"{json.dumps(message)}\n" for message in sent).encode():
+                file.write(bytes([byte]))
+
+    writer, heard = threading.Thread(target=write_in_pieces), []
     try:
-        wait_until(lambda: process.output_tail.endswith("\n"))
-        process.begin(Request("script", str(tmp_path / "train.py")), {}, output.append)
-        wait_until(lambda: process.status is not None)
+        writer.start()
+        while writer.is_alive():
+            heard += process.messages()
+        heard += process.messages()
     finally:
+        writer.join()
         process.close()
-    assert "".join(output) == "customised\n"
+    assert [message for sender, message in heard if sender == "slow"] == sent

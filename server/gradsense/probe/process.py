@@ -94,8 +94,9 @@ class AgentProcess:
         for sender in os.listdir(self.scratch.messages):
             with open(os.path.join(self.scratch.messages, sender), "rb") as file:
                 file.seek(self._read_up_to.setdefault(sender, 0))
-                lines = [line for line in file if line.endswith(b"\n")]
-            self._read_up_to[sender] += sum(map(len, lines))
+                # In one piece: line by line, the rest of one that was half written would pass for a whole.
+                *lines, _ = file.read().split(b"\n")
+            self._read_up_to[sender] += sum(len(line) + 1 for line in lines)
             yield from ((sender, json.loads(line)) for line in lines)
 
     def ask_to_stop(self) -> None:
