@@ -114,10 +114,13 @@ test("arguments, the map and old results", async (t) => {
   await editor.page.keyboard.press("Control+z");
   await page.locator(".notice").waitFor({ state: "hidden" });
 
+  await editor.page.keyboard.type(" ");
+  await page.locator(".notice").waitFor();
   await editor.open("train.py");
   await editor.page.locator(".pane-header", { hasText: "Gradient flow" }).hover();
   await editor.page.locator(".pane-header [aria-label^='Probe Again']").click();
-  await editor.see(".statusbar-item", "Probing autoencoder.py");
+  await page.locator(".notice").waitFor({ state: "hidden" });
+  await page.locator("h3 a", { hasText: "autoencoder.py:35" }).waitFor();
 
   await editor.command("gradsense: Restart Server");
   await editor.page.locator("iframe.webview").waitFor({ state: "hidden" });
